@@ -1,0 +1,5 @@
+"""Lets `python -m autobid` stand in for the `autobid` command."""
+
+from autobid.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Implementations of the service's ports: the real servers and the embedded default."""

@@ -1,0 +1,1 @@
+"""Spend curves from logs, the clicks-at-budget forecast and the click model."""

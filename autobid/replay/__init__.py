@@ -1,0 +1,1 @@
+"""Bidding through historical logs, and the scores of the result."""

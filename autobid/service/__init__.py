@@ -1,0 +1,1 @@
+"""The daemon's roles, written against the ports in ports.py."""

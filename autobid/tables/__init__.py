@@ -1,0 +1,1 @@
+"""The public tables: their columns, one reader and one writer."""

@@ -1,0 +1,1 @@
+"""A simulated marketplace, peer strategies, fault drills and benchmarks."""
