@@ -1,0 +1,23 @@
+"""What every role is given."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from autobid.service.ports import CheckpointStore, Clock, Log
+from autobid.service.settings import Settings
+from autobid.service.topics import Topics
+
+
+@dataclass(frozen=True)
+class Context:
+    settings: Settings
+    topics: Topics
+    log: Log
+    clock: Clock
+    checkpoints: CheckpointStore
+    archive: CheckpointStore | None = None  # gets a daily copy, for when `checkpoints` loses its data
+
+
+# A role runs until it is cancelled, and tidies up in `finally`. One that raises `Unavailable` is started
+# again after a pause, so it must be able to go on from what it has committed. Any other error ends the daemon.
+Role = Callable[[Context], Awaitable[None]]
