@@ -1,0 +1,127 @@
+"""Reading each public table into its canonical frame.
+
+`read_*` refuses a table with a bad row. `check_*` sets bad rows aside. `scan_*` reads in batches.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import polars as pl
+
+from autobid.tables import campaigns, logs, plans
+from autobid.tables.cells import Cells, Checked, Formats
+from autobid.tables.free import as_given, with_numbers
+from autobid.tables.headers import Layout
+from autobid.tables.progress import progress_bar
+from autobid.tables.reader import read_rows, scan_rows
+from autobid.tables.source import ReadOptions, Source
+
+Build = Callable[[Cells], pl.DataFrame]
+
+
+def read_campaigns(source: Source, options: ReadOptions | None = None) -> pl.DataFrame:
+    return _strictly(campaigns.campaigns, _whole(source, campaigns.CAMPAIGNS, options))
+
+
+def read_curves(source: Source, options: ReadOptions | None = None) -> pl.DataFrame:
+    return _strictly(plans.curves, _whole(source, plans.CURVES, options))
+
+
+def read_outcomes(source: Source, options: ReadOptions | None = None) -> pl.DataFrame:
+    """Curves whose `bid` may be missing, as when each campaign has one observed row."""
+    return _strictly(plans.curves, _whole(source, plans.OUTCOMES, options))
+
+
+def read_traffic(source: Source, options: ReadOptions | None = None) -> pl.DataFrame:
+    return _strictly(plans.traffic, _whole(source, plans.TRAFFIC, options))
+
+
+def read_seasons(source: Source, options: ReadOptions | None = None) -> pl.DataFrame:
+    return _strictly(plans.seasons, _whole(source, plans.SEASONS, options))
+
+
+def read_budgets(source: Source, options: ReadOptions | None = None) -> pl.DataFrame:
+    return _strictly(plans.budgets, _whole(source, plans.BUDGETS, options))
+
+
+def read_balances(source: Source, options: ReadOptions | None = None) -> pl.DataFrame:
+    return _strictly(plans.balances, _whole(source, plans.BALANCES, options))
+
+
+def check_campaigns(source: Source, options: ReadOptions | None = None) -> Checked:
+    cells = _whole(source, campaigns.CAMPAIGNS, options)
+    return cells.checked(campaigns.campaigns(cells))
+
+
+def check_curves(source: Source, options: ReadOptions | None = None) -> Checked:
+    return _by_campaign(plans.curves, _whole(source, plans.CURVES, options))
+
+
+def check_budgets(source: Source, options: ReadOptions | None = None) -> Checked:
+    return _by_campaign(plans.budgets, _whole(source, plans.BUDGETS, options))
+
+
+def check_events(source: Source, options: ReadOptions | None = None) -> Checked:
+    """`good` also has `row`: each event's position in `original`."""
+    cells = _whole(source, logs.EVENTS, options)
+    return cells.checked(logs.events(cells))
+
+
+def scan_events(source: Source, options: ReadOptions | None = None) -> Iterator[Checked]:
+    for cells in _batches(source, logs.EVENTS, options):
+        yield cells.checked(logs.events(cells))
+
+
+def scan_auctions(source: Source, options: ReadOptions | None = None) -> Iterator[pl.DataFrame]:
+    """Batches in the source's order, none of them empty."""
+    for cells in _batches(source, logs.AUCTIONS, options):
+        if cells.height:
+            yield _strictly(logs.auctions, cells)
+
+
+def read_table(
+    source: Source, options: ReadOptions | None = None, *, required: Sequence[str] = ()
+) -> pl.DataFrame:
+    """Any table, with a text column as numbers if all of its cells are. Ids stay text."""
+    return with_numbers(_whole(source, _free_layout(required, options), options))
+
+
+def scan_table(
+    source: Source,
+    options: ReadOptions | None = None,
+    *,
+    required: Sequence[str] = (),
+    numbers: Sequence[str] = (),
+) -> Iterator[pl.DataFrame]:
+    """Any table in batches. Text stays text, so that batches agree, except in the `numbers` columns."""
+    for cells in _batches(source, _free_layout([*required, *numbers], options), options):
+        yield as_given(cells, numbers)
+
+
+def _free_layout(required: Sequence[str], options: ReadOptions | None) -> Layout:
+    wanted = ("campaign_id", "budget", *(options.columns if options else ()))
+    optional = tuple(dict.fromkeys(name for name in wanted if name not in required))
+    return Layout("table", tuple(dict.fromkeys(required)), optional, open_ended=True)
+
+
+def _whole(source: Source, layout: Layout, options: ReadOptions | None) -> Cells:
+    options = options or ReadOptions()
+    return Cells(read_rows(source, layout, options), layout, options)
+
+
+def _batches(source: Source, layout: Layout, options: ReadOptions | None) -> Iterator[Cells]:
+    options, formats = options or ReadOptions(), Formats()
+    with progress_bar(f"Reading {layout.name}") as progress:
+        for rows in scan_rows(source, layout, options, progress):
+            yield Cells(rows, layout, options, formats)
+
+
+def _strictly(build: Build, cells: Cells) -> pl.DataFrame:
+    frame = build(cells)
+    cells.refuse_bad_rows()
+    return frame
+
+
+def _by_campaign(build: Build, cells: Cells) -> Checked:
+    frame = build(cells)
+    plans.flag_whole_campaigns(cells, frame["campaign_id"])
+    return cells.checked(frame)

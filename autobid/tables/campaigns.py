@@ -1,0 +1,106 @@
+"""The campaigns table."""
+
+from functools import cache
+from zoneinfo import available_timezones
+
+import numpy as np
+import polars as pl
+
+from autobid.core.arrays import Ints
+from autobid.core.schedule import parse_schedule
+from autobid.core.zones import to_utc
+from autobid.errors import InputError
+from autobid.tables.cells import Cells, nullable
+from autobid.tables.headers import Layout
+from autobid.tables.times import Times
+
+_LIMITS = ("min_bid", "max_bid", "initial_bid", "target_cpc", "daily_cap")
+CAMPAIGNS = Layout(
+    "campaigns",
+    required=("campaign_id", "budget", "start"),
+    optional=("end", "period", "timezone", "currency", "market", "status", *_LIMITS, "schedule", "billing"),
+    numbers=("budget", *_LIMITS),
+    times=("start", "end"),
+    refuses_typos=True,
+)
+_PERIODS = ("calendar_month", "rolling_30d", "day", "flight")
+_STATUSES = ("active", "paused", "deleted")
+
+
+def campaigns(cells: Cells) -> pl.DataFrame:
+    ids = cells.text("campaign_id")
+    budget_micros, _ = cells.money("budget")
+    zones = cells.lookup("timezone", "UTC", _zone)
+    start, end = cells.time("start"), cells.time("end")
+    start_us, end_us = _in_utc(start, zones), _in_utc(end, zones)
+    period = cells.choice("period", _PERIODS, "calendar_month", {"monthly": "calendar_month", "daily": "day"})
+    columns = [
+        ids,
+        pl.Series("budget_micros", budget_micros),
+        pl.Series("start_us", start_us),
+        nullable("end_us", end_us, end.valid),
+        period,
+        zones,
+        cells.lookup("currency", "USD", _currency),
+        cells.text("market", ""),
+        cells.choice("status", _STATUSES, "active", {"enabled": "active", "removed": "deleted"}),
+        *_limits(cells),
+        cells.lookup("schedule", None, _schedule),
+        cells.choice("billing", ("cpc", "cpm", "cpa"), "cpc"),
+    ]
+    cells.flag(end.valid & (end_us <= start_us), "end", "is not after start. The end itself is not included")
+    cells.flag((period == "flight").to_numpy() & ~end.valid, None, "end is empty, but a flight needs one")
+    if ids.n_unique() < len(ids):
+        cells.flag(ids.is_duplicated().to_numpy(), "campaign_id", "is in more than one row. Keep one")
+    return pl.DataFrame(columns)
+
+
+def _limits(cells: Cells) -> list[pl.Series]:
+    amounts = {name: cells.money(name) for name in _LIMITS}
+    (floor, _), (ceiling, capped) = amounts["min_bid"], amounts["max_bid"]
+    for name in ("max_bid", "initial_bid", "target_cpc", "daily_cap"):
+        micros, given = amounts[name]
+        # Some consoles write 0 for "no limit" and others mean it, so neither reading is safe.
+        cells.flag(given & (micros == 0), name, "must be above zero. Leave the cell empty for none")
+    cells.flag(capped & (floor > ceiling), "min_bid", "is above max_bid")
+    return [nullable(f"{name}_micros", *amounts[name]) for name in _LIMITS]
+
+
+def _in_utc(times: Times, zones: pl.Series) -> Ints:
+    if not times.local.any():
+        return times.us
+    names = zones.unique().to_list()
+    codes = zones.cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int64)
+    return np.where(times.local, to_utc(times.us, codes, names), times.us)
+
+
+@cache
+def _zones() -> dict[str, str]:
+    # "localtime" is whatever zone the machine is in, so two workers could disagree.
+    return {name.lower(): name for name in available_timezones() - {"localtime"}}
+
+
+def _zone(name: str) -> str:
+    if name == "UTC":
+        return name
+    if (zone := _zones().get(name.lower().replace(" ", "_"))) is None:
+        raise InputError("is not an IANA time zone, such as Europe/Vienna or America/New_York")
+    return zone
+
+
+def _currency(code: str) -> str:
+    if code == "USD":
+        return code
+    import pycountry
+
+    if pycountry.currencies.get(alpha_3=code) is None:
+        raise InputError("is not an ISO 4217 currency code, such as USD, EUR or JPY")
+    return code.upper()
+
+
+def _schedule(text: str) -> str:
+    try:
+        parse_schedule(text)
+    except InputError as error:
+        raise InputError(f"cannot be read: {error}") from None
+    return text

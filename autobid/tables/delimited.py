@@ -1,0 +1,140 @@
+"""Text files in blocks of whole rows: CSV in any dialect, and JSON Lines."""
+
+import codecs
+import csv
+import io
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import IO
+
+import numpy as np
+import polars as pl
+
+from autobid.errors import InputError
+from autobid.tables.headers import HEADER_SEARCH_ROWS, Layout, find_header, name_columns
+from autobid.tables.records import from_records
+from autobid.tables.source import Origin, ReadOptions, Rows
+
+BLOCK_BYTES = 16 << 20
+MAX_COLUMNS = 10_000
+_SAMPLE_BYTES = 1 << 16
+_DIALECT_SAMPLE_CHARACTERS = 4096
+
+
+def read_json_lines(stream: IO[bytes], source: str, layout: Layout, options: ReadOptions) -> Iterator[Rows]:
+    first = 1
+    for block in _blocks(stream, source, quoted=False):
+        lines = block.splitlines()
+        kept = [position for position, line in enumerate(lines) if line and not line.isspace()]
+        records = [lines[position] for position in kept]
+        yield from_records(records, np.array(kept, np.int64) + first, source, layout, options)
+        first += len(lines)
+
+
+def read_delimited(stream: IO[bytes], source: str, layout: Layout, options: ReadOptions) -> Iterator[Rows]:
+    """Every row below the header, blank ones too, with each cell as text."""
+    blocks = _blocks(stream, source, quoted=True)
+    block = next(blocks, b"")
+    if not block.strip():
+        raise InputError(f"{source} is empty. It needs at least a header row.")
+    try:
+        delimiter, names, first, body_at = _read_head(block, layout, options)
+        if len(names) > MAX_COLUMNS:
+            raise InputError(f"{source} has {len(names):,} columns, but the limit is {MAX_COLUMNS:,}.")
+        origin = Origin.COMMAS if delimiter == "," else Origin.OTHER_DELIMITER
+        for body in chain([block[body_at:]], blocks):
+            frame, broken = _split(body, delimiter, names)
+            yield Rows(frame, np.arange(first, first + frame.height), source, origin, broken)
+            first += frame.height
+    except csv.Error as error:
+        raise InputError(f"{source} is not a readable CSV file ({error}). Look for an open quote.") from None
+
+
+def _blocks(stream: IO[bytes], source: str, *, quoted: bool) -> Iterator[bytes]:
+    """The stream as UTF-8 with plain line ends, cut between rows."""
+    rest = b""
+    for data in _utf8(stream, source):
+        block = rest + data
+        end = block.rfind(b"\n") + 1
+        if quoted and b'"' in block:
+            end = _last_row_end(block) or end
+        if len(block) - end > BLOCK_BYTES:
+            raise InputError(f"{source} has a row longer than the limit of {BLOCK_BYTES:,} bytes.")
+        if len(data) < BLOCK_BYTES // 4:  # the end of the file, so the last row needs no line end
+            rest = block
+        elif end:
+            yield block[:end]
+            rest = block[end:]
+        else:
+            rest = block
+    if rest:
+        yield rest
+
+
+def _last_row_end(block: bytes) -> int:
+    """Just past the last line end that is outside quotes, or 0 if none is near."""
+    end, quotes = len(block), block.count(b'"')
+    for _ in range(1000):
+        line_end = block.rfind(b"\n", 0, end)
+        quotes -= block.count(b'"', line_end + 1, end)
+        if line_end < 0 or quotes % 2 == 0:
+            return line_end + 1
+        end = line_end
+    return 0
+
+
+def _utf8(stream: IO[bytes], source: str) -> Iterator[bytes]:
+    import chardet
+
+    data = stream.read(BLOCK_BYTES)
+    encoding = chardet.detect(data, max_bytes=len(data) or 1)["encoding"]
+    if encoding is None:
+        raise InputError(f"{source} is not text. Tables are CSV, JSON Lines, Parquet or xlsx files.")
+    # A file that starts in ASCII may go on in UTF-8.
+    decoder = codecs.getincrementaldecoder("utf-8" if encoding == "ascii" else encoding)()
+    lines = io.IncrementalNewlineDecoder(decoder, translate=True)
+    try:
+        while data:
+            yield lines.decode(data).encode()
+            data = stream.read(BLOCK_BYTES)
+        yield lines.decode(b"", final=True).encode()
+    except UnicodeError as error:
+        raise InputError(f"{source} mixes text encodings ({error}). Save it as UTF-8.") from None
+
+
+def _read_head(block: bytes, layout: Layout, options: ReadOptions) -> tuple[str, list[str], int, int]:
+    """The delimiter, the column names, the first data row's number and the byte at which it starts."""
+    import clevercsv
+
+    head = block[: block.find(b"\n", _SAMPLE_BYTES) + 1 or None].decode()
+    sample = head[: head.rfind("\n", 0, _DIALECT_SAMPLE_CHARACTERS) + 1 or _DIALECT_SAMPLE_CHARACTERS]
+    dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
+    delimiter = (dialect and dialect.delimiter) or ","
+    text = io.StringIO(head)
+    rows = [(row, text.tell()) for row in islice(_reader(text, delimiter), HEADER_SEARCH_ROWS)]
+    position = find_header([row for row, _ in rows], layout, options)
+    cells, end = rows[position]
+    return delimiter, name_columns(cells), position + 2, len(head[:end].encode())
+
+
+def _reader(text: IO[str], delimiter: str) -> Iterator[list[str]]:
+    return csv.reader(text, delimiter=delimiter, skipinitialspace=True)
+
+
+def _split(body: bytes, delimiter: str, names: list[str]) -> tuple[pl.DataFrame, dict[int, str]]:
+    schema = dict.fromkeys(names, pl.String)
+    if b'"' not in body or f'{delimiter} "'.encode() not in body:
+        try:
+            return pl.read_csv(body, has_header=False, separator=delimiter, schema=schema), {}
+        except pl.exceptions.PolarsError:
+            pass  # Ragged rows or stray quotes. The slower parser below can tell which rows.
+    rows, broken, width = [], {}, len(names)
+    for position, row in enumerate(_reader(io.StringIO(body.decode()), delimiter)):
+        if any(cell.strip() for cell in row[width:]):
+            broken[position] = (
+                f"it has {len(row)} cells under {width} headers. Put quotes around cells with a {delimiter!r}"
+            )
+        elif row and row[-1].endswith("\n"):
+            raise csv.Error(f"a cell that starts with {row[-1][:30]!r} never ends")
+        rows.append([cell or None for cell in row[:width]] + [None] * (width - len(row)))
+    return pl.DataFrame(rows, schema=schema, orient="row"), broken

@@ -1,0 +1,62 @@
+"""Tables whose columns are the user's own, such as features and click logs."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from autobid.tables import numbers
+from autobid.tables.cells import Cells
+from autobid.tables.headers import Layout
+from autobid.tables.source import ReadOptions
+
+_ID_HEADER = re.compile(r"(?:^|[\W_])(?i:id)$|[a-z]I[dD]$")
+_CODE = r"^\s*(?:0\d|\d{16,}\s*$)"  # digits that a number would not keep
+_SAMPLE_ROWS = 200
+
+
+def as_given(cells: Cells, numeric: Sequence[str] = ()) -> pl.DataFrame:
+    """The rows under our names where we have one, with `campaign_id` as text."""
+    ours = {headers[0]: name for name, headers in cells.headers.items()}
+    shadowed = [name for name in ours.values() if name in cells.rows.frame and name not in ours]
+    frame = cells.rows.frame.drop(shadowed).rename(ours)
+    for name in cells.layout.required:
+        if name not in frame:
+            frame = frame.with_columns(cells.text(name))
+    if "campaign_id" in frame:
+        frame = frame.with_columns(cells.text("campaign_id"))
+    for name in numeric:
+        frame = frame.with_columns(
+            pl.Series(name, cells.number(name, np.inf, least=-np.inf), nan_to_null=True)
+        )
+    cells.refuse_bad_rows()
+    return frame
+
+
+def with_numbers(cells: Cells) -> pl.DataFrame:
+    frame = as_given(cells)
+    texts = [name for name, dtype in frame.schema.items() if dtype == pl.String]
+    numeric = tuple(name for name in texts if not _ID_HEADER.search(name) and _holds_numbers(frame[name]))
+    options = ReadOptions({name: name for name in numeric}, decimal=cells.options.decimal)
+    layout = Layout("table", optional=numeric, numbers=numeric, open_ended=True)
+    typed = Cells(replace(cells.rows, frame=frame), layout, options)
+    columns = [
+        pl.Series(name, typed.number(name, np.inf, least=-np.inf), nan_to_null=True) for name in numeric
+    ]
+    typed.refuse_bad_rows()
+    return frame.with_columns(columns)
+
+
+def _holds_numbers(text: pl.Series) -> bool:
+    odd = text.filter(text.cast(pl.Float64, strict=False).is_null()).drop_nulls()
+    if len(odd) + text.null_count() == len(text) and numbers.is_empty(odd).all():
+        return False
+    for cells in (odd.head(_SAMPLE_ROWS), odd) if len(odd) else ():
+        readings, empty = numbers.read_both_ways(cells), numbers.is_empty(cells)
+        if not any(
+            (reading.is_not_null().to_numpy() | empty).all() for reading in (readings.point, readings.comma)
+        ):
+            return False
+    return not text.str.contains(_CODE).any()

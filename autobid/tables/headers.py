@@ -1,0 +1,161 @@
+"""Finding a table's header, and which of its columns is which of ours."""
+
+import re
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import lru_cache
+
+from autobid.errors import InputError
+from autobid.tables.source import ReadOptions
+
+HEADER_SEARCH_ROWS = 50
+_TYPO_SIMILARITY = 0.85
+_UNIT = re.compile(r"\((?:[A-Z]{3}|[$€£¥₹%])\)\s*$")
+_OTHER_NAMES = {
+    "start": ("startdate", "starttime"),
+    "end": ("enddate", "endtime"),
+    "time": ("timestamp",),
+    "type": ("eventtype",),
+    "currency": ("currencycode",),
+}
+
+
+class InputWarning(UserWarning):
+    """Input that was read, though perhaps not as its author meant."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns of one kind of table."""
+
+    name: str
+    required: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    numbers: tuple[str, ...] = ()  # the columns that can show a file's decimal mark
+    times: tuple[str, ...] = ()  # the columns that can show its date order
+    refuses_typos: bool = False  # a lost column would lift a limit on spending
+    open_ended: bool = False  # the other columns are data too
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.required + self.optional
+
+
+def squash(header: str) -> str:
+    """A header without its case, spacing and currency: `Max. bid (USD)` is `maxbid`."""
+    return re.sub(r"[\W_]+", "", _UNIT.sub("", header).casefold())
+
+
+def spellings(layout: Layout, options: ReadOptions) -> set[str]:
+    """Every squashed header that would be read as one of the layout's columns."""
+    others = [other for name in layout.columns for other in _OTHER_NAMES.get(name, ())]
+    return {squash(name) for name in (*layout.columns, *others, *options.columns.values())} - {""}
+
+
+def find_header(rows: Sequence[Sequence[str | None]], layout: Layout, options: ReadOptions) -> int:
+    """The position of the header among a file's first rows, below any titles."""
+    known = spellings(layout, options)
+    filled = [[cell for cell in row if cell and cell.strip()] for row in rows]
+    widest = max(map(len, filled))
+
+    def likeness(position: int) -> tuple[int, bool]:
+        cells = filled[position]
+        return len(known.intersection(map(squash, cells))), len(cells) > widest / 2
+
+    return max(range(len(rows)), key=likeness)
+
+
+def name_columns(cells: Sequence[str | None]) -> list[str]:
+    """Distinct names for a header's cells. A repeated one gains spaces, so that it still matches."""
+    names: dict[str, None] = {}
+    for position, cell in enumerate(cells, 1):
+        name = (cell or "").strip() or f"column_{position}"
+        while name in names:
+            name += " "
+        names[name] = None
+    return list(names)
+
+
+def match_columns(
+    headers: Sequence[str], layout: Layout, options: ReadOptions, source: str
+) -> dict[str, tuple[str, ...]]:
+    """The headers that each of our columns goes by, if any."""
+    found, near_misses = _match(tuple(headers), layout, tuple(options.columns.items()))
+    for name, header, is_typo in near_misses:
+        message = (
+            f"{source} has a column {header!r} but no '{name}'. If they are the same, rename it or pass "
+            f"--column {name}={header!r}. If not, pass --column {name}= to ignore it."
+        )
+        if is_typo and layout.refuses_typos:
+            raise InputError(message)
+        warnings.warn(message, InputWarning, stacklevel=2)
+    for name, header in _chosen(layout, tuple(options.columns.items())).items():
+        if header and name not in found and name not in layout.required:
+            message = f"{source} has no column {header!r} to read as '{name}'."
+            warnings.warn(message, InputWarning, stacklevel=2)
+    return found
+
+
+def missing_column(source: str, wanted: str, headers: Sequence[str], instead: str = "") -> InputError:
+    found = ", ".join(header[:40] for header in headers[:30])
+    either = f"'{wanted}' or '{instead}'" if instead else f"'{wanted}'"
+    return InputError(
+        f"{source} has no {either} column (found: {found}). "
+        f"Rename yours, or pass --column {wanted}=YOUR_COLUMN."
+    )
+
+
+def _chosen(layout: Layout, mapping: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    prefix = f"{layout.name}."
+    ordered = sorted(mapping, key=lambda pair: pair[0].startswith(prefix))
+    chosen = {name.removeprefix(prefix): header for name, header in ordered}
+    return {name: header for name, header in chosen.items() if name in layout.columns}
+
+
+@lru_cache(maxsize=256)
+def _match(
+    headers: tuple[str, ...], layout: Layout, mapping: tuple[tuple[str, str], ...]
+) -> tuple[dict[str, tuple[str, ...]], list[tuple[str, str, bool]]]:
+    by_spelling: dict[str, tuple[str, ...]] = {}
+    for header in headers:
+        by_spelling[squash(header)] = (*by_spelling.get(squash(header), ()), header)
+    chosen = _chosen(layout, mapping)
+    found = {
+        name: (header,) if header in headers else by_spelling[squash(header)]
+        for name, header in chosen.items()
+        if header and squash(header) in by_spelling
+    }
+    taken = {header for group in found.values() for header in group}
+    sought = [name for name in layout.columns if name not in found and chosen.get(name) != ""]
+    for name in sought:
+        for spelling in (squash(name), *_OTHER_NAMES.get(name, ())):
+            if group := tuple(header for header in by_spelling.get(spelling, ()) if header not in taken):
+                found[name] = group
+                taken.update(group)
+                break
+    absent = [name for name in sought if name not in found and name in layout.optional]
+    spare = [] if layout.open_ended else [header for header in headers if header not in taken]
+    return found, _near_misses(absent, spare)
+
+
+def _near_misses(absent: list[str], spare: list[str]) -> list[tuple[str, str, bool]]:
+    """Our column, the header that resembles it, and whether the two differ only by a slip of the hand."""
+    misses = []
+    for header in spare:
+        spelling = squash(header)[:80]
+        words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower())
+        for name in absent:
+            ours = squash(name)
+            is_typo = (
+                sorted(ours) == sorted(spelling)
+                or SequenceMatcher(None, ours, spelling).ratio() >= _TYPO_SIMILARITY
+            )
+            parts = name.split("_")
+            if is_typo or all(
+                any(word == part or (len(parts) > 1 and word.startswith(part)) for word in words)
+                for part in parts
+            ):
+                misses.append((name, header, is_typo))
+    return misses

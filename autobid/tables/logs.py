@@ -1,0 +1,82 @@
+"""The tables that record what happened: events and auctions."""
+
+import numpy as np
+import polars as pl
+
+from autobid.tables.cells import Cells, nullable, present
+from autobid.tables.headers import Layout, missing_column
+
+EVENT_TYPES = ("impression", "click", "conversion", "refund", "heartbeat")
+MAX_EVENT_AMOUNT = 1e10  # lower than a budget's limit, because events add up
+MAX_EVENT_COUNT = 10**12
+
+EVENTS = Layout(
+    "events",
+    required=("event_id", "time", "type"),
+    optional=("campaign_id", "count", "cost", "pctr", "price", "bid", "charged_at"),
+    numbers=("cost", "pctr", "price", "bid"),
+    times=("time", "charged_at"),
+)
+AUCTIONS = Layout(
+    "auctions",
+    required=("time", "campaign_id", "pctr"),
+    optional=("price", "cpm", "clicked", "converted", "auction_id", "bid", "weight"),
+    numbers=("pctr", "price", "cpm", "bid", "weight"),
+    times=("time",),
+)
+
+
+def events(cells: Cells) -> pl.DataFrame:
+    ids, campaign = cells.text("event_id"), cells.text("campaign_id")
+    kind = cells.choice("type", EVENT_TYPES, None)
+    if campaign.has_nulls():
+        unowned = ~present(campaign) & kind.ne_missing("heartbeat").to_numpy()
+        cells.flag(unowned, None, "campaign_id is empty, but only a heartbeat can go without one")
+        campaign = campaign.fill_null("")
+    cost_micros, has_cost = cells.money("cost", MAX_EVENT_AMOUNT)
+    if not has_cost.all():
+        cells.flag(
+            kind.eq_missing("refund").to_numpy() & ~has_cost, None, "cost is empty, but a refund needs one"
+        )
+    charged_at = cells.time("charged_at")
+    return pl.DataFrame(
+        [
+            ids,
+            campaign,
+            pl.Series("time_us", cells.time("time").us),
+            kind,
+            pl.Series("count", cells.whole("count", 0, MAX_EVENT_COUNT, default=1)),
+            pl.Series("cost_micros", cost_micros),
+            pl.Series("pctr", cells.number("pctr", 1.0), nan_to_null=True),
+            nullable("price_micros", *cells.money("price", MAX_EVENT_AMOUNT)),
+            nullable("bid_micros", *cells.money("bid", MAX_EVENT_AMOUNT)),
+            nullable("charged_at_us", charged_at.us, charged_at.valid),
+            pl.Series("row", np.arange(cells.height)),
+        ]
+    )
+
+
+def auctions(cells: Cells) -> pl.DataFrame:
+    if cells.height and "price" not in cells.headers and "cpm" not in cells.headers:
+        raise missing_column(cells.rows.source, "price", cells.rows.frame.columns, instead="cpm")
+    time, campaign = cells.time("time"), cells.text("campaign_id")
+    pctr, price, cpm = cells.number("pctr", 1.0), cells.number("price"), cells.number("cpm")
+    if (unpriced := np.isnan(price)).any():
+        cells.flag(unpriced & np.isnan(cpm), None, "price and cpm are both empty, but every row needs one")
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            price = np.where(unpriced, np.where(cpm == 0, 0.0, cpm / (1000 * pctr)), price)
+    clicked, converted, weight = cells.yes_no("clicked"), cells.yes_no("converted"), cells.number("weight")
+    return pl.DataFrame(
+        [
+            pl.Series("time_us", time.us),
+            campaign,
+            pl.Series("pctr", pctr),
+            pl.Series("price", price),
+            pl.Series("cpm", cpm, nan_to_null=True),
+            nullable("clicked", clicked > 0, ~np.isnan(clicked)),
+            nullable("converted", converted > 0, ~np.isnan(converted)),
+            cells.text("auction_id"),
+            pl.Series("bid", cells.number("bid"), nan_to_null=True),
+            pl.Series("weight", np.where(np.isnan(weight), 1.0, weight)),
+        ]
+    )

@@ -1,0 +1,71 @@
+"""Numbers as people write them: `$1,200.50`, `1.200,50 €`, `2.5%`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from autobid.core.arrays import MICROS, Bools, Floats, Ints
+
+EMPTY_CELLS = ["", "-", "--", "---", "–", "—", "n/a", "#n/a", "na", "null", "none", r"\n"]
+
+_CURRENCY = r"(?:[A-Z]{0,3}\p{Sc}|[A-Z]{3}|kr\.?|zł|Kč|Fr\.|Rs\.?|円|元)"
+_AFFIXES = rf"^(-?)\s*{_CURRENCY}\s*|\s*{_CURRENCY}$|\s*%$"
+_GROUPED = {
+    # Groups of two are the Indian style: 1,20,000.
+    ".": r"^[+-]?(?:[1-9]\d{0,2}(?:(?:[,\s'’]\d{3})+|(?:,\d\d)+,\d{3})|\d*)(?:\.\d*)?(?:[eE][+-]?\d+)?$",
+    ",": r"^[+-]?(?:[1-9]\d{0,2}(?:[.\s'’]\d{3})+|\d*)(?:,\d*)?(?:[eE][+-]?\d+)?$",
+}
+
+
+@dataclass(frozen=True)
+class Readings:
+    """A text column read with each decimal mark, as plain numerals. Null where that reading fails."""
+
+    point: pl.Series
+    comma: pl.Series
+
+    def mark(self) -> str | None:
+        """The mark that most cells demand, if any do."""
+        point = (self.point.is_not_null() & self.comma.is_null()).sum()
+        comma = (self.comma.is_not_null() & self.point.is_null()).sum()
+        return None if not point and not comma else "." if point >= comma else ","
+
+    def ambiguous(self) -> Bools:
+        return (self.point != self.comma).fill_null(False).to_numpy()
+
+
+def read_both_ways(text: pl.Series) -> Readings:
+    trimmed = pl.col("text").str.strip_chars().str.replace("−", "-", literal=True)
+    bare = pl.col("bare")
+    percent = pl.when(trimmed.str.ends_with("%")).then(pl.lit("e-2")).otherwise(pl.lit(""))
+    # Where these signs lead an amount, a comma before three digits groups thousands.
+    english = trimmed.str.contains(r"^[$£¥₹]\s*\d{1,3},\d{3}$")
+
+    def reading(mark: str) -> pl.Expr:
+        digits = bare.str.replace_all(r"[,\s'’]" if mark == "." else r"[.\s'’]", "")
+        fits = bare.str.contains(_GROUPED[mark]) & bare.str.contains(r"\d")
+        if mark == ",":
+            digits, fits = digits.str.replace(",", ".", literal=True), fits & ~english
+        return pl.when(fits).then(digits + percent).alias(mark)
+
+    frame = text.to_frame("text").with_columns(bare=trimmed.str.replace_all(_AFFIXES, "${1}"))
+    return Readings(*frame.select(reading("."), reading(",")))
+
+
+def is_empty(text: pl.Series) -> Bools:
+    return text.str.strip_chars().str.to_lowercase().is_in(EMPTY_CELLS).fill_null(True).to_numpy()
+
+
+def to_micros(values: Floats, exact: pl.Series) -> Ints:
+    """Round to micros, a half to even. `exact` holds the same amounts as they were given."""
+    scaled = values * MICROS
+    rounded = np.rint(scaled)
+    micros = rounded.astype(np.int64)
+    # A float decides nearly every amount. Only one close to a half, or very large, needs its digits.
+    unsure = np.flatnonzero(np.abs(scaled - rounded) >= 0.5 - np.abs(scaled) * 1e-15)
+    if len(unsure):
+        decimals = exact.gather(unsure).cast(pl.String).cast(pl.Decimal(38, 6), strict=False)
+        known = decimals.is_not_null().to_numpy()
+        micros[unsure[known]] = decimals.drop_nulls().to_physical().cast(pl.Int64).to_numpy()
+    return micros

@@ -1,0 +1,137 @@
+"""The tables that a campaign's plan rests on: curves, traffic, seasons, budgets and balances."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from autobid.core.arrays import DAY_US, Bools, Floats, Ints
+from autobid.tables.cells import Cells
+from autobid.tables.headers import Layout
+
+_MAX_TOTAL = 1e18  # a curve's sums never become micros
+_ROUNDING = 1e-6
+
+CURVES = Layout(
+    "curves",
+    required=("campaign_id", "bid", "spend", "clicks"),
+    optional=("impressions", "uncertainty"),
+    numbers=("bid", "spend", "clicks", "impressions", "uncertainty"),
+)
+OUTCOMES = replace(CURVES, required=("campaign_id", "spend", "clicks"), optional=("bid", *CURVES.optional))
+TRAFFIC = Layout("traffic", ("weekday", "hour", "share"), ("market",), numbers=("share",))
+SEASONS = Layout("seasons", ("date", "factor"), ("market",), numbers=("factor",), times=("date",))
+BUDGETS = Layout(
+    "budgets", ("campaign_id", "from", "to", "budget"), ("carry_over",), ("budget",), times=("from", "to")
+)
+BALANCES = Layout("balances", ("campaign_id", "as_of", "spent"), numbers=("spent",), times=("as_of",))
+
+
+def curves(cells: Cells) -> pl.DataFrame:
+    ids, bid, spend = cells.text("campaign_id"), cells.number("bid"), cells.number("spend", _MAX_TOTAL)
+    frame = pl.DataFrame(
+        [
+            ids,
+            pl.Series("bid", bid, nan_to_null=True),
+            pl.Series("spend", spend),
+            pl.Series("clicks", cells.number("clicks", _MAX_TOTAL)),
+            pl.Series("impressions", cells.number("impressions", _MAX_TOTAL), nan_to_null=True),
+            pl.Series("uncertainty", cells.number("uncertainty"), nan_to_null=True),
+        ]
+    )
+    lower, higher = _neighbours(ids, bid)
+    rise, slack = spend[higher] - spend[lower], _ROUNDING * (1 + spend[lower])
+    repeated = (bid[higher] == bid[lower]) & (np.abs(rise) > slack)
+    cells.flag(_marked(higher[repeated], cells), "bid", "is in this curve twice, with different spend")
+    falling = (bid[higher] > bid[lower]) & (rise < -slack)
+    cells.flag(_marked(higher[falling], cells), "spend", "is less than at a lower bid. Spend cannot fall")
+    return frame
+
+
+def traffic(cells: Cells) -> pl.DataFrame:
+    share = cells.number("share", _MAX_TOTAL)
+    frame = pl.DataFrame(
+        [
+            cells.text("market", ""),
+            pl.Series("weekday", cells.whole("weekday", 1, 7)),
+            pl.Series("hour", cells.whole("hour", 0, 23)),
+            pl.Series("share", share),
+        ]
+    )
+    _flag_repeats(cells, frame.drop("share"), "hour", "is given twice for this market and weekday")
+    silent = frame.select(pl.col("share").sum().over("market") == 0).to_series().to_numpy()
+    cells.flag(silent, "share", "is zero in every hour of this market")
+    return frame
+
+
+def seasons(cells: Cells) -> pl.DataFrame:
+    frame = pl.DataFrame(
+        [
+            cells.text("market", ""),
+            pl.Series("date", cells.time("date").us // DAY_US).cast(pl.Date),
+            pl.Series("factor", cells.number("factor", 1000)),
+        ]
+    )
+    _flag_repeats(cells, frame.drop("factor"), "date", "is given twice for this market")
+    return frame
+
+
+def budgets(cells: Cells) -> pl.DataFrame:
+    ids, from_us, to_us = cells.text("campaign_id"), cells.time("from").us, cells.time("to").us
+    frame = pl.DataFrame(
+        [
+            ids,
+            pl.Series("from_us", from_us),
+            pl.Series("to_us", to_us),
+            pl.Series("budget_micros", cells.money("budget")[0]),
+            pl.Series("carry_over", cells.yes_no("carry_over") > 0),
+        ]
+    )
+    cells.flag(to_us <= from_us, "to", "is not after from. The end itself is not included")
+    earlier, later = _neighbours(ids, from_us)
+    overlapping = _marked(later[from_us[later] < to_us[earlier]], cells)
+    cells.flag(overlapping, "from", "falls inside another period of this campaign")
+    return frame
+
+
+def balances(cells: Cells) -> pl.DataFrame:
+    frame = pl.DataFrame(
+        [
+            cells.text("campaign_id"),
+            pl.Series("as_of_us", cells.time("as_of").us),
+            pl.Series("spent_micros", cells.money("spent")[0]),
+        ]
+    )
+    _flag_repeats(cells, frame.drop("spent_micros"), "as_of", "is given twice for this campaign")
+    return frame
+
+
+def flag_whole_campaigns(cells: Cells, ids: pl.Series) -> None:
+    """Part of a curve, or of a list of periods, would mislead: one bad row takes its campaign's others."""
+    if cells.bad.any():
+        spoiled = ids.is_in(ids.filter(cells.bad).implode()).fill_null(False).to_numpy()
+        cells.flag(spoiled, "campaign_id", "has a bad row elsewhere in this table")
+
+
+def _neighbours(ids: pl.Series, values: Floats | Ints) -> tuple[Ints, Ints]:
+    """Pairs of rows that follow each other within a campaign, in order of value."""
+    keys = ids.hash().to_numpy()
+    lower = np.flatnonzero(keys[1:] == keys[:-1])
+    in_runs = len(keys) - len(lower) == pl.Series(np.delete(keys, lower)).n_unique()
+    if in_runs and not (values[lower + 1] < values[lower]).any():
+        return lower, lower + 1
+    table = pl.DataFrame({"key": keys, "value": values})
+    order = table.select(pl.arg_sort_by("key", "value", maintain_order=True)).to_series().to_numpy()
+    lower = np.flatnonzero(keys[order[1:]] == keys[order[:-1]])
+    return order[lower], order[lower + 1]
+
+
+def _marked(positions: Ints, cells: Cells) -> Bools:
+    marks = np.zeros(cells.height, np.bool_)
+    marks[positions] = True
+    return marks
+
+
+def _flag_repeats(cells: Cells, keys: pl.DataFrame, name: str, complaint: str) -> None:
+    repeats = keys.select(~pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
+    cells.flag(repeats, name, complaint)

@@ -1,0 +1,188 @@
+"""The one reader: any source to batches of rows, without titles, blank rows or totals."""
+
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, cast
+
+import numpy as np
+import polars as pl
+
+from autobid.core.arrays import Bools
+from autobid.errors import InputError
+from autobid.tables.delimited import read_delimited, read_json_lines
+from autobid.tables.headers import HEADER_SEARCH_ROWS, Layout, find_header, name_columns, squash
+from autobid.tables.records import from_pandas, from_records
+from autobid.tables.source import Origin, PandasFrame, ReadOptions, Rows, Source, Upload
+
+BATCH_ROWS = 500_000
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+PARQUET_SUFFIXES = (".parquet", ".pq")
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt)( ?[:(—–].*| - .*)?", re.IGNORECASE)
+_MAX_TOTAL_ROWS = 10
+
+Progress = Callable[[float], None]
+
+
+def format_suffix(name: str) -> str:
+    """The extension that gives a file's format, under any `.gz`."""
+    return Path(name.lower().removesuffix(".gz")).suffix
+
+
+def read_rows(source: Source, layout: Layout, options: ReadOptions) -> Rows:
+    """The whole source as one batch."""
+    if not isinstance(source, str | Path | Upload):
+        return _in_memory(source, layout, options)
+    batches = list(scan_rows(source, layout, options))
+    if len(batches) == 1:
+        return batches[0]
+    broken: dict[int, str] = {}
+    height = 0
+    for batch in batches:
+        broken |= {height + position: problem for position, problem in batch.broken.items()}
+        height += batch.frame.height
+    frame = pl.concat([batch.frame for batch in batches], how="diagonal_relaxed")
+    numbers = np.concatenate([batch.numbers for batch in batches])
+    return replace(batches[0], frame=frame, numbers=numbers, broken=broken)
+
+
+def scan_rows(
+    source: Source, layout: Layout, options: ReadOptions, progress: Progress = lambda share: None
+) -> Iterator[Rows]:
+    """At least one batch. `progress` is told the share that has been read."""
+    if not isinstance(source, str | Path | Upload):
+        whole = _in_memory(source, layout, options)
+        for first in range(0, whole.frame.height or 1, BATCH_ROWS):
+            progress(first / (whole.frame.height or 1))
+            yield _slice(whole, first, first + BATCH_ROWS)
+        return
+    name = source.name if isinstance(source, Upload) else str(source)
+    try:
+        with io.BytesIO(source.data) if isinstance(source, Upload) else Path(source).open("rb") as file:
+            yield from _scan_file(file, name, layout, options, progress)
+    except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        raise InputError(
+            f"cannot read {name}: {cause}. Check the path, and that the file is whole."
+        ) from None
+
+
+def _in_memory(source: object, layout: Layout, options: ReadOptions) -> Rows:
+    if isinstance(source, pl.LazyFrame):
+        source = source.collect()
+    elif hasattr(source, "isna") and hasattr(source, "columns"):
+        source = from_pandas(cast(PandasFrame, source))
+    if isinstance(source, pl.DataFrame):
+        return Rows(source, np.arange(1, source.height + 1), layout.name, Origin.FRAME)
+    if isinstance(source, Sequence) and not isinstance(source, bytes):
+        return from_records(source, np.arange(1, len(source) + 1), layout.name, layout, options)
+    raise InputError(
+        f"{layout.name} must be a path, a polars or pandas frame or a list of dicts, "
+        f"not {type(source).__name__}."
+    )
+
+
+def _scan_file(
+    file: IO[bytes], name: str, layout: Layout, options: ReadOptions, progress: Progress
+) -> Iterator[Rows]:
+    suffix = format_suffix(name)
+    if suffix in PARQUET_SUFFIXES:
+        yield from _scan_parquet(file, name, progress)
+        return
+    if suffix in _WORKBOOK_SUFFIXES:
+        yield _without_totals(_without_blanks(_read_workbook(file, name, layout, options)), layout)
+        return
+    size = 0
+    if file.seekable():
+        size = file.seek(0, io.SEEK_END)
+        file.seek(0)
+    with ExitStack() as stack:
+        zipped = name.lower().endswith(".gz")
+        stream = cast(IO[bytes], stack.enter_context(gzip.open(file))) if zipped else file
+        is_json = suffix in JSON_SUFFIXES
+        batches = (read_json_lines if is_json else read_delimited)(stream, name, layout, options)
+        # One batch is held back, because only the last can end in a total.
+        held = next(batches, None) or from_records([], np.arange(0), name, layout, options)
+        for batch in batches:
+            yield held if is_json else _without_blanks(held)
+            held = batch
+            progress(file.tell() / size if size else 0.0)
+        yield held if is_json else _without_totals(_without_blanks(held), layout)
+
+
+def _scan_parquet(file: IO[bytes], name: str, progress: Progress) -> Iterator[Rows]:
+    table = pl.scan_parquet(file)
+    height = table.select(pl.len()).collect().item()
+    for first in range(0, height or 1, BATCH_ROWS):
+        progress(first / (height or 1))
+        frame = table.slice(first, BATCH_ROWS).collect()
+        yield Rows(frame, np.arange(first, first + frame.height) + 1, name, Origin.FRAME)
+
+
+def _read_workbook(file: IO[bytes], name: str, layout: Layout, options: ReadOptions) -> Rows:
+    import fastexcel
+
+    try:
+        sheet = fastexcel.read_excel(file.read()).load_sheet(0, header_row=None, skip_rows=0, dtypes="string")
+        cells = pl.DataFrame(sheet)
+    except fastexcel.FastExcelError as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"cannot read {name} as a workbook: {cause}. Save it again, or as CSV.") from None
+    if cells.is_empty():
+        raise InputError(f"the first sheet of {name} is empty. It needs at least a header row.")
+    position = find_header(cells.head(HEADER_SEARCH_ROWS).rows(), layout, options)
+    frame = cells.slice(position + 1)
+    frame.columns = name_columns(cells.row(position))
+    return Rows(frame, np.arange(frame.height) + position + 2, name, Origin.WORKBOOK)
+
+
+def _without_blanks(rows: Rows) -> Rows:
+    maybe = np.arange(rows.frame.height)
+    for column in rows.frame:
+        cells = column if len(maybe) == len(column) else column.gather(maybe)
+        # No character sorts between a space and "!", so this cheap test passes every blank cell.
+        maybe = maybe[(cells < "!").fill_null(True).to_numpy()]
+        if not len(maybe):
+            return rows
+    blank = rows.frame[maybe].select(pl.all_horizontal(pl.all().fill_null("").str.strip_chars() == ""))
+    kept = np.ones(rows.frame.height, np.bool_)
+    kept[maybe[blank.to_series().to_numpy()]] = False
+    kept[list(rows.broken)] = True
+    return _filter(rows, kept)
+
+
+def _without_totals(rows: Rows, layout: Layout) -> Rows:
+    """Drop closing totals. A campaign that is called Total has a date, or more rows than one."""
+    frame = rows.frame
+    dated = [index for index, header in enumerate(frame.columns) if squash(header) in _dates(layout)]
+    end = frame.height
+    while end > max(frame.height - _MAX_TOTAL_ROWS, 0):
+        cells = [(cell or "").strip() for cell in frame.row(end - 1)]
+        label = next((cell for cell in cells if cell.strip("-")), "")
+        if not _TOTAL.fullmatch(label) or any(re.search(r"\d", cells[index]) for index in dated):
+            break
+        if (frame.to_series(cells.index(label)) == label).sum() > 1:
+            break
+        end -= 1
+    return _slice(rows, 0, end)
+
+
+def _dates(layout: Layout) -> set[str]:
+    return {squash(name) + ending for name in layout.times for ending in ("", "date", "time", "stamp")}
+
+
+def _slice(rows: Rows, first: int, end: int) -> Rows:
+    broken = {position - first: why for position, why in rows.broken.items() if first <= position < end}
+    return replace(rows, frame=rows.frame[first:end], numbers=rows.numbers[first:end], broken=broken)
+
+
+def _filter(rows: Rows, kept: Bools) -> Rows:
+    moved = np.cumsum(kept) - 1
+    broken = {int(moved[position]): why for position, why in rows.broken.items()}
+    return replace(rows, frame=rows.frame.filter(kept), numbers=rows.numbers[kept], broken=broken)

@@ -1,0 +1,72 @@
+"""What a table is read from, and the rows as the source holds them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any, Literal, Protocol, TypeAlias
+
+import polars as pl
+
+from autobid.core.arrays import Ints
+from autobid.errors import InputError
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What settles a table that could be read in more than one way.
+
+    `columns` maps our name to your header. A name may be limited to one table (`curves.bid`), and an
+    empty header says that the table has no such column.
+    """
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    date_order: Literal["dmy", "mdy"] | None = None
+    decimal: Literal[".", ","] | None = None
+
+    def __post_init__(self) -> None:
+        if self.date_order not in (None, "dmy", "mdy"):
+            raise InputError(f"date_order is {self.date_order!r}, but must be 'dmy' or 'mdy'.")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"decimal is {self.decimal!r}, but must be '.' or ','.")
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A file held in memory, such as a request's body. The name's extension gives its format."""
+
+    name: str
+    data: bytes
+
+
+class PandasFrame(Protocol):
+    """The part of a pandas frame that we use, so that pandas need not be installed."""
+
+    def items(self) -> Any: ...
+
+    def isna(self) -> Any: ...
+
+
+# Each record is a dict, or the bytes of one JSON object.
+Source: TypeAlias = str | Path | Upload | pl.DataFrame | pl.LazyFrame | PandasFrame | Sequence[Any]
+
+
+class Origin(Enum):
+    """Where cells come from, which decides how far `1.200` can be trusted."""
+
+    RECORDS = auto()  # JSON: a number is a number, and each row has its own keys
+    WORKBOOK = auto()  # a number is a number
+    FRAME = auto()  # text has decimal points unless it shows otherwise
+    COMMAS = auto()  # likewise
+    OTHER_DELIMITER = auto()  # what spreadsheets write where the comma is the decimal mark
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A batch of rows under their own headers."""
+
+    frame: pl.DataFrame
+    numbers: Ints  # each row's number as an editor shows it, from 1
+    source: str
+    origin: Origin
+    broken: Mapping[int, str] = field(default_factory=dict)  # position -> why the row cannot be read

@@ -1,0 +1,145 @@
+"""Dates and times as people and programs write them."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from autobid.core.arrays import DAY_US, MINUTE_US, SECOND_US, Bools, Floats, Ints
+
+LAST_US = 253_402_300_800 * SECOND_US  # the end of the year 9999
+
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d(:\d\d(?:\.\d+)?)?(Z|[+-]\d\d(?::?\d\d)?)?)?")
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {
+    name[:length]: number for number, name in enumerate(_MONTHS.split(), 1) for length in range(3, 10)
+}
+_WRITTEN = (
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?"
+    r"(?P<a>[0-9]{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<gap>[-/.\s]\s*)"
+    r"(?P<b>[0-9]{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.,\s]+(?P<c>[0-9]{1,4})"
+    r"(?:(?:t|,?\s+(?:at\s+)?)(?P<hour>[0-9]{1,2})"
+    r"(?::(?P<minute>[0-5][0-9])(?::(?P<second>[0-5][0-9]|60)(?:[.,](?P<fraction>[0-9]+))?)?)?"
+    r"\s*(?P<half>[ap]\.?m\.?)?\s*(?P<utc>z|utc|gmt)?"
+    r"(?:(?P<sign>[+-])(?P<east_hours>[01]?[0-9])(?::?(?P<east_minutes>[0-5][0-9]))?)?)?$"
+)
+
+
+@dataclass(frozen=True)
+class Times:
+    us: Ints  # since 1970: in UTC, or on a wall clock where `local`
+    valid: Bools
+    local: Bools
+
+    def put(self, positions: Ints, other: "Times") -> None:
+        self.us[positions], self.valid[positions], self.local[positions] = other.us, other.valid, other.local
+
+
+def no_times(count: int) -> Times:
+    return Times(np.zeros(count, np.int64), np.zeros(count, np.bool_), np.zeros(count, np.bool_))
+
+
+def from_temporal(column: pl.Series) -> Times:
+    local = getattr(column.dtype, "time_zone", None) is None
+    if getattr(column.dtype, "time_unit", None) != "us":
+        column = column.cast(pl.Datetime("us", None if local else "UTC"), strict=False)
+    physical = column.to_physical()
+    us = (physical.fill_null(-1) if physical.has_nulls() else physical).to_numpy(writable=True)
+    return Times(us, (us >= 0) & (us < LAST_US), np.full(len(us), local))
+
+
+def from_iso(text: pl.Series) -> Times:
+    """The fast path: the cells that have the same ISO 8601 form as the first."""
+    first = text.drop_nulls().first() if text.has_nulls() else text.first()
+    match = _ISO.fullmatch(str(first))
+    if not match:
+        return no_times(len(text))
+    clock = f"{match[1]}%H:%M{':%S%.f' if match[2] else ''}" if match[1] else ""
+    zone = "" if not match[3] else "Z" if match[3] == "Z" else "%#z"
+    parsed = text.str.to_datetime(f"%Y-%m-%d{clock}{zone}", time_unit="us", strict=False, cache=False)
+    times = from_temporal(parsed)
+    times.local[:] = not zone
+    return times
+
+
+def from_numbers(numbers: Floats) -> Times:
+    """Epoch seconds, milliseconds, microseconds or nanoseconds, told apart by size; or 20270315."""
+    valid = (numbers >= 1e8) & (numbers < 1e19)
+    safe = np.where(valid, numbers, 0.0)
+    unit_us = np.select([safe < 1e11, safe < 1e14, safe < 1e17], [1e6, 1e3, 1.0], 1e-3)
+    whole = np.floor(safe)
+    us = np.rint(whole * unit_us).astype(np.int64) + np.rint((safe - whole) * unit_us).astype(np.int64)
+    times = Times(us, valid, np.zeros(len(us), np.bool_))
+    compact = np.flatnonzero((numbers >= 1970_01_01) & (numbers <= 9999_12_31))
+    if len(compact):
+        digits = numbers[compact].astype(np.int64)
+        days, real = _days(digits // 10_000, digits // 100 % 100, digits % 100)
+        times.put(compact, Times(days * DAY_US, real & (digits == numbers[compact]), real))
+    return times
+
+
+class WrittenTimes:
+    """Text such as `15.03.2027 14:00` or `Mar 15, 2027`, taken apart before its date order is known."""
+
+    def __init__(self, text: pl.Series) -> None:
+        parts = text.str.strip_chars().str.to_lowercase().str.extract_groups(_WRITTEN).struct.unnest()
+        self._parts = parts
+        self._a, self._b, self._c = (self._field(name) for name in "abc")
+        self._a_named, self._b_named = (self._test(pl.col(name) >= "a") for name in "ab")
+        self._year_first = self._test(pl.col("a").str.contains("^[0-9]{4}$"))
+        self._dotted = self._test(pl.col("gap").str.starts_with("."))
+        self._open = (self._a > 0) & ~(self._year_first | self._a_named | self._b_named)
+
+    def order(self) -> str | None:
+        """The order that most cells demand, if any do."""
+        day_first = int((self._open & (self._a > 12) & (self._b <= 12)).sum())
+        month_first = int((self._open & (self._b > 12) & (self._a <= 12)).sum())
+        return None if day_first == month_first else "dmy" if day_first > month_first else "mdy"
+
+    def ambiguous(self) -> Bools:
+        """The cells that need an order. With dots, the day comes first wherever they are used."""
+        return self._open & ~self._dotted & (self._a <= 12) & (self._b <= 12) & (self._a != self._b)
+
+    def read(self, order: str | None) -> Times:
+        a, b, c = self._a, self._b, self._c
+        month_first = self._a_named | (self._open & (order == "mdy" if order else b > 12))
+        year = np.where(self._year_first, a, np.where(c < 100, c + 2000, c))
+        day = np.select([self._year_first, month_first], [c, b], a)
+        days, real = _days(year, np.where(month_first, a, b), day)
+        # 27-03-15 could start with its year, and a year of one or three digits is a slip.
+        digits = pl.col("c").str.len_bytes()
+        short = self._test((digits == 2) & (pl.col("gap") == "-")) & self._open
+        real &= ~short & (self._year_first | self._test(digits % 2 == 0)) & ~(self._a_named & self._b_named)
+        clock_us, on_clock = self._clock()
+        east = self._field("east_hours") * 60 + self._field("east_minutes")
+        us = days * DAY_US + clock_us - np.where(self._test(pl.col("sign") == "-"), -east, east) * MINUTE_US
+        local = self._test(pl.col("utc").is_null() & pl.col("sign").is_null())
+        return Times(us, real & on_clock & (us >= 0) & (us <= LAST_US), local)
+
+    def _clock(self) -> tuple[Ints, Bools]:
+        hour, halved = self._field("hour"), self._test(pl.col("half").is_not_null())
+        bare_hour = self._test(pl.col("hour").is_not_null() & pl.col("minute").is_null())
+        valid = np.where(halved, (hour >= 1) & (hour <= 12), ~bare_hour)
+        hour = np.where(halved, hour % 12 + 12 * self._test(pl.col("half").str.starts_with("p")), hour)
+        fraction = self._parts["fraction"].str.slice(0, 6).str.pad_end(6, "0").cast(pl.Int64).fill_null(0)
+        seconds = (hour * 60 + self._field("minute")) * 60 + self._field("second")
+        us = seconds * SECOND_US + fraction.to_numpy()
+        return us, valid & (us <= DAY_US)
+
+    def _field(self, name: str) -> Ints:
+        number = pl.col(name).cast(pl.Int64, strict=False)
+        if name in ("a", "b"):
+            number = number.fill_null(pl.col(name).replace_strict(_MONTH_NUMBERS, default=0))
+        return self._parts.select(number.fill_null(0)).to_series().to_numpy()
+
+    def _test(self, condition: pl.Expr) -> Bools:
+        return self._parts.select(condition.fill_null(False)).to_series().to_numpy()
+
+
+def _days(year: Ints, month: Ints, day: Ints) -> tuple[Ints, Bools]:
+    """Days since 1970, and whether the calendar has such a date."""
+    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
+    first, following = (start.astype("datetime64[D]").astype(np.int64) for start in (months, months + 1))
+    real = (year >= 1970) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
+    return first + day - 1, real
