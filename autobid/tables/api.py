@@ -4,12 +4,14 @@
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import polars as pl
 
+from autobid.core.arrays import Floats
 from autobid.tables import campaigns, logs, plans
 from autobid.tables.cells import Cells, Checked, Formats
-from autobid.tables.free import as_given, with_numbers
+from autobid.tables.free import as_given, with_numbers, with_points
 from autobid.tables.headers import Layout
 from autobid.tables.progress import progress_bar
 from autobid.tables.reader import read_rows, scan_rows
@@ -71,11 +73,17 @@ def scan_events(source: Source, options: ReadOptions | None = None) -> Iterator[
         yield cells.checked(logs.events(cells))
 
 
-def scan_auctions(source: Source, options: ReadOptions | None = None) -> Iterator[pl.DataFrame]:
-    """Batches in the source's order, none of them empty."""
-    for cells in _batches(source, logs.AUCTIONS, options):
+def scan_auctions(
+    source: Source, options: ReadOptions | None = None, score: Callable[[pl.DataFrame], Floats] | None = None
+) -> Iterator[pl.DataFrame]:
+    """Batches in the source's order, none of them empty.
+
+    `score` gives each batch its `pctr`, from the rows as `scan_table` would yield them.
+    """
+    for cells in _batches(source, logs.SCORED_AUCTIONS if score else logs.AUCTIONS, options):
         if cells.height:
-            yield _strictly(logs.auctions, cells)
+            pctr = score(with_points(cells, cells.rows.frame)) if score else None
+            yield _strictly(partial(logs.auctions, pctr=pctr), cells)
 
 
 def read_table(
@@ -94,7 +102,7 @@ def scan_table(
 ) -> Iterator[pl.DataFrame]:
     """Any table in batches. Text stays text, so that batches agree, except in the `numbers` columns."""
     for cells in _batches(source, _free_layout([*required, *numbers], options), options):
-        yield as_given(cells, numbers)
+        yield with_points(cells, as_given(cells, numbers))
 
 
 def _free_layout(required: Sequence[str], options: ReadOptions | None) -> Layout:

@@ -9,13 +9,16 @@ import polars as pl
 from numpy.typing import NDArray
 
 from autobid.core.arrays import Bools, Floats, Ints
+from autobid.core.schedule import MAX_SCHEDULE_CHARACTERS
 from autobid.errors import InputError
 from autobid.tables import numbers, times
 from autobid.tables.headers import Layout, match_columns, missing_column, squash
 from autobid.tables.source import Origin, ReadOptions, Rows
 
 MAX_AMOUNT = 1e12  # in micros, nine of these still fit in 64 bits
-MAX_TEXT_BYTES = 10_000
+MAX_TEXT_CHARACTERS = 256
+_MAX_CHARACTERS = {"schedule": MAX_SCHEDULE_CHARACTERS, "event_id": 2000, "auction_id": 2000}
+_ORDINARY_TEXT = r"^[0-9A-Za-z][!-*,-~]{0,63}$"
 # Text that a spreadsheet would run. The writer puts an apostrophe before it, and the reader takes it off.
 FORMULA = r"'*[=+\-@\t\r]"
 _MARK_SAMPLE_ROWS = 1000
@@ -48,7 +51,7 @@ class Cells:
     ) -> None:
         self.rows, self.layout, self.options = rows, layout, options
         self.height = rows.frame.height
-        self._formats = formats or Formats()
+        self.formats = formats or Formats()
         self.headers = match_columns(rows.frame.columns, layout, options, rows.source)
         self._faults: list[tuple[Ints, str | None, str]] = []
         self.bad = np.zeros(self.height, np.bool_)
@@ -121,16 +124,16 @@ class Cells:
         return column.alias(name)
 
     def _tidy(self, name: str, column: pl.Series) -> pl.Series:
-        if not column.str.contains(r"^[^0-9A-Za-z]|[^0-9A-Za-z]$|^$|[eE]\+").any():
-            lengths = column.str.len_bytes()
-        else:
-            column = column.str.strip_chars().replace(["", "--"], None)
-            if self.rows.origin in (Origin.COMMAS, Origin.OTHER_DELIMITER):
-                column = column.str.replace(f"^'({FORMULA})", "${1}")
-            rounded = column.str.contains(r"^\d(?:[.,]\d+)?[eE]\+\d\d$").fill_null(False).to_numpy()
-            self.flag(rounded, name, "was rounded by a spreadsheet. Export it again, formatted as text")
-            lengths = column.str.len_bytes()
-        self.flag(lengths.to_numpy() > MAX_TEXT_BYTES, name, f"is longer than {MAX_TEXT_BYTES:,} bytes")
+        if column.str.contains(_ORDINARY_TEXT).all():
+            return column
+        column = column.str.strip_chars().replace(["", "--"], None)
+        if self.rows.origin in (Origin.COMMAS, Origin.OTHER_DELIMITER):
+            column = column.str.replace(f"^'({FORMULA})", "${1}")
+        rounded = matches(column, r"^\d(?:[.,]\d+)?[eE]\+\d\d$")
+        self.flag(rounded, name, "was rounded by a spreadsheet. Export it again, formatted as text")
+        self.flag(matches(column, r"\x00"), name, "holds a NUL character")
+        most = _MAX_CHARACTERS.get(name, MAX_TEXT_CHARACTERS)
+        self.flag(column.str.len_chars().to_numpy() > most, name, f"is longer than {most:,} characters")
         return column
 
     def lookup(self, name: str, default: str | None, resolve: Callable[[str], str]) -> pl.Series:
@@ -198,6 +201,10 @@ class Cells:
         self.flag(values < 0, name, "is not 1, 0, true or false")
         return np.minimum(values, 1.0)
 
+    def numerals(self, name: str) -> pl.Series | None:
+        """Numbers as text that any program reads: `1.200,5` is `1200.5`."""
+        return self._number(name, -np.inf, np.inf)[1]
+
     def _number(self, name: str, least: float, most: float) -> tuple[Floats, pl.Series | None]:
         column = self.raw(name)
         if column is None:
@@ -230,9 +237,9 @@ class Cells:
             return text, plain, given
         given = ~numbers.is_empty(text)
         readings = numbers.read_both_ways(text)
-        mark = self.options.decimal or self._formats.marks.get(name) or readings.mark() or self._shown_mark()
+        mark = self.options.decimal or self.formats.marks.get(name) or readings.mark() or self._shown_mark()
         if mark:
-            self._formats.marks[name] = mark
+            self.formats.marks[name] = mark
         trusted = ~odd if typed or (not mark and self.rows.origin is not Origin.OTHER_DELIMITER) else None
         numerals = readings.comma if mark == "," else readings.point
         if trusted is not None:
@@ -249,10 +256,10 @@ class Cells:
 
     def _plain_is_right(self, name: str, text: pl.Series) -> bool:
         """Whether a column that a program could read is free of `1.200` for twelve hundred."""
-        if mark := self.options.decimal or self._formats.marks.get(name):
+        if mark := self.options.decimal or self.formats.marks.get(name):
             return mark == "."
         if text.head(_MARK_SAMPLE_ROWS).str.contains(r"^0\.|\.(?:\d\d?|\d{4,})$").any():
-            self._formats.marks[name] = "."
+            self.formats.marks[name] = "."
             return True
         return not text.str.contains(".", literal=True).any()
 
@@ -294,7 +301,7 @@ class Cells:
 
     def _written_times(self, name: str, text: pl.Series, positions: Ints) -> times.Times:
         written = times.WrittenTimes(text)
-        order = self.options.date_order or self._formats.orders.get(name) or written.order()
+        order = self.options.date_order or self.formats.orders.get(name) or written.order()
         if (
             not order
             and written.ambiguous().any()
@@ -304,7 +311,7 @@ class Cells:
         found = written.read(order)
         wrong = np.zeros(self.height, np.bool_)
         if order:
-            self._formats.orders[name] = order
+            self.formats.orders[name] = order
             if not found.valid.all():
                 wrong[positions] = ~found.valid & written.read(None).valid
             self.flag(wrong, name, f"does not fit the date order ({order}) of the other dates")
@@ -353,6 +360,10 @@ def present(column: pl.Series) -> Bools:
     return (
         column.is_not_null().to_numpy(writable=True) if column.has_nulls() else np.ones(len(column), np.bool_)
     )
+
+
+def matches(column: pl.Series, pattern: str) -> Bools:
+    return column.str.contains(pattern).fill_null(False).to_numpy()
 
 
 def floats(column: pl.Series) -> Floats:

@@ -16,6 +16,7 @@ from autobid.tables.records import from_records
 from autobid.tables.source import Origin, ReadOptions, Rows
 
 BLOCK_BYTES = 16 << 20
+MAX_ROW_BYTES = 16 << 20
 MAX_COLUMNS = 10_000
 _SAMPLE_BYTES = 1 << 16
 _DIALECT_SAMPLE_CHARACTERS = 4096
@@ -52,23 +53,18 @@ def read_delimited(stream: IO[bytes], source: str, layout: Layout, options: Read
 
 def _blocks(stream: IO[bytes], source: str, *, quoted: bool) -> Iterator[bytes]:
     """The stream as UTF-8 with plain line ends, cut between rows."""
-    rest = b""
-    for data in _utf8(stream, source):
-        block = rest + data
+    chunks = _utf8(stream, source)
+    block = next(chunks, b"")
+    for following in chunks:
         end = block.rfind(b"\n") + 1
         if quoted and b'"' in block:
             end = _last_row_end(block) or end
-        if len(block) - end > BLOCK_BYTES:
-            raise InputError(f"{source} has a row longer than the limit of {BLOCK_BYTES:,} bytes.")
-        if len(data) < BLOCK_BYTES // 4:  # the end of the file, so the last row needs no line end
-            rest = block
-        elif end:
+        if len(block) - end > MAX_ROW_BYTES:
+            raise InputError(f"{source} has a row longer than the limit of {MAX_ROW_BYTES:,} bytes.")
+        if end:
             yield block[:end]
-            rest = block[end:]
-        else:
-            rest = block
-    if rest:
-        yield rest
+        block = block[end:] + following
+    yield block
 
 
 def _last_row_end(block: bytes) -> int:
@@ -87,7 +83,7 @@ def _utf8(stream: IO[bytes], source: str) -> Iterator[bytes]:
     import chardet
 
     data = stream.read(BLOCK_BYTES)
-    encoding = chardet.detect(data, max_bytes=len(data) or 1)["encoding"]
+    encoding = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"]
     if encoding is None:
         raise InputError(f"{source} is not text. Tables are CSV, JSON Lines, Parquet or xlsx files.")
     # A file that starts in ASCII may go on in UTF-8.
@@ -95,9 +91,9 @@ def _utf8(stream: IO[bytes], source: str) -> Iterator[bytes]:
     lines = io.IncrementalNewlineDecoder(decoder, translate=True)
     try:
         while data:
-            yield lines.decode(data).encode()
-            data = stream.read(BLOCK_BYTES)
-        yield lines.decode(b"", final=True).encode()
+            following = stream.read(BLOCK_BYTES)
+            yield lines.decode(data, final=not following).encode()
+            data = following
     except UnicodeError as error:
         raise InputError(f"{source} mixes text encodings ({error}). Save it as UTF-8.") from None
 

@@ -10,7 +10,7 @@ import polars as pl
 from autobid.tables import numbers
 from autobid.tables.cells import Cells
 from autobid.tables.headers import Layout
-from autobid.tables.source import ReadOptions
+from autobid.tables.source import Origin, ReadOptions
 
 _ID_HEADER = re.compile(r"(?:^|[\W_])(?i:id)$|[a-z]I[dD]$")
 _CODE = r"^\s*(?:0\d|\d{16,}\s*$)"  # digits that a number would not keep
@@ -36,17 +36,32 @@ def as_given(cells: Cells, numeric: Sequence[str] = ()) -> pl.DataFrame:
 
 
 def with_numbers(cells: Cells) -> pl.DataFrame:
+    """The rows, with each text column that holds only numbers as floats."""
     frame = as_given(cells)
-    texts = [name for name, dtype in frame.schema.items() if dtype == pl.String]
-    numeric = tuple(name for name in texts if not _ID_HEADER.search(name) and _holds_numbers(frame[name]))
+    numerals = _numerals(cells, frame, _texts(frame))
+    return frame.with_columns(column.cast(pl.Float64, strict=False) for column in numerals)
+
+
+def with_points(cells: Cells, frame: pl.DataFrame) -> pl.DataFrame:
+    """The frame with its decimal commas as points, where its source may have any. Text stays text."""
+    if cells.rows.origin is not Origin.OTHER_DELIMITER and cells.options.decimal != ",":
+        return frame
+    marked = [name for name in _texts(frame) if frame[name].str.contains("[.,]").any()]
+    return frame.with_columns(_numerals(cells, frame, marked))
+
+
+def _texts(frame: pl.DataFrame) -> list[str]:
+    return [name for name, dtype in frame.schema.items() if dtype == pl.String]
+
+
+def _numerals(cells: Cells, frame: pl.DataFrame, names: list[str]) -> list[pl.Series]:
+    numeric = tuple(name for name in names if not _ID_HEADER.search(name) and _holds_numbers(frame[name]))
     options = ReadOptions({name: name for name in numeric}, decimal=cells.options.decimal)
     layout = Layout("table", optional=numeric, numbers=numeric, open_ended=True)
-    typed = Cells(replace(cells.rows, frame=frame), layout, options)
-    columns = [
-        pl.Series(name, typed.number(name, np.inf, least=-np.inf), nan_to_null=True) for name in numeric
-    ]
+    typed = Cells(replace(cells.rows, frame=frame), layout, options, cells.formats)
+    columns = [column.alias(name) for name in numeric if (column := typed.numerals(name)) is not None]
     typed.refuse_bad_rows()
-    return frame.with_columns(columns)
+    return columns
 
 
 def _holds_numbers(text: pl.Series) -> bool:

@@ -1,8 +1,11 @@
 """The tables that record what happened: events and auctions."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
+from autobid.core.arrays import Floats
 from autobid.tables.cells import Cells, nullable, present
 from autobid.tables.headers import Layout, missing_column
 
@@ -24,6 +27,9 @@ AUCTIONS = Layout(
     numbers=("pctr", "price", "cpm", "bid", "weight"),
     times=("time",),
 )
+
+
+SCORED_AUCTIONS = replace(AUCTIONS, required=("time", "campaign_id"), open_ended=True)
 
 
 def events(cells: Cells) -> pl.DataFrame:
@@ -56,11 +62,12 @@ def events(cells: Cells) -> pl.DataFrame:
     )
 
 
-def auctions(cells: Cells) -> pl.DataFrame:
+def auctions(cells: Cells, pctr: Floats | None = None) -> pl.DataFrame:
     if cells.height and "price" not in cells.headers and "cpm" not in cells.headers:
         raise missing_column(cells.rows.source, "price", cells.rows.frame.columns, instead="cpm")
     time, campaign = cells.time("time"), cells.text("campaign_id")
-    pctr, price, cpm = cells.number("pctr", 1.0), cells.number("price"), cells.number("cpm")
+    pctr = cells.number("pctr", 1.0) if pctr is None else pctr
+    price, cpm = cells.number("price"), cells.number("cpm")
     if (unpriced := np.isnan(price)).any():
         cells.flag(unpriced & np.isnan(cpm), None, "price and cpm are both empty, but every row needs one")
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):

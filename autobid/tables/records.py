@@ -55,7 +55,7 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
         return pl.Series(name, column.to_numpy("datetime64[us]"))
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return pl.Series(name, column.to_numpy(), nan_to_null=True)
-    return _column(name, np.where(column.isna(), None, column.to_numpy(object)).tolist())  # type: ignore[call-overload]
+    return _column(name, column.astype(object).where(column.notna(), None).tolist())
 
 
 def _as_dict(record: Any) -> tuple[Mapping[Any, Any], str | None]:

@@ -99,7 +99,8 @@ class WrittenTimes:
 
     def ambiguous(self) -> Bools:
         """The cells that need an order. With dots, the day comes first wherever they are used."""
-        return self._open & ~self._dotted & (self._a <= 12) & (self._b <= 12) & (self._a != self._b)
+        either: Bools = (self._a <= 12) & (self._b <= 12) & (self._a != self._b)
+        return self._open & ~self._dotted & either
 
     def read(self, order: str | None) -> Times:
         a, b, c = self._a, self._b, self._c
