@@ -19,5 +19,5 @@ class Context:
 
 
 # A role runs until it is cancelled, and tidies up in `finally`. One that raises `Unavailable` is started
-# again after a pause, so it must be able to go on from what it has committed. Any other error ends the daemon.
+# again after a pause, so it must be able to go on from what it has committed. Other errors end the daemon.
 Role = Callable[[Context], Awaitable[None]]

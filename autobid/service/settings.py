@@ -48,7 +48,7 @@ class EventSettings(Section):
     time_format: str = Field(
         "auto",
         pattern=r"^(auto|seconds|milliseconds|microseconds|nanoseconds|.*%.*)$",
-        description="`auto` (ISO 8601, or epoch seconds or milliseconds), an epoch unit, or a strftime pattern.",
+        description="`auto` (ISO 8601 or any epoch unit), an epoch unit, or a strftime pattern.",
     )
     timezone: str = Field("UTC", description="The zone of times that carry no offset.")
 
