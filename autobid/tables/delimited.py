@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import IO
@@ -19,7 +20,9 @@ BLOCK_BYTES = 16 << 20
 MAX_ROW_BYTES = 16 << 20
 MAX_COLUMNS = 10_000
 _SAMPLE_BYTES = 1 << 16
-_DIALECT_SAMPLE_CHARACTERS = 4096
+_SNIFFED_CHARACTERS = 1000
+_DELIMITERS = "\t;,|"  # a header is likelier to hold a stray comma than a stray tab
+_CELL = re.compile(rf' *"[^"]*"|[^{_DELIMITERS}]+')
 
 
 def read_json_lines(stream: IO[bytes], source: str, layout: Layout, options: ReadOptions) -> Iterator[Rows]:
@@ -100,17 +103,25 @@ def _utf8(stream: IO[bytes], source: str) -> Iterator[bytes]:
 
 def _read_head(block: bytes, layout: Layout, options: ReadOptions) -> tuple[str, list[str], int, int]:
     """The delimiter, the column names, the first data row's number and the byte at which it starts."""
-    import clevercsv
-
     head = block[: block.find(b"\n", _SAMPLE_BYTES) + 1 or None].decode()
-    sample = head[: head.rfind("\n", 0, _DIALECT_SAMPLE_CHARACTERS) + 1 or _DIALECT_SAMPLE_CHARACTERS]
-    dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
-    delimiter = (dialect and dialect.delimiter) or ","
+    delimiter = _delimiter(head, layout, options)
     text = io.StringIO(head)
     rows = [(row, text.tell()) for row in islice(_reader(text, delimiter), HEADER_SEARCH_ROWS)]
     position = find_header([row for row, _ in rows], layout, options)
     cells, end = rows[position]
     return delimiter, name_columns(cells), position + 2, len(head[:end].encode())
+
+
+def _delimiter(head: str, layout: Layout, options: ReadOptions) -> str:
+    """Sniffed from the header alone, since titles, totals and decimal commas all mislead."""
+    lines = [line[:_SNIFFED_CHARACTERS] for line in head.split("\n")[:HEADER_SEARCH_ROWS]]
+    header = lines[find_header([_CELL.findall(line) for line in lines], layout, options)]
+    outline = _CELL.sub("x", header)
+    if not outline.strip("x"):
+        return ","  # one column
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
+    return sniffer.sniff(outline, _DELIMITERS).delimiter
 
 
 def _reader(text: IO[str], delimiter: str) -> Iterator[list[str]]:

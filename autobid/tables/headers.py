@@ -11,6 +11,7 @@ from autobid.errors import InputError
 from autobid.tables.source import ReadOptions
 
 HEADER_SEARCH_ROWS = 50
+_WIDEST_TITLE = 3
 _TYPO_SIMILARITY = 0.85
 _UNIT = re.compile(r"\((?:[A-Z]{3}|[$€£¥₹%])\)\s*$")
 _OTHER_NAMES = {
@@ -62,7 +63,7 @@ def find_header(rows: Sequence[Sequence[str | None]], layout: Layout, options: R
 
     def likeness(position: int) -> tuple[int, bool]:
         cells = filled[position]
-        return len(known.intersection(map(squash, cells))), len(cells) > widest / 2
+        return len(known.intersection(map(squash, cells))), len(cells) > min(widest / 2, _WIDEST_TITLE)
 
     return max(range(len(rows)), key=likeness)
 
