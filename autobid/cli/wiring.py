@@ -6,6 +6,7 @@ Imports are inside the functions, so that a process loads only the clients that 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 
+from autobid.cli import ops_wiring
 from autobid.service.clocks import SystemClock
 from autobid.service.context import Context, Role
 from autobid.service.ports import CheckpointStore, Clock, Log
@@ -43,7 +44,9 @@ async def _open_checkpoints(settings: Settings, stack: AsyncExitStack) -> Checkp
 
 
 async def _open_archive(settings: Settings, stack: AsyncExitStack) -> CheckpointStore | None:
-    return None
+    from autobid.backends.sql.checkpoints import SqlCheckpoints
+
+    return SqlCheckpoints(stack.enter_context(ops_wiring.open_database(settings)))
 
 
 async def _intake(context: Context) -> None:
@@ -61,4 +64,5 @@ async def _controller(context: Context) -> None:
 ROLES: dict[str, Role] = {
     "intake": _intake,
     "controller": _controller,
+    "history-writer": ops_wiring.history_writer,
 }

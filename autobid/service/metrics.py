@@ -45,6 +45,7 @@ PROPAGATION_SECONDS = _seconds("propagation_seconds", "From a bid's decision to 
 
 # History writer
 HISTORY_ROWS = _counter("history_rows_total", "Rows written to the SQL history.", "table")
+HISTORY_GAPS = _counter("history_gaps_total", "Times that reports expired before they were stored.")
 
 # HTTP
 HTTP_SECONDS = _seconds("http_seconds", "Time to answer a request.", "route")

@@ -1,0 +1,1 @@
+"""The history on SQLite or PostgreSQL, through SQLAlchemy Core."""

@@ -1,0 +1,78 @@
+"""The role that copies the controllers' reports into the history, on its own so that no bid waits for SQL."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from datetime import timedelta
+
+import structlog
+
+from autobid.service import metrics
+from autobid.service.clocks import to_datetime
+from autobid.service.context import Context
+from autobid.service.history import History
+from autobid.service.ports import Batch, Reader
+from autobid.service.reports import decode_report
+
+ROLE = "history-writer"
+
+_BYTES_AT_ONCE = 4_000_000
+_GATHER_SECONDS = 0.25  # one transaction for a burst of reports costs far less than one for each
+_PRUNE_EVERY = timedelta(days=1)
+
+log = structlog.get_logger()
+
+
+async def write_history(context: Context, history: History) -> None:
+    """The offset is stored with the rows, so a database restored from backup catches up by itself."""
+    topic = context.topics.reports.name
+    position = (await asyncio.to_thread(history.position)).next_offset
+    retention = _Retention(context, history)
+    async with context.log.read(topic, {0: position}) as reader:
+        while True:
+            if batches := await _gather(reader):
+                time_us = await asyncio.to_thread(_record, history, batches, position)
+                position = batches[-1].next_offset
+                await retention.apply(time_us)
+            end = (await context.log.bounds(topic))[0].end
+            metrics.LAG_RECORDS.labels(ROLE).set(max(0, end - position))
+
+
+async def _gather(reader: Reader) -> list[Batch]:
+    batches = await reader.poll(1.0)
+    deadline = time.monotonic() + _GATHER_SECONDS
+    while batches and _size(batches) < _BYTES_AT_ONCE and (left := deadline - time.monotonic()) > 0:
+        batches += await reader.poll(left)
+    return batches
+
+
+def _size(batches: Sequence[Batch]) -> int:
+    return sum(len(value) for batch in batches for value in batch.values)
+
+
+def _record(history: History, batches: Sequence[Batch], position: int) -> int:
+    """Store the batches, and return the time of their last report."""
+    reports = [decode_report(value) for batch in batches for value in batch.values]
+    lost = any(batch.lost for batch in batches)
+    history.record(reports, position, batches[-1].next_offset, lost=lost)
+    if lost:
+        metrics.HISTORY_GAPS.inc()
+        log.error("reports expired before they were stored, so the ledger lacks their spend", offset=position)
+    return reports[-1].time_us if reports else 0
+
+
+class _Retention:
+    """Prunes daily, by the reports' time: a wrong clock on this machine cannot erase the books."""
+
+    def __init__(self, context: Context, history: History) -> None:
+        self._settings = context.settings.history
+        self._history = history
+        self._due = to_datetime(1)
+
+    async def apply(self, time_us: int) -> None:
+        now = to_datetime(time_us)
+        if now >= self._due:
+            bids_before = now - timedelta(days=self._settings.keep_bids_days)
+            ledger_before = now - timedelta(days=self._settings.keep_ledger_days)
+            await asyncio.to_thread(self._history.prune, bids_before, ledger_before)
+            self._due = now + _PRUNE_EVERY

@@ -1,0 +1,138 @@
+"""Throwing a switch, and reading the log of them. Neither needs a controller. Light to import."""
+
+import asyncio
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+import msgspec
+
+from autobid.errors import InputError
+from autobid.service.history import History
+from autobid.service.messages import SwitchMessage
+from autobid.service.ports import Log, Unavailable
+from autobid.service.topics import Topics, read_to_end
+
+_LONGEST_TEXT = 1000
+
+
+@dataclass(frozen=True)
+class SwitchEntry:
+    """One line of the switch log. With neither market nor campaign it is for every campaign."""
+
+    action: str
+    time: datetime
+    market: str | None
+    campaign_id: str | None
+    to: datetime | None
+    bids: int  # how many a revert set
+    by: str
+    note: str
+
+    @classmethod
+    def of(cls, switch: SwitchMessage) -> "SwitchEntry":
+        return cls(**msgspec.structs.asdict(switch) | {"bids": len(switch.bids)})
+
+    @property
+    def scope(self) -> str:
+        if self.campaign_id is not None:
+            return f"campaign {self.campaign_id}"
+        return "all campaigns" if self.market is None else f"market {self.market}"
+
+
+def prepare(switch: SwitchMessage, history: History) -> SwitchMessage:
+    """Check a switch, and fill in a revert's bids. Only a revert needs the history."""
+    if switch.market is not None and switch.campaign_id is not None:
+        raise InputError("A switch is for a market or for a campaign. Give one of them, or neither for all.")
+    if switch.campaign_id == "":
+        raise InputError("The campaign is empty. Name one, or leave it out to mean all campaigns.")
+    if (
+        max(len(text or "") for text in (switch.market, switch.campaign_id, switch.by, switch.note))
+        > _LONGEST_TEXT
+    ):
+        raise InputError(f"A switch's scope, author and note may each have {_LONGEST_TEXT} characters.")
+    if (switch.action == "revert") != (switch.to is not None):
+        raise InputError("A revert needs the time to go back `to`, and no other switch takes one.")
+    if switch.to is None:
+        return switch
+    if switch.to > switch.time:
+        raise InputError(f"{switch.to.isoformat()} is in the future. A time with no offset is in UTC.")
+    bids = history.bids_at(switch.to, switch.market, switch.campaign_id)
+    if not bids:
+        raise InputError(
+            f"The history has no bid for {SwitchEntry.of(switch).scope} at {switch.to.isoformat()}, "
+            "so nothing was reverted. Choose a later time, or use freeze or stop."
+        )
+    return msgspec.structs.replace(switch, bids=bids)
+
+
+def doubt(switch: SwitchMessage, history: History) -> str | None:
+    """Why a switch that was sent may do nothing. It is never a refusal: the history may be behind."""
+    try:
+        if switch.campaign_id is not None:
+            known = history.campaign(switch.campaign_id) is not None
+        else:
+            known = switch.market is None or history.has_market(switch.market)
+    except Unavailable as error:
+        return f"The name could not be checked. {error}"
+    return None if known else f"The history knows no {SwitchEntry.of(switch).scope}. Check the spelling."
+
+
+class SwitchLog:
+    """Follows the switch topic, reading each message once."""
+
+    def __init__(self, log: Log, topics: Topics) -> None:
+        self._log = log
+        self._topic = topics.switches.name
+        self._entries: list[SwitchEntry] = []
+        self._position = 0
+        self._reading = asyncio.Lock()
+
+    async def read(self) -> list[SwitchEntry]:
+        """Every switch so far, oldest first."""
+        async with self._reading:
+            if self._position or await self._log.partitions(self._topic):
+                async for batch in read_to_end(self._log, self._topic, start=self._position):
+                    for value in batch.values:
+                        self._add(value)
+                    self._position = batch.next_offset
+        return list(self._entries)
+
+    def _add(self, value: bytes) -> None:
+        try:
+            entry = SwitchEntry.of(msgspec.json.decode(value, type=SwitchMessage))
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return  # it has no effect, and intake sets it aside
+        if entry.bids and self._entries and replace(self._entries[-1], bids=entry.bids) == entry:
+            entry = replace(entry, bids=entry.bids + self._entries.pop().bids)
+        self._entries.append(entry)
+
+
+def in_force(entries: list[SwitchEntry]) -> list[SwitchEntry]:
+    """The switches that still matter, oldest first. A campaign obeys the last one that covers it.
+
+    A resume is listed only while it may exempt campaigns from an earlier switch.
+    """
+    standing: list[SwitchEntry] = []
+    for entry in entries:
+        everyone = entry.market is None and entry.campaign_id is None
+        standing = [] if everyone else [old for old in standing if old.scope != entry.scope]
+        standing.append(entry)
+    return [
+        entry
+        for index, entry in enumerate(standing)
+        if entry.action != "resume"
+        or any(old.action != "resume" and _may_overlap(old, entry) for old in standing[:index])
+    ]
+
+
+def covering(entries: list[SwitchEntry], campaign_id: str, market: str) -> SwitchEntry | None:
+    """The switch that a campaign obeys after these entries, if any."""
+    for entry in reversed(entries):
+        if entry.campaign_id in (None, campaign_id) and entry.market in (None, market):
+            return None if entry.action == "resume" else entry
+    return None
+
+
+def _may_overlap(one: SwitchEntry, other: SwitchEntry) -> bool:
+    both_campaigns = one.campaign_id is not None and other.campaign_id is not None
+    return not (both_campaigns or (one.market is not None and other.market is not None))

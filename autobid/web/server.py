@@ -1,0 +1,59 @@
+"""Serving an application as one of the daemon's roles."""
+
+import asyncio
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import structlog
+import uvicorn
+from starlette.types import ASGIApp
+
+from autobid.errors import InputError
+
+_FINISH_SECONDS = 5
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # they are the daemon's
+
+
+async def serve(app: ASGIApp, host: str, port: int) -> None:
+    """Serve until cancelled, and then let the requests in hand finish."""
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        lifespan="off",
+        ws="none",
+        server_header=False,
+        proxy_headers=False,
+        timeout_graceful_shutdown=_FINISH_SECONDS,
+    )
+    server = _Server(config)
+    with _listen(host, port) as listener:
+        shown = f"[{host}]" if ":" in host else host
+        structlog.get_logger().info("listening", url=f"http://{shown}:{listener.getsockname()[1]}")
+        serving = asyncio.create_task(server.serve([listener]))
+        try:
+            await asyncio.shield(serving)
+        finally:
+            server.should_exit = True
+            await serving
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on {host} port {port}: {error.strerror}. If autobid is not running there already, "
+            "choose another http.host or port."
+        ) from None
+    # Connections inherit this. Without it, each answer on a kept connection waits 40 ms for an ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
