@@ -1,0 +1,247 @@
+"""Autobid's own strategy: feed forward from the spend curve, feedback on that curve's error."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from autobid.core.arrays import Bools, Floats, Ints
+from autobid.core.columns import Columns, column
+from autobid.core.curves import Curves
+from autobid.core.evidence import Evidence, Reading
+from autobid.core.feed import Verdict
+from autobid.core.feedback import Feedback
+from autobid.core.reasons import Reason
+from autobid.core.roster import UNLIMITED_MICROS, Billing
+from autobid.core.strategy import Proposal, View
+
+_MARGIN = 0.01
+_MARGIN_PER_CLICK_NOISE = 0.4
+_FIRST_EVIDENCE = 3.0
+_SETTLED_EVIDENCE = 10.0
+_ENDING_SHARE = 0.1
+_ENDING_RATIO = 1.3
+_CEILING_WITHOUT_WINS = 20.0  # times the first bid
+_CEILING_WITH_WINS = 5.0  # times the first bid
+_CEILING_OVER_PAID = 10.0  # times the cost per click
+_SUSPECT_BID_RATIO = 3.0
+_UNSEEN_HALF_LIFE_HOURS = 2.0
+
+
+@dataclass
+class Pace(Columns):
+    first_bid_micros: Floats = column(0.0)
+    usual_log_bid: Floats = column(0.0)
+    """The recent average, which leaves out the end of a period."""
+    log_bid: Floats = column(0.0)
+    """The bid at which the correction was last measured."""
+    log_curve_spend: Floats = column(0.0)
+    stretch: Floats = column(1.0)
+    """The real elasticity of spend over the curve's."""
+    awaited_micros: Floats = column(0.0)
+    """Predicted spend that no reading has answered yet."""
+    unseen_micros: Floats = column(0.0)
+    """Spend that a stall probably hides."""
+    period_clicks: Floats = column(0.0)
+    needed_micros: Floats = column(0.0)
+    """The spend per 30 days that would finish the budget."""
+    spike: Bools = column(False)
+
+
+@dataclass
+class Controller:
+    pace: Pace = field(default_factory=Pace)
+    evidence: Evidence = field(default_factory=Evidence)
+    feedback: Feedback = field(default_factory=Feedback)
+    blind_hours: float = 0.0
+
+    @property
+    def settled(self) -> Bools:
+        return self.feedback.evidence >= _SETTLED_EVIDENCE
+
+    @property
+    def usual_bid_micros(self) -> Floats:
+        return np.exp(self.pace.usual_log_bid)
+
+    def log_gain(self) -> Floats:
+        """The log of billed spend over the curve's, at the bid in force."""
+        return self.feedback.correction + np.log(self.evidence.bias)
+
+    def decide(self, view: View, learn: bool = True) -> Proposal:
+        self._follow_bid(view)
+        self._learn(view, learn)
+        needed_micros, capped = self._needed_micros(view)
+        self.pace.needed_micros = needed_micros
+        log_needed = np.log(needed_micros)
+        self._start(view, log_needed)
+        pace = self.pace
+        log_curve_spend = (
+            pace.log_curve_spend + (log_needed - self.log_gain() - pace.log_curve_spend) / pace.stretch
+        )
+        wanted = np.exp(np.minimum(view.curves.log_bid_for(log_curve_spend), 40.0))
+        return self._bound(view, wanted, {Reason.DAILY_CAP_PACED: capped})
+
+    def _follow_bid(self, view: View) -> None:
+        """Carry the correction to the bid that was really in force."""
+        pace, served = self.pace, view.bid_in_force_micros > 0
+        log_bid = np.log(np.maximum(view.bid_in_force_micros, 1.0))
+        pace.log_bid = np.where(served, log_bid, pace.log_bid)
+        log_curve_spend = view.curves.log_spend_at(pace.log_bid)
+        self.feedback.integral += (pace.stretch - 1) * (log_curve_spend - pace.log_curve_spend)
+        pace.log_curve_spend = log_curve_spend
+        period_traffic = view.traffic_done + view.traffic_left
+        ordinary = served & (view.traffic_left > _ENDING_SHARE * period_traffic)
+        weight = np.minimum(view.traffic_past / (_ENDING_SHARE * period_traffic), 1.0) * ordinary
+        pace.usual_log_bid += weight * (pace.log_bid - pace.usual_log_bid)
+        self.feedback.drift(view.traffic_past, period_traffic)
+
+    def _learn(self, view: View, learn: bool) -> None:
+        pace, served = self.pace, (view.bid_in_force_micros > 0) & (self.pace.first_bid_micros > 0)
+        pace.period_clicks = (pace.period_clicks + view.seen.clicks) * ~view.new_period
+        predicted = (
+            pace.awaited_micros
+            + np.exp(pace.log_curve_spend + self.feedback.correction) * view.traffic_past * served
+        )
+        flowing = learn and view.feed == Verdict.FLOWING
+        reading = self.evidence.read(view, predicted, self.settled, served & flowing)
+        pace.spike = reading.spike
+        self._track_unseen(view, predicted)
+
+        whole = flowing & ~view.cut_short & ~reading.postponed
+        valid = served & ~reading.spike & learn & (whole | _is_surely_more(reading, predicted))
+        self.feedback.learn(reading.spend_micros, predicted, reading.unit_micros, valid)
+        pace.awaited_micros = predicted * (
+            ((view.feed == Verdict.QUIET) | (reading.postponed & flowing)) & ~valid
+        )
+        # In a second-price auction the bid is the cost of one more click, so the gap between the bid
+        # and the average cost tells how fast spend grows with the bid.
+        elasticity = np.clip(1 / (1.001 - self.evidence.paid_share), 1.0, 2.5)
+        pace.stretch = 1 + (elasticity - 1) * (~view.curves.present & (self.evidence.paid_counted > 0))
+
+    def _track_unseen(self, view: View, predicted_micros: Floats) -> None:
+        pace = self.pace
+        if view.feed in (Verdict.THINNED, Verdict.STALLED):
+            self.blind_hours += view.hours
+            unseen = pace.unseen_micros + predicted_micros * self.evidence.bias
+        elif pace.unseen_micros.any():
+            self.blind_hours = 0.0
+            unseen = np.floor(pace.unseen_micros * 0.5 ** (view.hours / _UNSEEN_HALF_LIFE_HOURS))
+        else:
+            self.blind_hours = 0.0
+            return
+        pace.unseen_micros = (
+            np.maximum(unseen - view.backlog_micros - view.seen.billed_micros, 0.0) * ~view.new_period
+        )
+
+    def _needed_micros(self, view: View) -> tuple[Floats, Bools]:
+        """Spend per 30 days that finishes the budget, or the day's cap if that is less; and which it is."""
+        # The longer the stall, the less the guess at hidden spend is worth, and too low a guess costs money.
+        unseen = self.pace.unseen_micros * min(1 + self.blind_hours / 24, 2.0)
+        per_click = view.terms.billing != Billing.CPM
+        share = np.where(per_click, self.evidence.paid_share, self.evidence.impression_share)
+        charge_micros = share * np.exp(self.pace.log_bid) * (self.pace.first_bid_micros > 0)
+        needed = (
+            _with_margin(view.budget_micros - view.spent_micros - unseen, charge_micros) / view.traffic_left
+        )
+        capped = np.zeros(len(needed), np.bool_)
+        rows = np.flatnonzero(view.terms.daily_cap_micros < UNLIMITED_MICROS)
+        room = view.terms.daily_cap_micros[rows] - view.spent_today_micros[rows] - unseen[rows]
+        today = (
+            _with_margin(room, charge_micros[rows])
+            / np.minimum(view.traffic_left_today, view.traffic_left)[rows]
+        )
+        capped[rows] = today < needed[rows]
+        needed[rows] = np.minimum(today, needed[rows])
+        return needed, capped
+
+    def _start(self, view: View, log_needed: Floats) -> None:
+        """Give a first bid to campaigns that serve for the first time."""
+        pace = self.pace
+        rows = np.flatnonzero(view.serving & (pace.first_bid_micros == 0))
+        if not rows.size:
+            return
+        curves, terms = view.curves, view.terms
+        from_curve = np.minimum(curves.bid_for(np.exp(log_needed)), curves.knots.full_bid_micros)
+        first = np.where(curves.present, from_curve, view.initial_bid_micros)[rows]
+        target = terms.target_cpc_micros[rows]
+        first = np.where(target > 0, np.minimum(first, target / self.evidence.paid_share[rows]), first)
+        first = np.clip(first, np.maximum(terms.min_bid_micros[rows], 1), terms.max_bid_micros[rows])
+        pace.first_bid_micros[rows] = first
+        pace.log_bid[rows] = pace.usual_log_bid[rows] = np.log(first)
+        pace.log_curve_spend = curves.log_spend_at(pace.log_bid)
+        self.feedback.integral[rows] = (log_needed - pace.log_curve_spend)[rows] * ~curves.present[rows]
+
+    def _bound(self, view: View, wanted: Floats, limits: dict[Reason, Bools]) -> Proposal:
+        pace, evidence = self.pace, self.evidence
+        unproven = (self.feedback.evidence < _FIRST_EVIDENCE) & (
+            np.abs(wanted - pace.first_bid_micros) < 0.2 * wanted
+        )
+        wanted[unproven] = pace.first_bid_micros[unproven]
+        limits[Reason.FIRST_BID] = unproven
+
+        ending = view.traffic_left * (1 - _ENDING_SHARE) < _ENDING_SHARE * view.traffic_done
+        ceiling = np.where(
+            evidence.paid_micros > 0,
+            np.maximum(_CEILING_WITH_WINS * pace.first_bid_micros, _CEILING_OVER_PAID * evidence.paid_micros),
+            _CEILING_WITHOUT_WINS * pace.first_bid_micros,
+        )
+        full = wanted > view.curves.knots.full_bid_micros * 1.001
+        for reason, applies, bound in (
+            (Reason.CANNOT_ABSORB, view.terms.max_bid_micros == UNLIMITED_MICROS, ceiling),
+            (Reason.PERIOD_ENDING, ending & ~full, _ENDING_RATIO * self.usual_bid_micros),
+            (Reason.TARGET_CPC, view.terms.target_cpc_micros > 0, self._target_bids(view)),
+        ):
+            limits[reason] = over = applies & (wanted > bound)
+            wanted[over] = bound[over]
+        limits[Reason.CANNOT_ABSORB] |= full
+        return Proposal(np.maximum(wanted, pace.first_bid_micros / 1000), limits)
+
+    def _target_bids(self, view: View) -> Floats:
+        """The bid at which the rest of the period brings its average cost per click to the target."""
+        pace, bids = self.pace, np.zeros(len(self.pace))
+        rows = np.flatnonzero(view.terms.target_cpc_micros)
+        if rows.size:
+            target, share = view.terms.target_cpc_micros[rows], self.evidence.paid_share[rows]
+            rate_micros = np.exp(pace.log_curve_spend + self.log_gain())[rows]
+            clicks_left = rate_micros * view.traffic_left[rows] / (share * np.exp(pace.log_bid[rows]))
+            slack_micros = (target * pace.period_clicks[rows] - view.spent_micros[rows]) * (
+                pace.period_clicks[rows] > 0
+            )
+            bids[rows] = (
+                np.clip(target + slack_micros / (clicks_left + 10), target / 2, 1.25 * target) / share
+            )
+        return bids
+
+    def swap_curves(self, rows: Ints, curves: Curves, had_curve: Bools) -> Bools:
+        """Take up the fresh curves of `rows` without a jump. Returns which of them look corrupt."""
+        pace, feedback = self.pace, self.feedback
+        started = pace.first_bid_micros[rows] > 0
+        log_curve_spend = curves.log_spend_at(pace.log_bid)
+        seamless = feedback.integral + pace.log_curve_spend - log_curve_spend
+        asked = curves.log_bid_for(pace.log_curve_spend + self.log_gain())
+        suspect = started & (np.abs(asked - pace.log_bid)[rows] > np.log(_SUSPECT_BID_RATIO))
+        suspect &= had_curve | self.settled[rows]
+        # A fresh curve already holds most of what the correction learned, so it counts only for the rest.
+        prior = curves.knots.uncertainty[rows] ** 2
+        trust = np.minimum(feedback.variance[rows] / (prior + 1e-12), 1.0) ** 2 * ~(
+            suspect & self.settled[rows]
+        )
+        feedback.integral[rows] = started * (1 - trust) * seamless[rows]
+        feedback.variance[rows] = np.clip(np.minimum(feedback.variance[rows], prior), 1e-6, None)
+        pace.log_curve_spend, pace.stretch[rows] = log_curve_spend, 1.0
+        first_curve = rows[started & ~had_curve & ~self.settled[rows]]
+        pace.first_bid_micros[first_curve] = 0.0
+        return suspect
+
+
+def _with_margin(remaining_micros: Floats, charge_micros: Floats) -> Floats:
+    """Aim a little high, and higher when few charges remain: budget left at the end is lost."""
+    remaining = np.maximum(remaining_micros, 1.0)
+    return remaining * (1 + _MARGIN) + _MARGIN_PER_CLICK_NOISE * np.sqrt(remaining * charge_micros)
+
+
+def _is_surely_more(reading: Reading, predicted_micros: Floats) -> Bools:
+    """Part of a reading is still proof when it already exceeds the whole prediction."""
+    surplus = reading.spend_micros - predicted_micros
+    return (surplus > 0) & (
+        surplus * surplus > 9 * reading.unit_micros * (predicted_micros + reading.unit_micros)
+    )

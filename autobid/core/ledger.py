@@ -1,0 +1,174 @@
+"""What each campaign has spent, in integer micros and by event time."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from autobid.core.arrays import DAY_US, LONG_AGO_US, Bools, Ints, Keys
+from autobid.core.calendar import Span
+from autobid.core.columns import Columns, column
+from autobid.core.events import Events, EventType
+from autobid.core.keys import KeyIndex, stable_hash
+from autobid.core.periods import Current
+
+_BALANCES = {"key": pl.UInt64, "as_of_us": pl.Int64, "spent_micros": pl.Int64}
+
+
+@dataclass
+class Charges(Columns):
+    campaign: Keys = column(0, np.uint64)
+    time_us: Ints = column(0)
+    counts_at_us: Ints = column(0)
+    """The instant that picks the period: for a refund, when the charge was made."""
+    amount_micros: Ints = column(0)
+    """Negative for a refund."""
+
+
+def charges_in(events: Events) -> Charges:
+    rows = np.flatnonzero(events.cost_micros)
+    time_us, cost_micros = events.time_us[rows], events.cost_micros[rows]
+    refund = events.type[rows] == EventType.REFUND
+    return Charges(
+        events.campaign[rows],
+        time_us,
+        np.where(refund, np.minimum(events.charged_at_us[rows], time_us), time_us),
+        np.where(refund, -cost_micros, cost_micros),
+    )
+
+
+@dataclass
+class Page:
+    """Charges that never change once written, so a checkpoint stores each page only once."""
+
+    charges: Charges
+    first_booked_us: int
+    last_booked_us: int
+
+
+@dataclass
+class Totals(Columns):
+    charged_micros: Ints = column(0)
+    """This period's events, net of refunds."""
+    today_micros: Ints = column(0)
+    forgotten_micros: Ints = column(0)
+    """The part of `charged_micros` whose pages are gone, in a period longer than the ledger's memory."""
+    as_of_us: Ints = column(LONG_AGO_US)
+    """The billing system's figure stands for all events of this period up to here."""
+    adjustment_micros: Ints = column(0)
+    """That figure, less the events that it stands for."""
+    posted_adjustment_micros: Ints = column(0)
+    posted_budget_micros: Ints = column(0)
+    previous_start_us: Ints = column(LONG_AGO_US)
+    previous_end_us: Ints = column(LONG_AGO_US)
+    previous_budget_micros: Ints = column(0)
+    previous_spent_micros: Ints = column(0)
+    previous_as_of_us: Ints = column(LONG_AGO_US)
+    previous_unposted_micros: Ints = column(0)
+    """Adjustments to the previous period that are not in the postings yet."""
+
+
+@dataclass
+class Ledger:
+    """Running totals, and the recent charges from which an edit recounts them."""
+
+    totals: Totals = field(default_factory=Totals)
+    pages: list[Page] = field(default_factory=list)
+    balances: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_BALANCES))
+
+    def spent_micros(self, rows: Ints | slice = slice(None)) -> Ints:
+        return self.totals.charged_micros[rows] + self.totals.adjustment_micros[rows]
+
+    def budget_micros(self, current: Current, rows: Ints | slice = slice(None)) -> Ints:
+        """With the carry-over, which a late charge of the period before still lowers."""
+        totals, budget_micros, carries = self.totals, current.budget_micros[rows], current.carry_over[rows]
+        if not carries.any():
+            return budget_micros
+        unspent = np.maximum(totals.previous_budget_micros[rows] - totals.previous_spent_micros[rows], 0)
+        return budget_micros + unspent * (carries & (totals.previous_end_us[rows] == current.start_us[rows]))
+
+    def book(self, charges: Charges, rows: Ints, current: Current, now_us: int) -> None:
+        self._add_up(charges, rows, current)
+        totals, at_us = self.totals, charges.counts_at_us
+        late = (at_us >= totals.previous_start_us[rows]) & (at_us < totals.previous_end_us[rows])
+        if late.any():
+            stated = charges.time_us <= totals.previous_as_of_us[rows]
+            np.add.at(totals.previous_spent_micros, rows, charges.amount_micros * (late & ~stated))
+            np.add.at(totals.previous_unposted_micros, rows, -charges.amount_micros * (late & stated))
+        if len(charges):
+            self._add_page(Page(charges, now_us, now_us))
+
+    def _add_page(self, page: Page) -> None:
+        while self.pages:
+            last = self.pages[-1]
+            if (
+                len(last.charges) > 2 * len(page.charges)
+                or page.last_booked_us - last.first_booked_us > DAY_US
+            ):
+                break
+            self.pages.pop()
+            page = Page(
+                Charges.concat([last.charges, page.charges]), last.first_booked_us, page.last_booked_us
+            )
+        self.pages.append(page)
+
+    def close(self, rows: Ints, closed: Span, budget_micros: Ints) -> None:
+        """Start these campaigns on a new period."""
+        totals = self.totals
+        totals.previous_start_us[rows], totals.previous_end_us[rows] = closed.start_us, closed.end_us
+        totals.previous_budget_micros[rows] = budget_micros
+        totals.previous_spent_micros[rows] = self.spent_micros(rows)
+        totals.previous_as_of_us[rows] = totals.as_of_us[rows]
+        totals.previous_unposted_micros[rows] = (
+            totals.adjustment_micros[rows] - totals.posted_adjustment_micros[rows]
+        )
+        totals.charged_micros[rows] = totals.forgotten_micros[rows] = totals.adjustment_micros[rows] = 0
+        totals.posted_adjustment_micros[rows] = 0
+        totals.as_of_us[rows] = LONG_AGO_US
+
+    def recount(self, rows: Ints, keys: Keys, current: Current) -> None:
+        """Add these campaigns' totals up again, after an edit moved their period or brought a balance."""
+        totals, index = self.totals, KeyIndex(keys[rows])
+        totals.charged_micros[rows] = totals.forgotten_micros[rows]
+        totals.today_micros[rows] = totals.adjustment_micros[rows] = 0
+        totals.as_of_us[rows] = LONG_AGO_US
+        at = index.rows(self.balances["key"].to_numpy())
+        stated, owner = self.balances.filter(at >= 0), rows[at[at >= 0]]
+        as_of_us, spent_micros = stated["as_of_us"].to_numpy(), stated["spent_micros"].to_numpy()
+        applies = balance_applies(as_of_us, spent_micros, current.start_us[owner]) & (
+            as_of_us <= current.rolls_us[owner]
+        )
+        owner = owner[applies]
+        # A zero as of the start stands for no event, not even one at that instant.
+        totals.as_of_us[owner] = as_of_us[applies] - (as_of_us[applies] == current.start_us[owner])
+        totals.adjustment_micros[owner] = spent_micros[applies] - totals.forgotten_micros[owner]
+        for page in self.pages:
+            at = index.rows(page.charges.campaign)
+            self._add_up(page.charges.take(at >= 0), rows[at[at >= 0]], current)
+
+    def _add_up(self, charges: Charges, rows: Ints, current: Current) -> None:
+        totals, at_us = self.totals, charges.counts_at_us
+        in_period = charges.amount_micros * (at_us >= current.start_us[rows])
+        np.add.at(totals.charged_micros, rows, in_period)
+        np.add.at(totals.adjustment_micros, rows, -in_period * (charges.time_us <= totals.as_of_us[rows]))
+        np.add.at(totals.today_micros, rows, charges.amount_micros * (at_us >= current.day_start_us[rows]))
+
+    def set_balances(self, balances: pl.DataFrame) -> pl.DataFrame:
+        """Keep each campaign's latest balance. Returns those that are news, with their `key`."""
+        keyed = balances.with_columns(key=stable_hash(balances["campaign_id"]))
+        news = keyed.join(self.balances, on=list(_BALANCES), how="anti", maintain_order="left")
+        both = pl.concat([self.balances, news.select(*_BALANCES)]).sort("as_of_us", maintain_order=True)
+        self.balances = both.unique("key", keep="last", maintain_order=True)
+        return news.join(self.balances, on=list(_BALANCES), how="semi", maintain_order="left")
+
+    def forget(self, before_us: int, index: KeyIndex, current: Current) -> None:
+        while self.pages and self.pages[0].last_booked_us < before_us:
+            charges = self.pages.pop(0).charges
+            rows = index.rows(charges.campaign)
+            in_period = charges.counts_at_us >= current.start_us[rows]
+            np.add.at(self.totals.forgotten_micros, rows, charges.amount_micros * in_period)
+
+
+def balance_applies(as_of_us: Ints, spent_micros: Ints, start_us: Ints) -> Bools:
+    """A figure as of the very start of a period is the total of the one before, unless it is zero."""
+    return (as_of_us > start_us) | ((as_of_us == start_us) & (spent_micros == 0))

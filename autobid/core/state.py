@@ -1,0 +1,85 @@
+"""Everything that a shard knows: a pure function of what it was told, held whole by a checkpoint."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from autobid.core.accounts import Accounts
+from autobid.core.arrays import LONG_AGO_US, NEVER_US, Bools, Codes, Floats, Ints
+from autobid.core.breaker import Breaker
+from autobid.core.columns import Columns, column
+from autobid.core.controller import Controller
+from autobid.core.curves import Curves
+from autobid.core.feed import Feed
+from autobid.core.inbox import Inbox
+from autobid.core.policy import Policy
+from autobid.core.reasons import Reason
+from autobid.core.switches import Orders
+from autobid.core.traffic import Traffic
+
+
+@dataclass
+class Bids(Columns):
+    bid_micros: Ints = column(0)
+    """The latest decision, a stop between ticks included."""
+    reason: Codes = column(Reason.NOT_STARTED, np.uint8)
+    guards: Ints = column(0)
+    wanted_micros: Floats = column(0.0)
+    live: Bools = column(False)
+    ticked_micros: Ints = column(0)
+    """The last tick's decision. Learning uses it, so as not to depend on when stops were asked for."""
+    last_micros: Ints = column(0)
+    """The latest bid above zero, from which the next step is measured."""
+    spent_out: Bools = column(False)
+    """Its budget ran out after that bid, which is then no guide to the next."""
+    others_micros: Ints = column(0)
+    """In shadow: the bid that someone else has in force, or 0 if that is unknown."""
+    evidence_from_us: Ints = column(NEVER_US)
+    """Earlier events happened under conditions that the controller did not see."""
+    disturbed_us: Ints = column(LONG_AGO_US)
+    stopped_us: Ints = column(NEVER_US)
+    overrun_us: Ints = column(LONG_AGO_US)
+    """When spend was last seen well after a stop."""
+    suspect_curve: Bools = column(False)
+    decided: Bools = column(False)
+    planned_share: Floats = column(0.0)
+
+
+@dataclass
+class State:
+    policy: Policy = field(default_factory=Policy)
+    tick_us: int | None = None
+    known_from_us: int = NEVER_US
+    """The time of the first event or tick: spend before it is unknown unless a balance states it."""
+    has_events: bool = False
+    accounts: Accounts = field(default_factory=Accounts)
+    inbox: Inbox = field(default_factory=Inbox)
+    curves: Curves = field(default_factory=Curves)
+    unclaimed_curves: pl.DataFrame | None = None
+    """Curves that came before their campaigns."""
+    traffic: Traffic = field(default_factory=Traffic)
+    feed: Feed = field(default_factory=Feed)
+    controller: Controller = field(default_factory=Controller)
+    breaker: Breaker = field(default_factory=Breaker)
+    orders: Orders = field(default_factory=Orders)
+    bids: Bids = field(default_factory=Bids)
+
+    def per_campaign(self) -> Iterator[Columns]:
+        """Every table that has one row for each campaign."""
+        accounts, controller = self.accounts, self.controller
+        yield from (
+            accounts.roster.terms,
+            accounts.periods.current,
+            accounts.ledger.totals,
+            self.curves.knots,
+        )
+        yield from (controller.pace, controller.evidence, controller.feedback)
+        yield from (self.feed.rates, self.breaker.usual, self.orders.holds, self.bids)
+
+    def grow(self) -> None:
+        size = len(self.accounts.roster)
+        self.curves.grow(size)
+        for table in self.per_campaign():
+            table.grow(size)

@@ -1,0 +1,52 @@
+"""Bids that cannot wait for a tick: stops, and what a switch orders."""
+
+import numpy as np
+
+from autobid.core.arrays import NEVER_US, Ints
+from autobid.core.decision import overrule
+from autobid.core.ledger import Charges, charges_in
+from autobid.core.state import State
+
+
+class Watch:
+    """Adds up the charges that arrive between ticks, each once, without booking them."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._batches_read = 0
+        self._ahead = Charges()
+        self.period_micros = np.zeros(len(state.bids), np.int64)
+        self._today_micros = np.zeros(len(state.bids), np.int64)
+
+    def urgent_rows(self, through_us: int | None, everyone: bool) -> Ints:
+        """Change the bids that must change now, and return their rows."""
+        state, bids = self._state, self._state.bids
+        if state.tick_us is None:
+            return np.zeros(0, np.int64)
+        rows = self._add_arrivals(through_us)
+        rows = np.arange(len(bids)) if everyone else np.unique(rows)
+        # Only a tick starts a campaign again: it alone knows the schedule and the next bid.
+        rows = rows[bids.bid_micros[rows] > 0]
+        stops = state.accounts.stops(rows, state.tick_us, self.period_micros[rows], self._today_micros[rows])
+        bid_micros, reason = overrule(state, rows, bids.bid_micros[rows], bids.reason[rows], stops)
+        changed = bid_micros != bids.bid_micros[rows]
+        rows = rows[changed]
+        bids.bid_micros[rows], bids.reason[rows] = bid_micros[changed], reason[changed]
+        return rows
+
+    def _add_arrivals(self, through_us: int | None) -> Ints:
+        accounts, arrived = self._state.accounts, self._state.inbox.arrived
+        charges = Charges.concat([self._ahead, *map(charges_in, arrived[self._batches_read :])])
+        self._batches_read = len(arrived)
+        ahead = charges.time_us > (NEVER_US if through_us is None else through_us)
+        rows = accounts.roster.index.rows(charges.campaign)
+        self._ahead = charges.take(ahead)
+        counted = ~ahead & (rows >= 0)
+        charges, rows = charges.take(counted), rows[counted]
+        current, at_us = accounts.periods.current, charges.counts_at_us
+        in_period = (at_us >= current.start_us[rows]) & (at_us < current.rolls_us[rows])
+        in_period &= charges.time_us > accounts.ledger.totals.as_of_us[rows]
+        today = (at_us >= current.day_start_us[rows]) & (at_us < current.day_end_us[rows])
+        np.add.at(self.period_micros, rows, charges.amount_micros * in_period)
+        np.add.at(self._today_micros, rows, charges.amount_micros * today)
+        return rows

@@ -1,0 +1,136 @@
+"""The public class: tables in, bids out."""
+
+import warnings
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+
+from autobid import tables
+from autobid.core.alerts import Alert
+from autobid.core.arrays import MICROS, Ints
+from autobid.core.engine import Engine
+from autobid.core.events import Events
+from autobid.core.policy import Policy
+from autobid.core.reasons import reason_texts
+from autobid.core.strategy import Strategy
+from autobid.core.zones import to_us
+from autobid.errors import InputError
+from autobid.tables import InputWarning, ReadOptions, Source
+
+
+class Pacer:
+    """Decides bids from spend events. It is synchronous, needs no server and never reads the clock.
+
+    Every table is a path, a polars or pandas frame, or a list of dicts. A bad table raises `InputError`
+    with the row, column and value, and changes nothing.
+    """
+
+    def __init__(
+        self,
+        campaigns: Source,
+        curves: Source | None = None,
+        traffic: Source | None = None,
+        *,
+        seasons: Source | None = None,
+        budgets: Source | None = None,
+        balances: Source | None = None,
+        policy: Policy | None = None,
+        strategy: Strategy | None = None,
+        options: ReadOptions | None = None,
+    ) -> None:
+        self._engine = Engine(policy, strategy)
+        self._options = options
+        self.alerts: list[Alert] = []
+        """The conditions that a person should look at, as of the latest tick."""
+        self.update(campaigns, curves, traffic, seasons=seasons, budgets=budgets, balances=balances)
+
+    def update(
+        self,
+        campaigns: Source | None = None,
+        curves: Source | None = None,
+        traffic: Source | None = None,
+        *,
+        seasons: Source | None = None,
+        budgets: Source | None = None,
+        balances: Source | None = None,
+    ) -> None:
+        """Add or replace by `campaign_id`, or by `market` for traffic and seasons. The rest is kept."""
+        given = {
+            "campaigns": (campaigns, tables.read_campaigns),
+            "curves": (curves, tables.read_curves),
+            "traffic": (traffic, tables.read_traffic),
+            "seasons": (seasons, tables.read_seasons),
+            "budgets": (budgets, tables.read_budgets),
+            "balances": (balances, tables.read_balances),
+        }
+        frames = {
+            name: read(source, self._options) for name, (source, read) in given.items() if source is not None
+        }
+        if "campaigns" in frames and len(refusals := self._engine.refusals(frames["campaigns"])):
+            row, campaign_id, problem = refusals.row(0)
+            raise InputError(f"campaigns, row {row + 1} (campaign '{campaign_id}'): {problem}")
+        for campaign_id, problem in self._engine.update(**frames).iter_rows():
+            warnings.warn(f"balances, campaign '{campaign_id}': {problem}", InputWarning, stacklevel=2)
+
+    def observe(self, events: Source) -> pl.DataFrame:
+        """Take events in any order, as often as they come.
+
+        Returns the rows that could not be used, with a `problem` column. The others count, each once.
+        """
+        checked = tables.check_events(events, self._options)
+        refused = self._engine.observe(Events.from_frame(checked.good))
+        if not refused.rows.size:
+            return checked.bad
+        rows = checked.good["row"].to_numpy()[refused.rows]
+        more = checked.original[rows].with_columns(problem=pl.Series(refused.problems))
+        order = np.argsort(np.concatenate([checked.bad_rows, rows]))
+        return pl.concat([checked.bad, more], how="diagonal_relaxed")[order]
+
+    def pending(self) -> pl.DataFrame:
+        """The stops that must not wait for a tick, each given once, in the columns of `tick`."""
+        stopped = self._engine.describe(self._engine.pending())
+        return stopped.select(
+            "campaign_id",
+            bid=_in_currency(stopped["bid_micros"].to_numpy()),
+            changed=pl.repeat(True, pl.len()),
+            reason="reason",
+            spent=_in_currency(stopped["spent_micros"].to_numpy()),
+        )
+
+    def tick(self, now: datetime, complete_through: datetime | None = None) -> pl.DataFrame:
+        """Decide every campaign's bid from the events up to `now`.
+
+        `complete_through` says that every event up to then has been given. Without it, a silence that
+        chance cannot explain is taken for a stalled feed. Returns `campaign_id`, `bid` (0 when it must
+        not serve), `changed`, `reason` and `spent` (this period, net of refunds).
+        """
+        through_us = None if complete_through is None else _instant_us(complete_through, "complete_through")
+        decisions = self._engine.tick(_instant_us(now, "now"), through_us)
+        self.alerts = decisions.alerts
+        return pl.DataFrame(
+            {
+                "campaign_id": self._engine.campaign_ids,
+                "bid": _in_currency(decisions.bid_micros),
+                "changed": decisions.changed,
+                "reason": reason_texts(decisions.reason),
+                "spent": _in_currency(decisions.spent_micros),
+            }
+        )
+
+    def explain(self) -> pl.DataFrame:
+        """The terms behind every campaign's latest bid: plan, curve, PID terms and guards."""
+        return self._engine.describe()
+
+
+def _in_currency(micros: Ints) -> pl.Series:
+    # Divided by numpy: polars multiplies by the reciprocal, which turns 5,000 into 4,999.999999999999.
+    return pl.Series(micros / MICROS)
+
+
+def _instant_us(instant: datetime, name: str) -> int:
+    if not isinstance(instant, datetime) or instant.utcoffset() is None:
+        raise InputError(
+            f"{name} is {instant!r}; it must be a datetime with a time zone, such as datetime.now(UTC)."
+        )
+    return to_us(instant)
