@@ -5,11 +5,13 @@ from typing import Annotated
 
 import typer
 
+from autobid.cli import ctr
 from autobid.errors import InputError
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
+app.add_typer(ctr.app, name="ctr")
 
 
 def _print_version(wanted: bool) -> None:

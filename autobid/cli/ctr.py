@@ -1,0 +1,184 @@
+"""`autobid ctr`: train the click model, predict with it, and check predictions."""
+
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from autobid.cli.options import Columns, DecimalMark, Json, read_options
+from autobid.errors import InputError
+
+if TYPE_CHECKING:
+    from autobid.models.ctr import Progress, Training
+
+app = typer.Typer(no_args_is_help=True, help="Train, use and check the click model.")
+
+Log = Annotated[Path, typer.Argument(metavar="TABLE", help="One row for each impression.")]
+Label = Annotated[str, typer.Option(metavar="COLUMN", help="The column that is 1 for a click, else 0.")]
+Weight = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of row weights.")]
+Kept = Annotated[float | None, typer.Option(help="The share of non-clicks that this log kept, as in 0.1.")]
+
+
+@app.command()
+def train(
+    table: Log,
+    label: Label,
+    model: Annotated[Path, typer.Option(help="Where to save the model.")],
+    start: Annotated[Path | None, typer.Option("--from", help="Go on from this saved model.")] = None,
+    weight: Weight = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Not a feature. Can be repeated.")
+    ] = None,
+    categorical: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Its numbers are codes. Can be repeated.")
+    ] = None,
+    cross: Annotated[
+        list[str] | None, typer.Option(metavar="A:B", help="Learn these columns' pairs. Can be repeated.")
+    ] = None,
+    non_click_rate: Kept = None,
+    click_weight: Annotated[float | None, typer.Option(help="Count a click as this many rows.")] = None,
+    learning_rate: Annotated[float | None, typer.Option(help="By default, tried on the first rows.")] = None,
+    bits: Annotated[int | None, typer.Option(help="Hash into 2^bits slots; 22 by default.")] = None,
+    columns: Columns = None,
+    decimal: DecimalMark = None,
+    as_json: Json = False,
+) -> None:
+    """Fit the click model in one pass. Every column but the label is a feature."""
+    from autobid.models import ctr
+
+    _keep_inputs(model, table)
+    settings = ctr.Settings(
+        weight=weight,
+        ignore=ignore or (),
+        categorical=categorical or (),
+        crosses=[_pair(text) for text in cross or ()],
+        bits=bits,
+        learning_rate=learning_rate,
+        non_click_rate=non_click_rate,
+        click_weight=click_weight,
+    )
+    saved = ctr.ClickModel.load(start) if start else None
+    options = read_options(columns, None, decimal)
+    training = ctr.train(table, label, settings, start=saved, options=options, report=_LossReport())
+    training.model.save(model)
+    _print_training(training, model, as_json=as_json)
+
+
+@app.command()
+def predict(
+    table: Log,
+    model: Annotated[Path, typer.Option(help="A model from `autobid ctr train`.")],
+    out: Annotated[Path, typer.Option(help="The table to write: one column, pctr.")],
+    columns: Columns = None,
+    decimal: DecimalMark = None,
+    as_json: Json = False,
+) -> None:
+    """Write each row's probability of a click, in the input's order."""
+    import polars as pl
+
+    from autobid.models.ctr import ClickModel
+    from autobid.tables import TableWriter
+
+    _keep_inputs(out, table, model)
+    loaded, rows = ClickModel.load(model), 0
+    with TableWriter(out) as writer:
+        writer.write(pl.DataFrame(schema={"pctr": pl.Float64}))
+        for batch in loaded.predict_batches(table, read_options(columns, None, decimal)):
+            writer.write(pl.DataFrame({"pctr": batch}))
+            rows += len(batch)
+    print(json.dumps({"rows": rows, "out": str(out)}) if as_json else f"Wrote {rows:,} predictions to {out}.")
+
+
+@app.command()
+def check(
+    table: Log,
+    label: Label,
+    model: Annotated[Path | None, typer.Option(help="The model to check.")] = None,
+    predictions: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Check this column of probabilities instead.")
+    ] = None,
+    plot: Annotated[Path | None, typer.Option(help="Write the calibration plot: .html or .svg.")] = None,
+    weight: Weight = None,
+    non_click_rate: Kept = None,
+    error_rate: Annotated[float, typer.Option(help="How often true probabilities may fail.")] = 0.05,
+    columns: Columns = None,
+    decimal: DecimalMark = None,
+    as_json: Json = False,
+) -> None:
+    """Report log loss, AUC and calibration on rows that the model has not seen."""
+    from autobid.models import ctr
+    from autobid.tables import replacing
+    from autobid.web import calibration
+
+    if bool(model) == bool(predictions):
+        raise InputError("Give one of --model PATH and --predictions COLUMN.")
+    if plot and plot.suffix not in (".html", ".svg"):
+        raise InputError(f"cannot tell a format from {plot}. End it in .html or .svg.")
+    result = ctr.check(
+        table,
+        label,
+        ctr.ClickModel.load(model) if model else str(predictions),
+        weight=weight,
+        non_click_rate=1.0 if non_click_rate is None else non_click_rate,
+        error_rate=error_rate,
+        options=read_options(columns, None, decimal),
+    )
+    if plot:
+        draw = calibration.calibration_chart if plot.suffix == ".svg" else calibration.calibration_page
+        with replacing(plot) as draft:
+            draft.write_text(draw(result), encoding="utf-8")
+    if as_json:
+        print(json.dumps(asdict(result) | {"verdict": result.verdict}))
+    else:
+        print(*(f"{name:<24}{text}" for name, text in calibration.figures(result).items()), sep="\n")
+        print(f"\n{result.verdict}")
+
+
+class _LossReport:
+    """Prints the progressive loss each time the number of rows has doubled."""
+
+    def __init__(self) -> None:
+        self._next_rows = 0
+
+    def __call__(self, progress: "Progress") -> None:
+        if progress.rows >= self._next_rows:
+            print(f"{progress.rows:>14,} rows, progressive log loss {progress.log_loss:.5g}", file=sys.stderr)
+            self._next_rows = 2 * progress.rows
+
+
+def _pair(text: str) -> tuple[str, str]:
+    first, _, second = text.partition(":")
+    if not first or not second:
+        raise InputError(f"--cross {text!r} needs two columns, as in --cross domain:creative.")
+    return first, second
+
+
+def _keep_inputs(output: Path, *inputs: Path) -> None:
+    if output.resolve() in (path.resolve() for path in inputs):
+        raise InputError(f"{output} is an input of this command, and would be lost. Choose another path.")
+
+
+def _print_training(training: "Training", path: Path, *, as_json: bool) -> None:
+    header, progress = training.model.header, training.progress
+    amounts = [column.name for column in header.columns if column.knots]
+    if as_json:
+        summary = {
+            "model": str(path),
+            "rows": progress.rows,
+            "clicks": progress.clicks,
+            "progressive_log_loss": progress.log_loss,
+            "learning_rate": header.learning_rate,
+            "non_click_rate": header.non_click_rate,
+            "features": training.model.columns,
+            "amounts": amounts,
+        }
+        print(json.dumps(summary))
+        return
+    print(f"Learned from {progress.rows:,} rows with {progress.clicks:,} clicks, and saved {path}.")
+    print(f"Progressive log loss {progress.log_loss:.5g}, at a learning rate of {header.learning_rate:g}.")
+    print(f"Features: {len(header.columns)}. Also read as amounts: {', '.join(amounts) or 'none'}.")
+    if header.non_click_rate != 1:
+        print(f"Corrected for a log that kept {100 * header.non_click_rate:g}% of its non-clicks.")

@@ -1,0 +1,75 @@
+"""Feature values as UTF-8 text in memory, where compiled code can read them without a copy.
+
+Every value is hashed from its text, whatever its type. That is why a row predicts the same from a
+CSV file, a typed frame and a JSON object.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import nanoarrow
+import numpy as np
+import polars as pl
+
+from autobid.errors import InputError
+from autobid.models.ctr.text import Spans, locate_views
+
+
+@dataclass(frozen=True)
+class Cells:
+    spans: Spans
+    """By column and row, the address and length of the text. A missing value is empty."""
+    owner: object
+    """Keeps that memory alive."""
+
+
+def frame_cells(frame: pl.DataFrame, names: Sequence[str]) -> Cells:
+    spans = np.empty((len(names), frame.height, 2), np.int64)
+    owners = []
+    for name, out in zip(names, spans, strict=True):
+        for array in nanoarrow.c_array_stream(_column_text(frame[name]).rechunk()):
+            assert array.schema.format == "vu", "polars hands text over as Arrow string views"
+            assert array.length == frame.height
+            locate_views(np.array(array.buffers, np.int64), array.offset, out)
+            owners.append(array)
+    return Cells(spans, owners)
+
+
+def row_cells(values: Sequence[object]) -> Cells:
+    """The cells of a single row, without the cost of building a frame."""
+    texts = [_value_text(value).encode(errors="replace") for value in values]
+    memory = np.frombuffer(b"".join(texts), np.uint8)
+    lengths = [len(text) for text in texts]
+    spans = np.empty((len(texts), 1, 2), np.int64)
+    spans[:, 0, 0] = list(accumulate(lengths[:-1], initial=memory.ctypes.data))
+    spans[:, 0, 1] = lengths
+    return Cells(spans, memory)
+
+
+def _column_text(column: pl.Series) -> pl.Series:
+    if isinstance(column.dtype, pl.List | pl.Array):
+        _require_plain(column.name, column.dtype.inner.base_type())
+        return column.cast(pl.List(pl.String)).list.join(",")
+    _require_plain(column.name, column.dtype.base_type())
+    return column.cast(pl.String)
+
+
+def _require_plain(name: str, dtype: type[pl.DataType]) -> None:
+    if dtype in (pl.Struct, pl.List, pl.Array, pl.Object, pl.Binary, pl.Duration):
+        raise InputError(
+            f"The feature '{name}' holds {dtype} values. A feature is text, a number or a flat list "
+            "of those: flatten the column, or leave it out of the model."
+        )
+
+
+def _value_text(value: object) -> str:
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, list | tuple | np.ndarray):
+        return ",".join(_value_text(item) for item in value)
+    if isinstance(value, dict | set | bytes):
+        raise InputError(f"A feature is text, a number or a list of those, not a {type(value).__name__}.")
+    return str(value)

@@ -1,0 +1,61 @@
+"""Which columns a model reads, and how it turns them into features."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import xxhash
+
+from autobid.core.arrays import Ints
+from autobid.errors import InputError
+from autobid.models.ctr.cells import Cells
+from autobid.models.ctr.hashing import MAX_KNOTS, Hashes, Values, hash_rows
+
+MAX_FEATURES_PER_ROW = 4096
+"""On average over a block of rows, and never fewer than `_SMALLEST_LIMIT` for the block."""
+_SMALLEST_LIMIT = 2**18
+
+
+class Column(msgspec.Struct, frozen=True):
+    name: str
+    knots: tuple[float, ...] = ()
+    """Rising quantiles of a numeric column. Amounts between two of them share their weights."""
+
+
+class SparseRows(NamedTuple):
+    starts: Ints
+    hashes: Hashes
+    values: Values
+
+
+class Features:
+    def __init__(self, columns: Sequence[Column], crosses: Sequence[tuple[str, str]] = ()) -> None:
+        self.columns = tuple(columns)
+        self.crosses = tuple(crosses)
+        self.names = [column.name for column in columns]
+        for name in {name for pair in crosses for name in pair} - set(self.names):
+            raise InputError(f"Cannot cross '{name}': the features are {', '.join(self.names)}.")
+        self._seeds = np.array([xxhash.xxh64_intdigest(name.encode()) for name in self.names], np.uint64)
+        self._knots = np.full((len(columns), MAX_KNOTS), np.nan)
+        for row, column in zip(self._knots, columns, strict=True):
+            row[: len(column.knots)] = column.knots
+        pairs = [[self.names.index(name) for name in pair] for pair in crosses]
+        self._pairs = np.array(pairs, np.int64).reshape(-1, 2)
+
+    def encode(self, cells: Cells) -> SparseRows:
+        columns, rows, _ = cells.spans.shape
+        starts = np.empty(rows + 1, np.int64)
+        limit = max(rows * MAX_FEATURES_PER_ROW, _SMALLEST_LIMIT)
+        room = rows * (4 * columns + 16 * len(self.crosses) + 32)
+        while True:
+            hashes, values = np.empty(room, np.uint32), np.empty(room, np.float32)
+            done = hash_rows(cells.spans, self._seeds, self._knots, self._pairs, starts, hashes, values)
+            if done == rows:
+                return SparseRows(starts, hashes, values)
+            if room >= limit:
+                raise InputError(
+                    f"Rows have over {MAX_FEATURES_PER_ROW:,} features each. "
+                    "Shorten the lists of values, or cross fewer columns."
+                )
+            room = min(limit, 5 * room * rows // (4 * (done + 1)) + room)

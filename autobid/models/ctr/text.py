@@ -1,0 +1,190 @@
+"""From the text of one value to its hash. Saved models depend on every constant here."""
+
+from typing import Any
+
+import numpy as np
+from numba import njit, types
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from autobid.core.arrays import Floats, Ints
+
+Spans = NDArray[np.int64]
+
+PLAIN, SEPARATOR, PADDING = 0, 1, 2
+BYTE_ROLES = np.zeros(256, np.uint8)
+BYTE_ROLES[list(b",|;")] = SEPARATOR
+# With brackets and quotes as padding, a list that pandas wrote as ['a', 'b'] reads like a,b.
+BYTE_ROLES[list(b" \t\r\n[]\"'")] = PADDING
+
+_FNV_START = np.uint64(0xCBF29CE484222325)
+_FNV_PRIME = np.uint64(0x100000001B3)
+_POWERS_OF_TEN = np.array([float(f"1e{power}") for power in range(-300, 281)])
+_MAX_DIGITS = 19
+_ZERO, _MINUS, _PLUS, _POINT, _COLON = b"0-+.:"
+
+MISSING = np.uint64(0)
+_TRUE_WORD, _FALSE_WORD = (int.from_bytes(word) for word in (b"true", b"false"))
+_MISSING_WORDS = tuple(int.from_bytes(word) for word in (b"null", b"nan", b"na", b"n/a", b"none", b"--"))
+
+
+@intrinsic
+def byte_at(_typing: Any, address: Any) -> Any:
+    def load(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        byte = context.get_value_type(types.uint8)
+        return builder.load(builder.inttoptr(arguments[0], byte.as_pointer()), typ=byte)
+
+    return types.uint8(types.int64), load
+
+
+@njit(cache=True, nogil=True)
+def _int32_at(address: int) -> int:
+    low = byte_at(address) | byte_at(address + 1) << 8
+    return int(np.int64(low | byte_at(address + 2) << 16 | byte_at(address + 3) << 24))
+
+
+@njit(cache=True, nogil=True)
+def locate_views(buffers: Ints, offset: int, spans: Spans) -> None:
+    """Find each string of an Arrow string-view array, given the addresses of its buffers."""
+    validity, views = buffers[0], buffers[1]
+    for row in range(len(spans)):
+        at = row + offset
+        view = views + 16 * at
+        present = validity == 0 or byte_at(validity + (at >> 3)) >> (at & 7) & 1 == 1
+        length = _int32_at(view) if present else 0
+        spans[row, 0] = view + 4 if length <= 12 else buffers[2 + _int32_at(view + 8)] + _int32_at(view + 12)
+        spans[row, 1] = length
+
+
+@njit(cache=True, nogil=True)
+def mix(first: np.uint64, second: np.uint64) -> np.uint64:
+    """Combine two hashes, in order, with the finalizer of SplitMix64."""
+    bits = first * np.uint64(0x9E3779B97F4A7C15) + second
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return bits ^ bits >> np.uint64(31)
+
+
+@njit(cache=True, nogil=True)
+def next_token(start: int, end: int) -> tuple[int, int, int]:
+    """The bounds of the first value of a list, without padding, and where the next one starts."""
+    while start < end and BYTE_ROLES[byte_at(start)] == PADDING:
+        start += 1
+    after = start
+    while after < end and BYTE_ROLES[byte_at(after)] != SEPARATOR:
+        after += 1
+    stop = after
+    while stop > start and BYTE_ROLES[byte_at(stop - 1)] == PADDING:
+        stop -= 1
+    return start, stop, after + 1
+
+
+@njit(cache=True, nogil=True)
+def read_token(start: int, stop: int) -> tuple[np.uint64, float]:
+    """A value's hash, and its amount (NaN unless it is a number). Equal numbers hash alike."""
+    is_number, digits, exponent, negative = _read_decimal(start, stop)
+    if not is_number:
+        return _text_hash(start, stop), np.nan
+    amount = float(digits) * _POWERS_OF_TEN[min(max(exponent, -300), 280) + 300]
+    first = start + 1 if negative else start
+    # A leading zero makes an id: 007 is not 7.
+    if stop - first > 1 and byte_at(first) == _ZERO and _is_digit(first + 1):
+        return _text_hash(start, stop), -amount if negative else amount
+    return _number_hash(digits, exponent, negative), -amount if negative else amount
+
+
+@njit(cache=True, nogil=True)
+def read_amounts(spans: Spans) -> tuple[Floats, int]:
+    """The amounts in one column's cells (NaN where there is none), and how many are not missing."""
+    amounts = np.full(len(spans), np.nan)
+    present = 0
+    for row in range(len(spans)):
+        end = spans[row, 0] + spans[row, 1]
+        start, stop, after = next_token(spans[row, 0], end)
+        token, amount = read_token(start, stop)
+        present += int(token != MISSING)
+        if after >= end:
+            amounts[row] = amount
+    return amounts, present
+
+
+@njit(cache=True, nogil=True)
+def _is_digit(address: int) -> bool:
+    return bool(_ZERO <= byte_at(address) <= _ZERO + 9)
+
+
+@njit(cache=True, nogil=True)
+def _read_decimal(start: int, stop: int) -> tuple[bool, np.uint64, int, bool]:
+    """Whether the text is a number, then its digits, power of ten and sign, all exact."""
+    negative = start < stop and byte_at(start) == _MINUS
+    at = start + 1 if negative else start
+    digits, seen, significant, point = np.uint64(0), 0, 0, -1
+    while at < stop and significant <= _MAX_DIGITS:
+        if _is_digit(at):
+            digits = digits * np.uint64(10) + np.uint64(byte_at(at) - _ZERO)
+            seen += 1
+            significant += int(digits != 0)
+        elif byte_at(at) == _POINT and point < 0:
+            point = seen
+        else:
+            break
+        at += 1
+    is_number, exponent = (True, 0) if at == stop else _read_exponent(at, stop)
+    if point >= 0:
+        exponent -= seen - point
+    return is_number and seen > 0 and significant <= _MAX_DIGITS, digits, exponent, negative
+
+
+@njit(cache=True, nogil=True)
+def _read_exponent(at: int, stop: int) -> tuple[bool, int]:
+    if byte_at(at) | 32 != ord("e") or not 2 <= stop - at <= 5:
+        return False, 0
+    sign = byte_at(at + 1)
+    first = at + 2 if sign in (_MINUS, _PLUS) else at + 1
+    exponent = 0
+    for digit in range(first, stop):
+        if not _is_digit(digit):
+            return False, 0
+        exponent = exponent * 10 + int(np.int64(byte_at(digit))) - _ZERO
+    return first < stop, -exponent if sign == _MINUS else exponent
+
+
+@njit(cache=True, nogil=True)
+def _number_hash(digits: np.uint64, exponent: int, negative: bool) -> np.uint64:
+    # Whole numbers are written out and fractions lose their last zeros, so 30, 30.0 and 3e1 agree.
+    if digits == 0:
+        exponent, negative = 0, False
+    while exponent < 0 and digits % np.uint64(10) == 0:
+        digits, exponent = digits // np.uint64(10), exponent + 1
+    while exponent > 0 and digits < np.uint64(10**18):
+        digits, exponent = digits * np.uint64(10), exponent - 1
+    return digits + np.uint64(2 * exponent + (4097 if negative else 4096)) * _FNV_START
+
+
+@njit(cache=True, nogil=True)
+def _text_hash(start: int, stop: int) -> np.uint64:
+    if stop - start <= 5:
+        word = 0
+        for at in range(start, stop):
+            word = word << 8 | int(np.int64(byte_at(at))) | 32
+        if word == 0 or word in _MISSING_WORDS:
+            return MISSING
+        if word in (_TRUE_WORD, _FALSE_WORD):
+            return _number_hash(np.uint64(word == _TRUE_WORD), 0, False)
+    elif _is_timestamp(start, stop):
+        # An instant never comes again, but its hour does, and every writer spells that alike.
+        start, stop = start + 11, start + 13
+    bits = _FNV_START
+    for at in range(start, stop):
+        bits = (bits ^ np.uint64(byte_at(at))) * _FNV_PRIME
+    return bits
+
+
+@njit(cache=True, nogil=True)
+def _is_timestamp(start: int, stop: int) -> bool:
+    return bool(
+        stop - start >= 16
+        and byte_at(start + 13) == _COLON
+        and byte_at(start + 4) == _MINUS
+        and byte_at(start + 7) == _MINUS
+    )
