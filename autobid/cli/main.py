@@ -5,12 +5,25 @@ from typing import Annotated
 
 import typer
 
-from autobid.cli import ctr
+from autobid.cli import ctr, switches
+from autobid.cli.explain import explain
+from autobid.cli.ledger import ledger
+from autobid.cli.replay import replay
+from autobid.cli.shadow import shadow
+from autobid.cli.simulate import simulate
+from autobid.cli.status import status
 from autobid.errors import InputError
+from autobid.service.ports import Unavailable
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
+app.command()(replay)
+app.command()(simulate)
+for command in (status, explain, ledger, shadow):
+    app.command()(command)
+for switch in (switches.freeze, switches.stop, switches.revert, switches.resume, switches.switches):
+    app.command()(switch)
 app.add_typer(ctr.app, name="ctr")
 
 
@@ -37,3 +50,6 @@ def main() -> None:
     except InputError as error:
         print(f"autobid: {error}", file=sys.stderr)
         sys.exit(2)
+    except Unavailable as error:
+        print(f"autobid: {error}", file=sys.stderr)
+        sys.exit(1)

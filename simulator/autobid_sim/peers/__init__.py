@@ -1,0 +1,1 @@
+"""Published pacing strategies, for autobid to be measured against."""

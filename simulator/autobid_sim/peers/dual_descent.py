@@ -1,0 +1,32 @@
+"""Dual mirror descent on the budget's price, after Balseiro, Lu and Mirrokni."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from autobid.core.arrays import Floats
+from autobid.core.strategy import View
+from autobid_sim.peers.base import MAX_LOG_OFFSET, Gains, Peer, period_shares, spent_share
+
+
+class DualDescent(Peer):
+    """The bid is one over the dual variable, which the entropy mirror map updates by multiplying.
+
+    The paper's target is a fixed share of the budget. `catch_up` mixes in the rate that the rest of the
+    budget needs, as deployed versions do; tuning is free to leave it at zero.
+    """
+
+    TUNED: ClassVar[Gains] = {"margin": (0.04, 0.02, 0.01), "step": (4, 8, 16), "catch_up": (0.5, 0.5, 0.5)}
+    MEMORY = ("offset",)
+
+    def offset(self, view: View) -> Floats:
+        gain, memory = self.gain, self.memory
+        passed, done = period_shares(view)
+        aim = 1 + gain["margin"]
+        needed = (aim - spent_share(view)) / np.maximum(1 - done, 0.01)
+        target = (aim + gain["catch_up"] * (needed - aim)) * passed
+        gradient = target - view.seen.billed_micros / np.maximum(view.budget_micros, 1)
+        memory["offset"] = np.clip(
+            memory["offset"] + gain["step"] * gradient, -MAX_LOG_OFFSET, MAX_LOG_OFFSET
+        )
+        return memory["offset"]

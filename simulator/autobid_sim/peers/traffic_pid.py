@@ -1,0 +1,39 @@
+"""The traffic-aware PID of Avito's BAT benchmark (Khirianova et al. 2025)."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from autobid.core.arrays import Floats
+from autobid.core.strategy import View
+from autobid_sim.peers.base import MAX_LOG_OFFSET, Gains, Peer, period_shares, spent_share
+
+_LEAST_SHARE = 0.005
+_MAX_STEP = 0.7
+
+
+class TrafficAwarePid(Peer):
+    """The error is in average spend per unit of traffic so far, and the PID's output moves the log bid.
+
+    Errors here are relative to the budget and steps are weighted by traffic, so that one set of gains
+    serves every currency and tick length.
+    """
+
+    TUNED: ClassVar[Gains] = {
+        "margin": (0.04, 0.02, 0.01),
+        "kp": (2, 5, 10),
+        "ki": (0, 0, 0),
+        "kd": (0.3, 1, 2),
+    }
+    MEMORY = ("offset", "integral", "error")
+
+    def offset(self, view: View) -> Floats:
+        gain, memory = self.gain, self.memory
+        step, done = period_shares(view)
+        error = ((1 + gain["margin"]) * done - spent_share(view)) / np.maximum(done, _LEAST_SHARE)
+        memory["integral"] += error * step
+        change, memory["error"] = error - memory["error"], error
+        move = (gain["kp"] * error + gain["ki"] * memory["integral"]) * step + gain["kd"] * change
+        moved = memory["offset"] + np.clip(move, -_MAX_STEP, _MAX_STEP)
+        memory["offset"] = np.clip(moved, -MAX_LOG_OFFSET, MAX_LOG_OFFSET)
+        return memory["offset"]

@@ -1,0 +1,62 @@
+"""One strategy through one simulated month, on the engine that the daemon runs."""
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from autobid.core.arrays import MICROS, QUARTER_HOUR_US, Ints
+from autobid.core.engine import Engine
+from autobid.core.policy import Policy
+from autobid.core.strategy import Strategy
+from autobid.replay.results import Timeline
+from autobid_sim.market import Marketplace, Step
+from autobid_sim.peers.informed import Informed
+from autobid_sim.scenarios import TICKS
+from autobid_sim.scoring import summarize
+from autobid_sim.strategies import make_strategy
+
+INFORMED = "informed"
+
+Watcher = Callable[[Marketplace, Ints, Step], None]
+"""Called after each quarter hour with the market, the bids that held, and what the feed delivered."""
+
+
+def strategy_for(name: str, market: Marketplace) -> Strategy | None:
+    return Informed(market) if name == INFORMED else make_strategy(name)
+
+
+def run_month(market: Marketplace, strategy: Strategy | None, *watchers: Watcher) -> pl.DataFrame:
+    """Bid through a fresh market's month, and return each campaign's scores."""
+    engine = Engine(Policy(), strategy)
+    engine.update(campaigns=market.campaigns, curves=market.first_curves, traffic=market.traffic)
+    dark_ticks, changes = np.zeros((2, len(market.fleet)), np.int64)
+    for _ in range(TICKS):
+        decisions = engine.tick(market.now_us)
+        bids = decisions.bid_micros
+        dark_ticks += (bids == 0) | (market.books.spend_micros >= market.budget * MICROS)
+        changes += decisions.changed
+        step = market.step(market.now_us + QUARTER_HOUR_US, bids)
+        engine.observe(step.events)
+        if step.campaigns is not None or step.curves is not None:
+            engine.update(campaigns=step.campaigns, curves=step.curves)
+        for watcher in watchers:
+            watcher(market, bids, step)
+    return summarize(market, dark_ticks, changes)
+
+
+def record_into(timeline: Timeline) -> Watcher:
+    """A watcher that adds every second hour to a report's timeline."""
+
+    def record(market: Marketplace, bid_micros: Ints, step: Step) -> None:
+        if market.ticks % 8 == 0:
+            done = market.fleet.hourly_traffic[:, : market.ticks // 4].sum(axis=1)[market.fleet.market]
+            timeline.add(
+                market.now_us,
+                spend_micros=market.books.spend_micros,
+                planned_micros=market.budget * MICROS * done,
+                clicks=market.books.clicks,
+                bid_micros=bid_micros,
+            )
+
+    return record

@@ -1,0 +1,107 @@
+"""What a simulated month is like: the kind of marketplace, and what goes wrong in it."""
+
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime
+from typing import Literal
+
+from autobid.core.arrays import DAY_US, QUARTER_HOUR_US, SECOND_US
+from autobid_sim.landscape import PriceLaw
+
+Billing = Literal["cpc", "cpm", "cpa"]
+
+DAYS = 30
+TICKS = DAYS * DAY_US // QUARTER_HOUR_US
+START_US = int(datetime(2026, 6, 1, tzinfo=UTC).timestamp()) * SECOND_US  # a Monday
+END_US = START_US + DAYS * DAY_US
+
+
+@dataclass(frozen=True)
+class World:
+    """A kind of marketplace. Every spread in this module is the standard deviation of a logarithm."""
+
+    price_law: PriceLaw = "lognormal"
+    price_spreads: tuple[float, float] = (0.4, 0.9)  # of one campaign's prices; narrowest and widest
+    win_rates: tuple[float, float] = (0.1, 0.5)  # the share of clicks on offer that a budget can buy
+    typical_cpc: float = 4.5
+    typical_ctr: float = 0.02
+    peak_hour: float = 12.5
+    weekend: float = 0.82
+    markets: int = 12
+    shared: float = 0.5  # the share of drift and of jumps that strikes a whole market at once
+    hourly_noise: float = 0.15  # of a campaign's traffic
+    daily_noise: float = 0.06  # of a market's traffic
+
+
+WORLDS = {
+    "local": World(),
+    "retail": World(
+        price_law="clustered",
+        price_spreads=(0.5, 1.1),
+        win_rates=(0.15, 0.6),
+        typical_cpc=2.5,
+        typical_ctr=0.01,
+        peak_hour=19.0,
+        weekend=1.25,
+        markets=40,
+        shared=0.25,
+        hourly_noise=0.25,
+        daily_noise=0.1,
+    ),
+    "unrelated": World(shared=0.0, daily_noise=0.0),
+}
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """What goes wrong. The default is a steady market with a true first curve and a perfect feed."""
+
+    prior_error: float = 0.0  # of the first curve's volume; half as much again in its prices
+    pctr_bias: float = 0.0  # of predicted over true click rates, by campaign; the fleet's is half of it
+    price_drift: float = 0.0  # of a day's step in a random walk
+    traffic_drift: float = 0.0
+    price_jump: float = 0.0  # of a lasting jump; a campaign meets one of each kind in an average month
+    traffic_jump: float = 0.0
+    rival_lift: float = 0.0  # what a big rival adds to log prices; it stays, and stays away, about a week
+    edited_share: float = 0.0  # of campaigns, whose budget is cut by a quarter or raised by half
+    late_share: float = 0.0  # of events, which come two hours late on average
+    repeated_share: float = 0.0
+    stall_hours: int = 0
+    impressions: bool = True
+    nightly_curves: bool = True
+
+
+_TROUBLES = {
+    "wrong-priors": Scenario(prior_error=0.3),
+    "biased-pctr": Scenario(pctr_bias=0.2),
+    "drift": Scenario(price_drift=0.025, traffic_drift=0.035),
+    "jumps": Scenario(price_jump=0.2, traffic_jump=0.3),
+    "rivals": Scenario(rival_lift=0.15),
+    "budget-edits": Scenario(edited_share=0.2),
+    "late-events": Scenario(late_share=0.1, repeated_share=0.03),
+    "stalled-feed": Scenario(stall_hours=6),
+}
+_ALL = {field.name: max(getattr(one, field.name) for one in _TROUBLES.values()) for field in fields(Scenario)}
+
+SCENARIOS = {
+    "steady": Scenario(),
+    **_TROUBLES,
+    "clicks-only": Scenario(impressions=False, nightly_curves=False),
+    "all": Scenario(**_ALL),
+    "all-clicks-only": Scenario(**_ALL | {"impressions": False, "nightly_curves": False}),
+}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Everything that fixes a simulated month, but for the bids."""
+
+    campaigns: int = 600
+    seed: int = 1
+    scenario: Scenario = SCENARIOS["all"]
+    world: World = WORLDS["local"]
+    sizes: tuple[int, ...] = (1, 10, 100)  # factors on the common budgets, dealt out in turn
+    billing: Billing = "cpc"
+    first_price: bool = False
+    real_auctions: bool = False  # campaigns meet in auctions, instead of drawing prices to beat
+    outside_rivals: int = 3  # of the bidders in a real auction, how many keep a bid of their own
+    target_cpc_ratio: float | None = None  # a target, over the cost per click of spending the budget

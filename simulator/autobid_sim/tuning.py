@@ -1,0 +1,89 @@
+"""Tunes each peer for each budget size: `python -m autobid_sim.tuning [NAME ...]` prints its `TUNED` table.
+
+The search runs the all-at-once scenario on a seed that no reported result uses.
+"""
+
+import sys
+from collections.abc import Generator
+from dataclasses import replace
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from autobid.core.arrays import Floats
+from autobid_sim.market import Marketplace
+from autobid_sim.peers.base import Gains, Peer
+from autobid_sim.peers.informed import Informed
+from autobid_sim.run import INFORMED, run_month
+from autobid_sim.scenarios import SCENARIOS, Setup
+from autobid_sim.strategies import PEERS
+
+TUNING_SEED = 1001
+_SIZES = range(3)
+
+Point = dict[str, float]
+
+
+def compass_search(start: Point, from_zero: Point) -> Generator[Point, float, None]:
+    """Yield points to try, and be sent each one's loss.
+
+    Each gain is scaled up or down for as long as that helps, by a ratio that shrinks every round.
+    A gain at zero is tried at its value in `from_zero`.
+    """
+    best, least, ratio = start, (yield start), 2.0
+    while True:
+        for name in start:
+            for factor in (ratio, 1 / ratio):
+                before = best
+                while factor > 1 or best[name]:
+                    point = best | {name: float(f"{best[name] * factor or from_zero[name] / ratio:.2g}")}
+                    if (loss := (yield point)) >= least:
+                        break
+                    best, least = point, loss
+                if best is not before:
+                    break
+        ratio **= 0.6
+
+
+def tune(name: str, setup: Setup, runs: int) -> Gains:
+    """Search for the three sizes at once: campaigns in the fast mode do not affect each other."""
+    start = (Informed if name == INFORMED else PEERS[name]).TUNED
+    from_zero = {gain: max(values) or 1.0 for gain, values in start.items()}
+    searches = [compass_search({gain: start[gain][size] for gain in start}, from_zero) for size in _SIZES]
+    points = [next(search) for search in searches]
+    best = [(np.inf, point) for point in points]
+    for run in range(runs):
+        losses = _losses(name, _as_gains(points), setup)
+        best = [
+            min(old, new, key=lambda pair: pair[0]) for old, *new in zip(best, losses, points, strict=True)
+        ]
+        print(f"{name} {run + 1}/{runs}: {', '.join(f'{loss:.2%}' for loss, _ in best)}", file=sys.stderr)
+        points = [search.send(loss) for search, loss in zip(searches, losses, strict=True)]
+    return _as_gains([point for _, point in best])
+
+
+def _as_gains(points: list[Point]) -> Gains:
+    return {gain: tuple(point[gain] for point in points) for gain in points[0]}
+
+
+def _losses(name: str, gains: Gains, setup: Setup) -> Floats:
+    market = Marketplace(setup)
+    peer: Peer = Informed(market, gains) if name == INFORMED else PEERS[name](gains)
+    lost = run_month(market, peer)["clicks_lost"].to_numpy()
+    return np.array([lost[peer.size == size].mean() for size in _SIZES])
+
+
+def main(
+    names: Annotated[list[str] | None, typer.Argument()] = None, campaigns: int = 1500, runs_per_gain: int = 7
+) -> None:
+    for name in names or [*PEERS, INFORMED]:
+        # No peer reads impressions and only one reads fresh curves, so leaving them out only saves time.
+        scenario = replace(SCENARIOS["all"], impressions=False, nightly_curves=name == "daily-batch")
+        setup = Setup(campaigns, TUNING_SEED, scenario, sizes=(1, 1, 1, 10, 10, 100))
+        gains = len((Informed if name == INFORMED else PEERS[name]).TUNED)
+        print(name, tune(name, setup, runs_per_gain * gains), flush=True)
+
+
+if __name__ == "__main__":
+    typer.run(main)
