@@ -31,10 +31,23 @@ def open_history(settings: Settings) -> Iterator[History]:
 
 
 async def history_writer(context: Context) -> None:
-    from autobid.service.history_writer import write_history
+    from autobid.service.daemon import together
+    from autobid.service.history_writer import count_switches, write_history
 
     with open_history(context.settings) as history:
-        await write_history(context, history)
+        await together(write_history(context, history), count_switches(context))
+
+
+async def http(context: Context) -> None:
+    from autobid.cli.wiring import open_index
+    from autobid.web.app import make_app
+    from autobid.web.desk import Desk
+    from autobid.web.server import serve
+
+    settings = context.settings
+    with open_history(settings) as history:
+        async with open_index(settings) as index:
+            await serve(make_app(Desk(context, history, index.find)), settings.http.host, settings.http.port)
 
 
 def with_companions(roles: Mapping[str, Role]) -> dict[str, Role]:

@@ -1,5 +1,6 @@
 """Options that many commands share. Give each a default of None, or False for `Json`."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -22,6 +23,9 @@ DateOrder = Annotated[
 DecimalMark = Annotated[
     Literal[".", ","] | None,
     typer.Option("--decimal", help="The decimal mark, where a file leaves it open (1,200)."),
+]
+Config = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The daemon's settings. Default: AUTOBID_CONFIG, or none.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON document.")]
 

@@ -27,6 +27,13 @@ async def open_context(settings: Settings, clock: Clock | None = None) -> AsyncI
         )
 
 
+@asynccontextmanager
+async def open_log(settings: Settings) -> AsyncIterator[Log]:
+    """For commands that must work while the other servers are down."""
+    async with AsyncExitStack() as stack:
+        yield await _open_log(settings, stack)
+
+
 async def _open_log(settings: Settings, stack: AsyncExitStack) -> Log:
     from autobid.backends.embedded.log import SqliteLog
 

@@ -13,11 +13,13 @@ from autobid.service.context import Context
 from autobid.service.history import History
 from autobid.service.ports import Batch, Reader
 from autobid.service.reports import decode_report
+from autobid.service.switching import SwitchLog, in_force
 
 ROLE = "history-writer"
 
 _BYTES_AT_ONCE = 4_000_000
 _GATHER_SECONDS = 0.25  # one transaction for a burst of reports costs far less than one for each
+_SWITCH_SECONDS = 5
 _PRUNE_EVERY = timedelta(days=1)
 
 log = structlog.get_logger()
@@ -36,6 +38,16 @@ async def write_history(context: Context, history: History) -> None:
                 await retention.apply(time_us)
             end = (await context.log.bounds(topic))[0].end
             metrics.LAG_RECORDS.labels(ROLE).set(max(0, end - position))
+
+
+async def count_switches(context: Context) -> None:
+    """So that an alert can say that a freeze was forgotten."""
+    switch_log = SwitchLog(context.log, context.topics)
+    while True:
+        actions = [entry.action for entry in in_force(await switch_log.read())]
+        for action in ("freeze", "stop", "revert"):
+            metrics.SWITCHES.labels(action).set(actions.count(action))
+        await asyncio.sleep(_SWITCH_SECONDS)
 
 
 async def _gather(reader: Reader) -> list[Batch]:

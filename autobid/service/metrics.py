@@ -21,6 +21,8 @@ def _seconds(name: str, text: str, *labels: str) -> Histogram:
 
 
 # Every role
+ROLE = _gauge("role", "1 for each role that this process runs.", "role")
+TICK_INTERVAL = _gauge("tick_interval_seconds", "The configured time between ticks.")
 ERRORS = _counter("errors_total", "Failed calls to a server, which the role will retry.", "role")
 LAG_RECORDS = _gauge("lag_records", "Records that the role has yet to read.", "role")
 
@@ -46,6 +48,7 @@ PROPAGATION_SECONDS = _seconds("propagation_seconds", "From a bid's decision to 
 # History writer
 HISTORY_ROWS = _counter("history_rows_total", "Rows written to the SQL history.", "table")
 HISTORY_GAPS = _counter("history_gaps_total", "Times that reports expired before they were stored.")
+SWITCHES = _gauge("switches", "Switches in force, by action.", "action")
 
 # HTTP
 HTTP_SECONDS = _seconds("http_seconds", "Time to answer a request.", "route")

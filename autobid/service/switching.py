@@ -1,16 +1,18 @@
 """Throwing a switch, and reading the log of them. Neither needs a controller. Light to import."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 import msgspec
 
 from autobid.errors import InputError
+from autobid.service import wording
 from autobid.service.history import History
 from autobid.service.messages import SwitchMessage
 from autobid.service.ports import Log, Unavailable
-from autobid.service.topics import Topics, read_to_end
+from autobid.service.topics import Topics, read_to_end, send_switch
 
 _LONGEST_TEXT = 1000
 
@@ -30,7 +32,9 @@ class SwitchEntry:
 
     @classmethod
     def of(cls, switch: SwitchMessage) -> "SwitchEntry":
-        return cls(**msgspec.structs.asdict(switch) | {"bids": len(switch.bids)})
+        fields = msgspec.structs.asdict(switch)
+        fields["bids"] = len(switch.bids)
+        return cls(**fields)
 
     @property
     def scope(self) -> str:
@@ -38,9 +42,32 @@ class SwitchEntry:
             return f"campaign {self.campaign_id}"
         return "all campaigns" if self.market is None else f"market {self.market}"
 
+    @property
+    def in_words(self) -> str:
+        target = f" to {wording.when(self.to)} ({wording.count(self.bids, 'bid')})" if self.to else ""
+        author, note = self.by and f" by {self.by}", self.note and f": {self.note}"
+        return f"{self.action} {self.scope}{target}, at {wording.when(self.time)}{author}{note}"
 
-def prepare(switch: SwitchMessage, history: History) -> SwitchMessage:
-    """Check a switch, and fill in a revert's bids. Only a revert needs the history."""
+
+@dataclass(frozen=True)
+class Thrown:
+    switch: SwitchEntry
+    warning: str | None  # why it may do nothing
+
+
+async def throw(
+    log: Log, topics: Topics, history: History, switches: Sequence[SwitchMessage]
+) -> list[Thrown]:
+    """Make switches durable, or none if one is refused. Only a revert waits for the history."""
+    for switch in switches:
+        _check(switch)
+    filled = [await asyncio.to_thread(_with_bids, it, it.to, history) if it.to else it for it in switches]
+    for switch in filled:
+        await send_switch(log, topics, switch)
+    return [Thrown(SwitchEntry.of(it), await asyncio.to_thread(_doubt, it, history)) for it in filled]
+
+
+def _check(switch: SwitchMessage) -> None:
     if switch.market is not None and switch.campaign_id is not None:
         raise InputError("A switch is for a market or for a campaign. Give one of them, or neither for all.")
     if switch.campaign_id == "":
@@ -52,20 +79,21 @@ def prepare(switch: SwitchMessage, history: History) -> SwitchMessage:
         raise InputError(f"A switch's scope, author and note may each have {_LONGEST_TEXT} characters.")
     if (switch.action == "revert") != (switch.to is not None):
         raise InputError("A revert needs the time to go back `to`, and no other switch takes one.")
-    if switch.to is None:
-        return switch
-    if switch.to > switch.time:
+    if switch.to is not None and switch.to > switch.time:
         raise InputError(f"{switch.to.isoformat()} is in the future. A time with no offset is in UTC.")
-    bids = history.bids_at(switch.to, switch.market, switch.campaign_id)
+
+
+def _with_bids(switch: SwitchMessage, time: datetime, history: History) -> SwitchMessage:
+    bids = history.bids_at(time, switch.market, switch.campaign_id)
     if not bids:
         raise InputError(
-            f"The history has no bid for {SwitchEntry.of(switch).scope} at {switch.to.isoformat()}, "
+            f"The history has no bid for {SwitchEntry.of(switch).scope} at {wording.when(time)}, "
             "so nothing was reverted. Choose a later time, or use freeze or stop."
         )
     return msgspec.structs.replace(switch, bids=bids)
 
 
-def doubt(switch: SwitchMessage, history: History) -> str | None:
+def _doubt(switch: SwitchMessage, history: History) -> str | None:
     """Why a switch that was sent may do nothing. It is never a refusal: the history may be behind."""
     try:
         if switch.campaign_id is not None:

@@ -15,12 +15,15 @@ from autobid.service.context import Context
 from autobid.service.history import History, Vitals
 from autobid.service.ports import Unavailable
 
-EVERY_SECONDS = 3
+_EVERY_SECONDS = 3
 _RECENT_BEATS = 10
 
 
 async def report_vitals(context: Context, history: History, roles: tuple[str, ...]) -> None:
     name = f"{socket.gethostname()}:{os.getpid()}"
+    metrics.TICK_INTERVAL.set(context.settings.controller.tick_seconds)
+    for role in roles:
+        metrics.ROLE.labels(role).set(1)
     errors = deque([_samples(metrics.ERRORS, "_total")], _RECENT_BEATS)
     propagation = _RecentMean(metrics.PROPAGATION_SECONDS)
     try:
@@ -38,7 +41,7 @@ async def report_vitals(context: Context, history: History, roles: tuple[str, ..
                 propagation_seconds=propagation.read(),
             )
             await asyncio.to_thread(history.put_vitals, vitals)
-            await asyncio.sleep(EVERY_SECONDS)
+            await asyncio.sleep(_EVERY_SECONDS)
     except asyncio.CancelledError:
         with suppress(Unavailable):
             await asyncio.to_thread(history.drop_vitals, name)

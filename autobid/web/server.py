@@ -51,8 +51,8 @@ def _listen(host: str, port: int) -> socket.socket:
         )
     except OSError as error:
         raise InputError(
-            f"Cannot listen on {host} port {port}: {error.strerror}. If autobid is not running there already, "
-            "choose another http.host or port."
+            f"Cannot listen on {host} port {port}: {error.strerror}. "
+            "Unless autobid is running there already, choose another http.host or http.port."
         ) from None
     # Connections inherit this. Without it, each answer on a kept connection waits 40 ms for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -130,7 +130,7 @@ class SqlHistory:
         query = select(tick.time_us, *counts, *shares, func.max(tick.lag_seconds))
         query = query.where(tick.time_us >= to_us(since)).group_by(tick.time_us).order_by(tick.time_us)
         with self._database.reading() as connection:
-            return [Tick(to_datetime(row[0]), *row[1:]) for row in connection.execute(query)]
+            return [Tick(to_datetime(time_us), *rest) for time_us, *rest in connection.execute(query).all()]
 
     def alerts(self, limit: int) -> list[AlertSpell]:
         alert = schema.alerts.c

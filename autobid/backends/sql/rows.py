@@ -18,8 +18,10 @@ def moment(time_us: int | None) -> datetime | None:
 
 
 def decision(row: Mapping[Any, Any]) -> Decision:
-    values = {name: row[name] if name in row else moment(row[f"{name}_us"]) for name in _DECISION_FIELDS}
-    return Decision(**values | {"guards": row["guards"] or ""})
+    values: dict[str, Any] = {
+        name: row[name] if name in row else moment(row[f"{name}_us"]) for name in _DECISION_FIELDS
+    }
+    return Decision(**values)
 
 
 def storable(text: str) -> str:

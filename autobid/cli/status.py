@@ -1,0 +1,107 @@
+"""`autobid status`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from autobid.cli.operating import installation, nothing_here, print_json, print_rows, printable
+from autobid.cli.options import Config, Json
+from autobid.service import wording
+
+if TYPE_CHECKING:
+    from autobid.service.health import Health
+    from autobid.service.settings import Settings
+    from autobid.service.switching import SwitchEntry
+
+
+def status(
+    config: Config = None,
+    check: Annotated[bool, typer.Option("--check", help="Exit 1 unless all is well.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show health, lag, alerts, switches and the campaigns most off plan."""
+    import asyncio
+
+    from autobid.service.health import Health, assess
+    from autobid.service.settings import load_settings
+
+    if problem := nothing_here(load_settings(config)):
+        health = Health(problems=[problem])
+    else:
+        with installation(config) as (settings, history):
+            health = assess(settings, history, asyncio.run(switch_entries(settings)))
+    (print_json if as_json else _print_health)(health)
+    if check and not health.healthy:
+        raise typer.Exit(1)
+
+
+async def switch_entries(settings: Settings) -> list[SwitchEntry] | None:
+    from autobid.cli.wiring import open_log
+    from autobid.service.health import read_switches
+    from autobid.service.ports import Unavailable
+    from autobid.service.switching import SwitchLog
+    from autobid.service.topics import Topics
+
+    try:
+        async with open_log(settings) as log:
+            return await read_switches(SwitchLog(log, Topics(settings)))
+    except Unavailable:
+        return None
+
+
+def _print_health(health: Health) -> None:
+    print("Healthy" if health.healthy else "NEEDS ATTENTION")
+    for problem in health.problems:
+        print(printable(f"  problem: {problem}"))
+    for alert in health.alerts:
+        such = f" {wording.count(alert.campaigns, 'campaign')}: {', '.join(alert.examples)}"
+        line = f"  alert {alert.kind} since {wording.when(alert.since)}: {alert.message}"
+        print(printable(line + such if alert.examples else line))
+    for switch in health.switches:
+        print(printable(f"  switch: {switch.in_words}"))
+    if health.last_tick or health.processes:
+        print()
+        print_rows(_figures(health), "<<")
+    if health.off_plan:
+        print()
+        print_rows(_off_plan(health), "<>>>><")
+
+
+def _figures(health: Health) -> list[tuple[str, str]]:
+    behind = ", ".join(f"{role} {lag:,}" for role, lag in health.lag_records.items() if lag)
+    shadow = health.campaigns - health.live
+    return [
+        ("Last tick", f"{wording.when(health.last_tick)}, {wording.count(health.changed, 'bid')} changed"),
+        ("Campaigns", f"{health.campaigns:,}: {health.serving:,} serving, {shadow:,} in shadow"),
+        *(
+            (
+                f"Spent, {it.currency}",
+                f"{wording.money(it.spent_micros)} of {wording.money(it.budget_micros)}; "
+                f"{wording.money(it.planned_micros)} planned by now",
+            )
+            for it in health.money
+        ),
+        ("Feed lag", wording.duration(health.feed_lag_seconds)),
+        ("Records behind", behind or "0"),
+        ("Propagation", f"{wording.duration(health.propagation_seconds)}, {health.index_backlog:,} waiting"),
+        *(("Process", f"{process.name}: {', '.join(process.roles)}") for process in health.processes),
+    ]
+
+
+def _off_plan(health: Health) -> list[tuple[str, ...]]:
+    return [
+        ("Most off plan", "Budget", "Spent", "Off by", "Bid", "Reason"),
+        *(
+            (
+                it.campaign_id,
+                wording.money(it.budget_micros, it.currency),
+                wording.money(it.spent_micros),
+                wording.share(it.off_plan, signed=True),
+                wording.bid(it.bid_micros),
+                it.reason,
+            )
+            for it in health.off_plan
+        ),
+    ]

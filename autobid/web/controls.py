@@ -1,0 +1,52 @@
+"""The routes that throw switches and list them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from fastapi import APIRouter
+from pydantic import BaseModel, ConfigDict, Field
+
+from autobid.service.messages import SwitchMessage
+from autobid.service.switching import SwitchEntry, Thrown, in_force, throw
+from autobid.web.desk import Desk
+from autobid.web.lookups import Limit
+
+
+class SwitchRequest(BaseModel):
+    """With neither market nor campaign, the switch is for every campaign."""
+
+    # A mistyped scope must never widen a switch to the whole fleet.
+    model_config = ConfigDict(extra="forbid")
+
+    action: Literal["freeze", "stop", "revert", "resume"]
+    market: str | None = None
+    campaign_id: str | None = None
+    to: str | None = Field(None, description="For a revert: ISO 8601, or a time ago such as `90m`.")
+    by: str = "http"
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Switches:
+    in_force: list[SwitchEntry]
+    log: list[SwitchEntry]  # newest first
+
+
+def switch_router(desk: Desk) -> APIRouter:
+    router = APIRouter(tags=["switches"])
+
+    @router.get("/switches")
+    async def switches(limit: Limit = 100) -> Switches:
+        """The switches in force, and the log of all."""
+        entries = await desk.switch_log.read()
+        return Switches(in_force(entries), entries[::-1][:limit])
+
+    @router.post("/switches")
+    async def throw_switch(request: SwitchRequest) -> Thrown:
+        """Freeze, stop, revert or resume. The switch is durable when this answers."""
+        switch = SwitchMessage(
+            **request.model_dump(exclude={"to"}), time=desk.now(), to=desk.time(request.to)
+        )
+        return (await throw(desk.context.log, desk.context.topics, desk.history, [switch]))[0]
+
+    return router
