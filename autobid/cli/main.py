@@ -1,11 +1,13 @@
 """The `autobid` command: its subcommands, and how errors reach the user."""
 
 import sys
+import warnings
 from typing import Annotated
 
 import typer
 
 from autobid.cli import ctr, switches
+from autobid.cli.curves import curves
 from autobid.cli.explain import explain
 from autobid.cli.ledger import ledger
 from autobid.cli.replay import replay
@@ -19,6 +21,7 @@ app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 app.command()(replay)
+app.command()(curves)
 app.command()(simulate)
 for command in (status, explain, ledger, shadow):
     app.command()(command)
@@ -44,7 +47,12 @@ def _options(
     """Spend each advertiser's budget fully and evenly, for the most clicks."""
 
 
+def _print_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"autobid: warning: {message}", file=sys.stderr)
+
+
 def main() -> None:
+    warnings.showwarning = _print_warning
     try:
         app(prog_name="autobid")
     except InputError as error:

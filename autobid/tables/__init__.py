@@ -21,7 +21,7 @@ from autobid.tables.cells import Checked
 from autobid.tables.headers import InputWarning
 from autobid.tables.progress import progress_bar
 from autobid.tables.source import ReadOptions, Source, Upload
-from autobid.tables.writer import TableWriter, replacing, spreadsheet_safe, write_table
+from autobid.tables.writer import TableWriter, replacing, require_apart, spreadsheet_safe, write_table
 
 __all__ = [
     "Checked",
@@ -44,6 +44,7 @@ __all__ = [
     "read_table",
     "read_traffic",
     "replacing",
+    "require_apart",
     "scan_auctions",
     "scan_events",
     "scan_table",

@@ -4,7 +4,7 @@ import gzip
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import TracebackType
@@ -53,6 +53,15 @@ def _move(draft: Path, target: Path) -> None:
         if target.is_file():
             shutil.copymode(target, draft)
     draft.replace(target)
+
+
+def require_apart(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
+    """Refuse an output that would replace an input, or another output."""
+    taken = {path.resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise InputError(f"{path} is given twice, and writing it would lose data. Choose another output.")
+        taken.add(path.resolve())
 
 
 def write_table(frame: pl.DataFrame, path: str | Path) -> None:

@@ -1,0 +1,65 @@
+"""Sums by campaign and price, on one logarithmic grid of prices."""
+
+import numpy as np
+
+from autobid.core.arrays import Floats, Ints
+
+# The R20 preferred numbers: round prices about 12% apart.
+_STEPS = (100, 112, 125, 140, 160, 180, 200, 224, 250, 280, 315, 355, 400, 450, 500, 560, 630, 710, 800, 900)
+_DECADES = range(-5, 9)
+BINS_A_DECADE = len(_STEPS)
+
+# Bin k holds the prices above EDGES[k - 1], up to and including EDGES[k].
+EDGES = np.array([float(f"{step}e{decade - 2}") for decade in _DECADES for step in _STEPS])
+FLOORS = np.concatenate([[0.0], EDGES[:-1]])
+MIDDLES = (FLOORS + EDGES) / 2
+
+
+def bin_of(prices: Floats) -> Ints:
+    """Each price's bin, or `len(EDGES)` above the grid."""
+    return np.searchsorted(EDGES, prices)
+
+
+class Histograms:
+    """A few sums for each campaign and bin. A campaign takes room only for the decades that it uses."""
+
+    def __init__(self, sums: int) -> None:
+        self._page = np.zeros((0, len(_DECADES)), np.int32)  # page 0 stays empty
+        self._sums = [np.zeros((1, BINS_A_DECADE)) for _ in range(sums)]
+        self._pages = 1
+
+    def grow(self, campaigns: int) -> None:
+        self._page = np.pad(self._page, ((0, campaigns - len(self._page)), (0, 0)))
+
+    def add(self, campaign: Ints, bins: Ints, *values: Floats) -> None:
+        decade, step = np.divmod(bins, BINS_A_DECADE)
+        slot, table = campaign * len(_DECADES) + decade, self._page.reshape(-1)
+        page = table[slot]
+        if not page.all():
+            new = np.unique(slot[page == 0])
+            table[new] = np.arange(self._pages, self._pages + len(new))
+            self._make_room(self._pages + len(new))
+            page = table[slot]
+        cell = page.astype(np.int64) * BINS_A_DECADE + step
+        for sums, value in zip(self._sums, values, strict=True):
+            np.add.at(sums.reshape(-1), cell, value)
+
+    def _make_room(self, pages: int) -> None:
+        for index, sums in enumerate(self._sums):
+            if len(sums) < pages:
+                self._sums[index] = np.zeros((pages * 3 // 2, BINS_A_DECADE))
+                self._sums[index][: self._pages] = sums[: self._pages]
+        self._pages = pages
+
+    def scale(self, factor: float) -> None:
+        for sums in self._sums:
+            sums[: self._pages] *= factor
+
+    def decades(self) -> Ints:
+        """The decades that any campaign uses."""
+        return np.flatnonzero(self._page.any(axis=0))
+
+    def dense(self, campaigns: Ints, decades: slice) -> list[Floats]:
+        """Each sum as a table of campaigns by bins."""
+        pages = self._page[campaigns, decades]
+        return [sums[pages].reshape(len(campaigns), -1) for sums in self._sums]

@@ -1,0 +1,145 @@
+"""When a log's auctions happened: the time that it covers, its weekly shapes and the weight of each day."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from autobid.core.arrays import DAY_US, HOUR_US, QUARTER_HOUR_US, Floats, Ints
+from autobid.core.schedule import QUARTERS_A_DAY, QUARTERS_A_WEEK
+from autobid.core.zones import from_us
+from autobid.errors import InputError
+
+HOURS_A_WEEK = 168
+_MONDAY_US = 4 * DAY_US  # 1970 began on a Thursday
+_BORROWED_AUCTIONS = 10  # in each hour of the week
+_SURELY_MISSING_ROWS = 20
+_SURELY_ABSENT_ROWS = 7
+_STRAY_GAP_QUARTERS = 30 * QUARTERS_A_DAY
+_STRAY_SHARE = 0.01
+_MAX_QUARTERS = 20 * 366 * QUARTERS_A_DAY
+
+
+def quarter_of_week(local_us: Ints) -> Ints:
+    return (local_us - _MONDAY_US) // QUARTER_HOUR_US % QUARTERS_A_WEEK
+
+
+@dataclass(frozen=True)
+class Span:
+    """The quarter hours that a log covers."""
+
+    start_us: Ints
+    length_us: Floats
+    recency: Floats
+
+
+class Timeline:
+    """Weighs each auction by its age. Weights are kept near one by moving the instant they refer to."""
+
+    def __init__(self, half_life_days: float) -> None:
+        self._half_life_us = half_life_days * DAY_US
+        self._reference_us = 0
+        self._rows: Counter[int] = Counter()  # by quarter hour since 1970
+
+    def add(self, time_us: Ints) -> float:
+        """Count a batch, and return the factor by which the weights of earlier batches must shrink."""
+        counts = pl.Series("quarter", time_us // QUARTER_HOUR_US).value_counts()
+        self._rows.update(dict(counts.iter_rows()))
+        latest_us = int(time_us.max())
+        half_lives = (latest_us - self._reference_us) / self._half_life_us
+        if half_lives < 20:
+            return 1.0
+        self._reference_us = latest_us
+        return float(0.5**half_lives)
+
+    def recency(self, time_us: Ints) -> Floats:
+        return np.exp2((time_us - self._reference_us) / self._half_life_us)
+
+    def span(self, first_us: int, last_us: int) -> Span:
+        """From the first auction to the last, less any days that are missing from the log."""
+        quarters, rows = np.array(sorted(self._rows.items())).T
+        if last_us <= first_us:
+            raise InputError("the auctions all have one time, so they cannot be scaled to 30 days.")
+        _refuse_stray_future(quarters, rows)
+        steps = np.diff(quarters)
+        pace = rows.sum() / (1 + np.minimum(steps, QUARTERS_A_DAY).sum())
+        missing = (steps > QUARTERS_A_DAY) & (steps * pace > _SURELY_MISSING_ROWS)
+        firsts, lasts = quarters[np.append(True, missing)], quarters[np.append(missing, True)]
+        start_us = np.concatenate([np.arange(a, b + 1) for a, b in zip(firsts, lasts, strict=True)])
+        start_us = start_us[-_MAX_QUARTERS:] * QUARTER_HOUR_US
+        end_us, start_us = np.minimum(start_us + QUARTER_HOUR_US, last_us), np.maximum(start_us, first_us)
+        # n auctions have only n - 1 gaps between them.
+        length_us = (end_us - start_us) * rows.sum() / (rows.sum() - 1)
+        return Span(start_us, length_us, self.recency((start_us + end_us) // 2))
+
+
+def _refuse_stray_future(quarters: Ints, rows: Ints) -> None:
+    """A mistyped year would take all of the weight."""
+    later_rows = rows.sum() - np.cumsum(rows)[:-1]
+    stray = (np.diff(quarters) > _STRAY_GAP_QUARTERS) & (later_rows < _STRAY_SHARE * rows.sum())
+    if stray.any():
+        gap = int(stray.argmax())
+        before, after = (f"{from_us(int(q) * QUARTER_HOUR_US):%Y-%m-%d}" for q in quarters[gap : gap + 2])
+        raise InputError(
+            f"the log ends on {before}, but for {later_rows[gap]:,} of its rows, dated {after} or later. "
+            "Correct or remove them."
+        )
+
+
+def hours_covered(span: Span, quarter: Ints) -> Floats:
+    """The recency-weighted hours that the log holds of each hour of the week."""
+    return np.bincount(quarter // 4, span.length_us * span.recency / HOUR_US, HOURS_A_WEEK).astype(np.float64)
+
+
+def weekly_shapes(auctions: Floats, hours: Floats, rows: Floats) -> Floats:
+    """Relative traffic (mean 1) by market and hour of the week, from weighted auctions and hours covered.
+
+    An hour with little evidence leans on all markets together, and that on the same hour of other days.
+    """
+    level = auctions.sum(axis=1, keepdims=True) / np.maximum(hours.sum(axis=1, keepdims=True), 1e-300)
+    per_row = np.maximum(auctions.sum(axis=1, keepdims=True), 1e-300) / np.maximum(rows[:, None], 1)
+    seen, expected = auctions / per_row, hours * level / per_row
+    all_seen, all_expected = seen.sum(axis=0), expected.sum(axis=0)
+    by_hour = _leaning(
+        all_seen.reshape(7, 24).sum(axis=0), all_expected.reshape(7, 24).sum(axis=0), np.ones(24)
+    )
+    shapes = _leaning(seen, expected, _leaning(all_seen, all_expected, np.tile(by_hour, 7)))
+    relative: Floats = shapes / shapes.mean(axis=1, keepdims=True)
+    return relative
+
+
+def _leaning(seen: Floats, expected_if_flat: Floats, prior: Floats) -> Floats:
+    return (seen + _BORROWED_AUCTIONS * prior) / (expected_if_flat + _BORROWED_AUCTIONS)
+
+
+def with_given(shapes: Floats, markets: Sequence[str], traffic: pl.DataFrame) -> Floats:
+    """Replace the shapes that a traffic table has. Its market "" stands for every market."""
+    given = {}
+    for (market,), table in traffic.partition_by("market", as_dict=True).items():
+        share = np.zeros(HOURS_A_WEEK)
+        share[(table["weekday"] - 1) * 24 + table["hour"]] = table["share"]
+        given[market] = np.maximum(share / share.mean(), 0.01)
+    return np.array(
+        [given.get(name, given.get("", shape)) for name, shape in zip(markets, shapes, strict=True)]
+    )
+
+
+def months_covered(span: Span, traffic: Floats, first_us: Ints, last_us: Ints, rows: Ints) -> Floats:
+    """How much of 30 days' traffic, weighted by recency, each campaign was in the log for.
+
+    A campaign counts from the log's start to its end, unless it was absent for longer than chance allows.
+    """
+    edges_us = np.append(span.start_us, span.start_us[-1] + span.length_us[-1] + 1)
+    plain = np.append(0.0, np.cumsum(span.length_us * traffic))
+    weighted = np.append(0.0, np.cumsum(span.length_us * traffic * span.recency))
+    before, through = np.interp(first_us, edges_us, plain), np.interp(last_us, edges_us, plain)
+    gap = (through - before) / np.maximum(rows - 1, 1)
+    # One day at least: a burst of auctions says nothing about the hours around it.
+    margin = np.maximum(gap, (DAY_US - (through - before)) / 2)
+    chance = np.where(rows > 2, np.maximum(_SURELY_ABSENT_ROWS * gap, DAY_US), np.inf)
+    start = np.where(before > chance, before - margin, 0.0)
+    end = np.where(plain[-1] - through > chance, through + margin, plain[-1])
+    covered: Floats = np.interp(end, plain, weighted) - np.interp(start, plain, weighted)
+    return covered / (30 * DAY_US)
