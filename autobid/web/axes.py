@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from autobid.core.arrays import DAY_US, HOUR_US, MINUTE_US, SECOND_US, Floats
+from autobid.core.arrays import DAY_US, HOUR_US, MINUTE_US, SECOND_US, Bools, Floats
 from autobid.core.zones import from_us
 
 _MOST_TICKS = 6
@@ -40,7 +40,7 @@ class Axis:
             ticks = {value: f"{number(100 * value)}%" for value in ticks}
         return Scale(min([low, *ticks]), max([high, *ticks]), start, end, self.kind == "log", ticks)
 
-    def can_show(self, values: Floats) -> np.typing.NDArray[np.bool_]:
+    def can_show(self, values: Floats) -> Bools:
         return np.isfinite(values) & (values > (0 if self.kind == "log" else -np.inf))
 
 

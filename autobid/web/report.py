@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from markupsafe import Markup
 
+from autobid.core.arrays import Floats
 from autobid.replay.results import Run, Trace, with_ratios
 from autobid.web.charts import GREY, PALETTE, Axis, Series, bars, chart, histogram
 from autobid.web.pages import Section, page
@@ -87,7 +88,7 @@ def _fleet(runs: Sequence[Run]) -> Section:
     )
 
 
-def _ahead_of_plan(trace: Trace) -> np.typing.NDArray[np.float64]:
+def _ahead_of_plan(trace: Trace) -> Floats:
     return (trace.spend - trace.planned) / (float(trace.planned.max(initial=0)) or np.nan)
 
 

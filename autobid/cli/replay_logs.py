@@ -1,0 +1,103 @@
+"""The auction and event forms of `autobid replay`: reading their tables, and writing their results."""
+
+import json
+import sys
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+from autobid import tables
+from autobid.cli.printing import print_rows
+from autobid.core.arrays import SECOND_US
+from autobid.core.strategy import Strategy
+from autobid.core.zones import from_us
+from autobid.replay.from_auctions import LOGGED, replay_auctions
+from autobid.replay.from_events import replay_events
+from autobid.replay.job import Job, Replay, when
+from autobid.tables import ReadOptions
+from autobid.web.report import readable_rows, render_report
+
+_READERS = {
+    "campaigns": tables.read_campaigns,
+    "curves": tables.read_curves,
+    "traffic": tables.read_traffic,
+    "seasons": tables.read_seasons,
+    "budgets": tables.read_budgets,
+}
+
+
+def make_job(paths: Mapping[str, Path | None], strategies: Sequence[str], options: ReadOptions) -> Job:
+    frames = {name: _READERS[name](path, options) for name, path in paths.items() if path}
+    return Job(**frames, strategies={name: partial(_make_strategy, name) for name in strategies})
+
+
+def auction_form(
+    job: Job,
+    log: Path,
+    options: ReadOptions,
+    out: Path,
+    as_json: bool,
+    *,
+    delay_seconds: float,
+    ctr_model: Path | None,
+) -> None:
+    score = None
+    if ctr_model:
+        from autobid.models.ctr import ClickModel
+
+        score = ClickModel.load(ctr_model).predict
+    read = partial(tables.scan_auctions, log, options, score)
+    with tables.replacing(out) as draft:
+        draft.mkdir()
+        replay = replay_auctions(job, read, draft / "bids.csv", round(delay_seconds * SECOND_US))
+        _write(replay, draft, log, "auctions")
+    _print(replay, out, "auctions", as_json)
+
+
+def event_form(job: Job, log: Path, options: ReadOptions, out: Path, as_json: bool) -> None:
+    with tables.replacing(out) as draft:
+        draft.mkdir()
+        replay, set_aside = replay_events(job, partial(tables.scan_events, log, options), draft / "bids.csv")
+        tables.write_table(set_aside, draft / "set_aside.csv")
+        _write(replay, draft, log, "events")
+    _print(replay, out, "events", as_json)
+
+
+def _make_strategy(name: str) -> Strategy | None:
+    if name in ("autobid", LOGGED):
+        return None
+    from autobid_sim.strategies import make_strategy
+
+    return make_strategy(name)
+
+
+def _write(replay: Replay, folder: Path, log: Path, unit: str) -> None:
+    tables.write_table(pl.concat([run.summary for run in replay.runs]), folder / "summary.csv")
+    report = render_report(f"Replay of {log.name}", replay.runs, _extent(replay, unit), replay.notes)
+    (folder / "report.html").write_text(report, encoding="utf-8")
+
+
+def _print(replay: Replay, out: Path, unit: str, as_json: bool) -> None:
+    totals = pl.concat([run.totals() for run in replay.runs])
+    for note in replay.notes:
+        print(f"Note: {note}", file=sys.stderr)
+    if as_json:
+        first, last = (
+            f"{from_us(at):%Y-%m-%dT%H:%M:%SZ}" for at in (replay.first_tick_us, replay.last_tick_us)
+        )
+        document = {unit: replay.rows, "first_tick": first, "last_tick": last, "totals": totals.to_dicts()}
+        print(json.dumps({**document, "notes": replay.notes, "out": str(out)}, indent=2))
+        return
+    print(_extent(replay, unit), end="\n\n")
+    print_rows(readable_rows(totals.drop("campaigns")))
+    print(f"\nOpen {out / 'report.html'}, or see bids.csv and summary.csv beside it.")
+
+
+def _extent(replay: Replay, unit: str) -> str:
+    campaigns = replay.runs[0].summary.height
+    return (
+        f"{replay.rows:,} {unit} of {campaigns:,} campaign{'s' * (campaigns != 1)}, "
+        f"from {when(replay.first_tick_us)} to {when(replay.last_tick_us)}."
+    )

@@ -1,0 +1,96 @@
+"""Logged auctions as the bidder meets them: what it takes to win each, what it costs and what it brings."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from autobid.core.arrays import MICROS, Bools, Floats, Ints
+from autobid.core.columns import Columns, column
+from autobid.core.roster import Billing, Terms
+
+# A bid that equals the price wins, even where deriving the price from a CPM left a rounding error.
+_TIE = 1 - 1e-12
+# Above every bid, and low enough that sums of charges cannot overflow.
+_MOST_MICROS = 1e13
+
+
+@dataclass
+class Auctions(Columns):
+    """In time order. Amounts are for one auction; a row stands for `weight` of them."""
+
+    time_us: Ints = column(0)
+    row: Ints = column(0)
+    """The campaign's."""
+    weight: Floats = column(1.0)
+    pctr: Floats = column(0.0)
+    price_micros: Floats = column(0.0)
+    """The lowest bid that wins."""
+    expected_micros: Floats = column(0.0)
+    cost_micros: Floats = column(0.0)
+    clicks: Floats = column(0.0)
+    outcomes: Floats = column(0.0)
+    """What the bid is for: conversions under CPA billing, else clicks."""
+    logged_micros: Floats = column(np.nan)
+
+    @property
+    def charges_micros(self) -> Floats:
+        """Whole micros, so sums are exact."""
+        return np.rint(self.cost_micros * self.weight)
+
+
+class LogReader:
+    """Converts canonical batches, and keeps count of what the results must own up to."""
+
+    def __init__(self, campaign_ids: pl.Series, terms: Terms) -> None:
+        self._rows = pl.Enum(campaign_ids)
+        self._billing = terms.billing
+        self.auctions = self.strangers = self.without_outcome = self.without_bid = 0
+        self.stranger_id: str | None = None
+        self._won = np.zeros(len(terms), np.bool_)
+        self._lost = np.zeros(len(terms), np.bool_)
+
+    @property
+    def won_only(self) -> Bools:
+        """The campaigns whose logged bid won every one of their auctions."""
+        return self._won & ~self._lost
+
+    def convert(self, batch: pl.DataFrame) -> Auctions:
+        batch = self._known(batch)
+        row, pctr = batch["row"].to_numpy(), batch["pctr"].to_numpy()
+        price_micros = batch["price"].to_numpy() * MICROS
+        billing, payable_micros = self._billing[row], np.minimum(price_micros, _MOST_MICROS)
+        per_impression, per_conversion = billing == Billing.CPM, billing == Billing.CPA
+        clicked, converted = (batch[name].cast(pl.Float64).to_numpy() for name in ("clicked", "converted"))
+        outcomes = np.where(per_conversion, converted, clicked)
+        unknown = np.isnan(outcomes)
+        outcomes = np.where(unknown, pctr, outcomes)
+        cpm = batch["cpm"].to_numpy()
+        expected_micros = np.where(per_impression & ~np.isnan(cpm), cpm * 1000, pctr * payable_micros)
+        auctions = Auctions(
+            time_us=batch["time_us"].to_numpy(),
+            row=row,
+            weight=batch["weight"].to_numpy(),
+            pctr=pctr,
+            price_micros=price_micros * _TIE,
+            expected_micros=expected_micros,
+            cost_micros=np.where(per_impression, expected_micros, outcomes * payable_micros),
+            clicks=np.where(per_conversion, np.fmax(clicked, 0), outcomes),
+            outcomes=outcomes,
+            logged_micros=batch["bid"].to_numpy() * MICROS,
+        )
+        self.without_outcome += int(np.count_nonzero(unknown))
+        self.without_bid += batch["bid"].null_count()
+        self._won[row[auctions.price_micros <= auctions.logged_micros]] = True
+        self._lost[row[auctions.price_micros > auctions.logged_micros]] = True
+        return auctions
+
+    def _known(self, batch: pl.DataFrame) -> pl.DataFrame:
+        rows = batch["campaign_id"].cast(self._rows, strict=False).to_physical().cast(pl.Int64)
+        batch = batch.with_columns(row=rows)
+        self.auctions += batch.height
+        if not rows.has_nulls():
+            return batch
+        self.strangers += rows.null_count()
+        self.stranger_id = self.stranger_id or batch["campaign_id"].filter(rows.is_null())[0]
+        return batch.filter(rows.is_not_null())
