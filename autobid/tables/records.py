@@ -36,7 +36,7 @@ def from_records(
         known = spellings(layout, options)
         keys[_MAX_UNKNOWN_KEYS:] = [key for key in keys[_MAX_UNKNOWN_KEYS:] if squash(str(key)) in known]
     names = name_columns([_as_text(key) for key in keys])
-    columns = [_column(name, [row.get(key) for row in rows]) for name, key in zip(names, keys, strict=True)]
+    columns = [column_of(name, [row.get(key) for row in rows]) for name, key in zip(names, keys, strict=True)]
     frame = pl.DataFrame(columns or [pl.Series("raw", [None] * len(rows), pl.String)])
     return Rows(frame, numbers, source, Origin.RECORDS, broken)
 
@@ -55,7 +55,7 @@ def _from_pandas(name: str, column: Any) -> pl.Series:
         return pl.Series(name, column.to_numpy("datetime64[us]"))
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return pl.Series(name, column.to_numpy(), nan_to_null=True)
-    return _column(name, column.astype(object).where(column.notna(), None).tolist())
+    return column_of(name, column.astype(object).where(column.notna(), None).tolist())
 
 
 def _as_dict(record: Any) -> tuple[Mapping[Any, Any], str | None]:
@@ -76,7 +76,7 @@ def _raw(record: Any) -> dict[str, str | None]:
     return {"raw": (_as_text(record) or "")[:1000]}
 
 
-def _column(name: str, values: list[Any]) -> pl.Series:
+def column_of(name: str, values: list[Any]) -> pl.Series:
     kinds = set(map(type, values)) - {type(None)}
     try:
         if kinds <= {str}:
