@@ -11,6 +11,7 @@ from autobid.cli.curves import curves
 from autobid.cli.explain import explain
 from autobid.cli.ledger import ledger
 from autobid.cli.replay import replay
+from autobid.cli.run import run
 from autobid.cli.shadow import shadow
 from autobid.cli.simulate import simulate
 from autobid.cli.status import status
@@ -20,6 +21,7 @@ from autobid.service.ports import Unavailable
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
+app.command()(run)
 app.command()(replay)
 app.command()(curves)
 app.command()(simulate)

@@ -16,6 +16,7 @@ def stamp_bids(bids: pl.DataFrame, version: int, time_us: int, switches_seen: in
         version=pl.lit(version, pl.Int64),
         time=pl.lit(to_datetime(time_us).isoformat().replace("+00:00", "Z")),
         switches_seen=pl.lit(switches_seen, pl.Int64),
+        live=pl.col("live") if "live" in bids.columns else True,
     ).select(Bid.__struct_fields__)
 
 

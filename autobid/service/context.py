@@ -16,6 +16,7 @@ class Context:
     clock: Clock
     checkpoints: CheckpointStore
     archive: CheckpointStore | None = None  # gets a daily copy, for when `checkpoints` loses its data
+    roles: tuple[str, ...] = ()  # those that run in this process
 
 
 # A role runs until it is cancelled, and tidies up in `finally`. One that raises `Unavailable` is started

@@ -32,6 +32,7 @@ class Bid(msgspec.Struct, frozen=True, gc=False):
     market: str = ""
     # The switch at offset n outranks a bid above zero unless switches_seen > n.
     switches_seen: int = 0
+    live: bool = True  # false once, when a campaign goes back to shadow: its bid is no longer ours to set
 
 
 class SwitchMessage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -69,3 +70,4 @@ class DeadLetter(msgspec.Struct, frozen=True):
     origin: str  # topic/partition@offset, or a file
     payload: bytes  # base64 in JSON. For "event" and "edit", a message that can be sent again.
     truncated: bool = False
+    preview: str = ""  # how the payload starts, for people to read

@@ -5,12 +5,14 @@ repeats some, so a reader skips any whose (version, sequence) is not above the h
 """
 
 import io
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
-import polars as pl
 
 from autobid.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _FORMAT = 1
 ROWS_PER_REPORT = 2000
@@ -64,12 +66,14 @@ class Report(msgspec.Struct, frozen=True):
     rows: bytes
     status: Status | None = None
 
-    def frame(self) -> pl.DataFrame:
+    def frame(self) -> "pl.DataFrame":
         return unpack_frame(self.rows)
 
 
-def pack_frame(frame: pl.DataFrame) -> bytes:
+def pack_frame(frame: "pl.DataFrame") -> bytes:
     """Arrow's stream format, compressed unless it is small."""
+    import polars as pl  # not at the top: `autobid status` needs only `Status`
+
     buffer = io.BytesIO()
     frame.rechunk().write_ipc_stream(
         buffer,
@@ -80,7 +84,9 @@ def pack_frame(frame: pl.DataFrame) -> bytes:
     return buffer.getvalue()
 
 
-def unpack_frame(packed: bytes) -> pl.DataFrame:
+def unpack_frame(packed: bytes) -> "pl.DataFrame":
+    import polars as pl
+
     return pl.read_ipc_stream(io.BytesIO(packed))
 
 

@@ -3,13 +3,15 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
+from autobid.core.policy import Policy
 from autobid.errors import InputError
 from autobid.service.ops_settings import HistorySettings, HttpSettings
+from autobid.service.server_settings import IndexSettings, KafkaSettings, RedisSettings, WriterSettings
 
 _PREFIX = "AUTOBID_"
 
@@ -50,7 +52,13 @@ class EventSettings(Section):
         pattern=r"^(auto|seconds|milliseconds|microseconds|nanoseconds|.*%.*)$",
         description="`auto` (ISO 8601 or any epoch unit), an epoch unit, or a strftime pattern.",
     )
-    timezone: str = Field("UTC", description="The zone of times that carry no offset.")
+    timezone: str = Field("UTC", description="The zone of a strftime pattern that has no offset.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.timezone != "UTC" and "%" not in self.time_format:
+            raise ValueError("timezone needs a time_format such as '%Y-%m-%d %H:%M:%S'")
+        return self
 
 
 class TableSettings(Section):
@@ -74,13 +82,28 @@ class ControllerSettings(Section):
 
 
 class PacingSettings(Section):
-    """Each has the meaning, and when unset the default, of the same name in `core.policy.Policy`."""
-
+    step_ratio: float = Field(
+        Policy.step_ratio, description="The most that a tick multiplies or divides a bid by."
+    )
+    deadband: float = Field(Policy.deadband, description="A smaller relative change is not written.")
+    prorate: bool = Field(Policy.prorate, description="Give a short first period its share of the budget.")
+    remember_days: int = Field(Policy.remember_days, description="How long charges are kept to spot repeats.")
+    bid_increment_micros: int = Field(
+        Policy.bid_increment_micros, description="Bids are multiples of this: 10000 gives whole cents."
+    )
+    max_waiting_charges: int = Field(
+        Policy.max_waiting_charges, description="How many charges a shard keeps for unknown campaigns."
+    )
     require_opening_spend: bool = Field(
         True,
         description="Keep a campaign whose period began before the first event in shadow until its opening "
         "spend is imported. Set it to false if nothing was spent before autobid started.",
     )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        Policy(**self.model_dump())
+        return self
 
 
 class RolloutSettings(Section):
@@ -123,8 +146,17 @@ class Settings(BaseSettings):
     rollout: RolloutSettings = RolloutSettings()
     models: ModelSettings = ModelSettings()
     logging: LoggingSettings = LoggingSettings()
+    kafka: KafkaSettings | None = None
+    redis: RedisSettings | None = None
+    index: IndexSettings | None = None
+    writer: WriterSettings = WriterSettings()
     history: HistorySettings = HistorySettings()
     http: HttpSettings = HttpSettings()
+
+    @property
+    def is_live(self) -> bool:
+        """Whether any bid may be published."""
+        return self.rollout.mode == "live" if self.rollout.mode else self.kafka is None and self.index is None
 
     @classmethod
     def settings_customise_sources(

@@ -1,6 +1,6 @@
 """The topics of one installation, and small helpers for using them."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import TypeVar
@@ -48,12 +48,18 @@ class Topics:
     def group(self, role: str) -> str:
         return f"{self._prefix}.{role}"
 
+    def intake_group(self, source: str) -> str:
+        """One for each of events, edits and switches, so that one's rebalance does not pause the others."""
+        return self.group(f"intake.{source}")
+
 
 def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
-async def read_to_end(log: Log, topic: str, partition: int = 0, start: int = 0) -> AsyncIterator[Batch]:
+async def read_to_end(
+    log: Log, topic: str, partition: int = 0, start: int = 0
+) -> AsyncGenerator[Batch, None]:
     """Every kept record from `start` up to the end that the partition has now."""
     bounds = (await log.bounds(topic))[partition]
     position = max(start, bounds.first)
@@ -87,6 +93,7 @@ async def send_dead_letters(log: Log, topics: Topics, letters: Sequence[DeadLett
             letter,
             problem=letter.problem[:_PROBLEM_CHARACTERS],
             payload=letter.payload[:_DEAD_PAYLOAD_BYTES],
+            preview=letter.preview or letter.payload[:_PROBLEM_CHARACTERS].decode(errors="replace"),
             truncated=len(letter.payload) > _DEAD_PAYLOAD_BYTES,
         )
         for letter in letters

@@ -1,0 +1,52 @@
+"""`autobid run`: the daemon."""
+
+from typing import Annotated
+
+import typer
+
+from autobid.cli.options import Config
+from autobid.errors import InputError
+
+
+def run(
+    config: Config = None,
+    role: Annotated[
+        list[str] | None,
+        typer.Option("--role", metavar="NAME", help="Run only this role. Can be repeated. Default: all."),
+    ] = None,
+) -> None:
+    """Run the daemon. With no configuration it runs every role, on files in ./autobid-data."""
+    import asyncio
+    import signal
+
+    import structlog
+
+    from autobid.cli.ops_wiring import with_companions
+    from autobid.cli.wiring import ROLES, open_context
+    from autobid.service.daemon import run_roles
+    from autobid.service.logs import configure_logging
+    from autobid.service.settings import load_settings
+
+    names = [name.strip() for given in role or ROLES for name in given.split(",")]
+    if unknown := [name for name in names if name not in ROLES]:
+        raise InputError(f"There is no role '{unknown[0]}'. The roles are: {', '.join(ROLES)}.")
+    settings = load_settings(config)
+    configure_logging(settings.logging)
+
+    async def serve() -> None:
+        async with open_context(settings) as context:
+            await run_roles(context, with_companions({name: ROLES[name] for name in names}))
+
+    async def serve_until_signalled() -> None:
+        serving = asyncio.create_task(serve())
+        for number in (signal.SIGTERM, signal.SIGINT):
+            # A second signal must not cut short the last checkpoint.
+            asyncio.get_running_loop().add_signal_handler(
+                number, lambda: serving.cancelling() or serving.cancel()
+            )
+        await asyncio.wait([serving])
+        if not serving.cancelled():
+            serving.result()
+        structlog.get_logger().info("stopped")
+
+    asyncio.run(serve_until_signalled())

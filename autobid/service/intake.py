@@ -1,0 +1,116 @@
+"""The role that copies events, edits, switches and files into the journal.
+
+It commits a source offset only once the journal and the dead letters are durable, so input may repeat but
+is never lost.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from itertools import chain
+
+import numpy as np
+import structlog
+
+from autobid.core.arrays import DAY_US
+from autobid.core.events import Events
+from autobid.core.inbox import MAX_DAYS_AHEAD
+from autobid.errors import InputError
+from autobid.service import metrics
+from autobid.service.clocks import to_datetime
+from autobid.service.context import Context
+from autobid.service.daemon import together
+from autobid.service.decoding import Decoded, EventDecoder, Unusable
+from autobid.service.edits import take_edits, take_switches
+from autobid.service.journal import open_journal
+from autobid.service.messages import DeadLetter
+from autobid.service.ports import Batch
+from autobid.service.records import SourceGap
+from autobid.service.submit import journal_events
+from autobid.service.table_files import TableFiles
+from autobid.service.topics import send_dead_letters
+
+_log = structlog.get_logger()
+
+Take = Callable[[list[Batch], int], Awaitable[None]]
+
+
+async def run_intake(context: Context) -> None:
+    topics, decoder = context.topics, EventDecoder(context.settings.events)
+    if not await context.log.partitions(topics.events.name):
+        raise InputError(f"There is no topic '{topics.events.name}'. Check the setting events.topic.")
+    files = TableFiles(context)
+    await files.load_all()
+
+    def one_by_one(take: Callable[[Context, Batch, int], Awaitable[None]]) -> Take:
+        async def take_each(batches: list[Batch], read_us: int) -> None:
+            for batch in batches:
+                await take(context, batch, read_us)
+
+        return take_each
+
+    await together(
+        _follow(context, "events", topics.events.name, partial(_take_events, context, decoder)),
+        _follow(context, "edits", topics.edits.name, one_by_one(take_edits)),
+        _follow(context, "switches", topics.switches.name, one_by_one(take_switches)),
+        files.watch(),
+    )
+
+
+async def _follow(context: Context, source: str, topic: str, take: Take) -> None:
+    async with context.log.consume(topic, context.topics.intake_group(source)) as consumer:
+        while True:
+            # Taken before the poll, so that a worker which froze holding a batch cannot pass it off as new.
+            read_us = context.clock.now_us()
+            if batches := await consumer.poll(1.0):
+                await take(batches, read_us)
+                await consumer.commit({batch.partition: batch.next_offset for batch in batches})
+
+
+async def _take_events(context: Context, decoder: EventDecoder, batches: list[Batch], read_us: int) -> None:
+    topic = context.topics.events.name
+    for batch in batches:
+        if batch.lost:
+            gap = SourceGap(read_us, f"{topic}/{batch.partition}")
+            await (await open_journal(context)).submit_to_all(gap)
+    decoded = decoder.decode(list(chain.from_iterable(batch.values for batch in batches)))
+    events, untimely = _timely(context, decoded)
+    spans = (f"{batch.partition}@{batch.offsets[0]}-{batch.offsets[-1]}" for batch in batches if batch.values)
+    await journal_events(context, events, f"{topic}/{','.join(spans)}")
+    if unusable := decoded.unusable + untimely:
+        await _set_aside(context, batches, unusable)
+
+
+def _timely(context: Context, decoded: Decoded) -> tuple[Events, list[Unusable]]:
+    """The ledger would refuse these too, but only here is the message itself still at hand."""
+    events = Events.from_frame(decoded.events)
+    now_us, days = context.clock.now_us(), context.settings.pacing.remember_days
+    ahead = events.time_us > now_us + MAX_DAYS_AHEAD * DAY_US
+    old = (events.cost_micros != 0) & (events.time_us < now_us - days * DAY_US)
+    if not (ahead | old).any():
+        return events, []
+    rows = decoded.events["row"].to_numpy()
+    untimely = [
+        Unusable(decoded.positions[row], decoded.payloads[row], problem)
+        for mask, problem in (
+            (ahead, f"time is over {MAX_DAYS_AHEAD} days ahead; check the sender's clock and time unit"),
+            (old, f"the charge is over {days} days old, too old to check for a repeat; import a correction"),
+        )
+        for row in rows[mask]
+    ]
+    return events.take(np.flatnonzero(~(ahead | old))), untimely
+
+
+async def _set_aside(context: Context, batches: Sequence[Batch], unusable: list[Unusable]) -> None:
+    places = [(batch.partition, offset) for batch in batches for offset in batch.offsets]
+    topic, now = context.topics.events.name, to_datetime(context.clock.now_us())
+    # A message that a custom decoder split into many events is set aside once.
+    distinct = {(item.position, item.payload): item for item in reversed(unusable)}
+    letters = [
+        DeadLetter("event", item.problem, now, "{}/{}@{}".format(topic, *places[item.position]), item.payload)
+        for item in sorted(distinct.values(), key=lambda item: item.position)
+    ]
+    await send_dead_letters(context.log, context.topics, letters)
+    metrics.SET_ASIDE.labels("events").inc(len(unusable))
+    _log.warning(
+        "events were set aside", count=len(unusable), origin=letters[0].origin, problem=letters[0].problem
+    )

@@ -1,0 +1,97 @@
+"""Finding the journal that is in use, and appending to it."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+import msgspec
+
+from autobid.service.context import Context
+from autobid.service.daemon import create_topics
+from autobid.service.ports import Unavailable
+from autobid.service.records import Begin, Layout, Record, encode_record
+from autobid.service.topics import Topics, read_to_end
+
+_opened: WeakKeyDictionary[Topics, tuple[Layout, int]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Journal:
+    """One generation: a topic with a partition for each shard."""
+
+    context: Context
+    layout: Layout
+    layouts_seen: int = 0
+
+    @property
+    def topic(self) -> str:
+        return self.context.topics.journal(self.layout.generation, self.layout.shards).name
+
+    async def write(self, shard: int, *records: Record) -> int:
+        values = [value for record in records for value in encode_record(record)]
+        return await self.context.log.append(self.topic, shard, values)
+
+    async def submit(self, records: Mapping[int, Sequence[Record]]) -> None:
+        """Append input to several shards, and make sure that it came before any seal."""
+        await asyncio.gather(*(self.write(shard, *some) for shard, some in records.items() if some))
+        await self.require_current()
+
+    async def submit_to_all(self, record: Record) -> None:
+        await self.submit(dict.fromkeys(range(self.layout.shards), (record,)))
+
+    async def require_current(self) -> None:
+        topics = self.context.topics
+        if (await self.context.log.bounds(topics.layout.name))[0].end != self.layouts_seen:
+            _opened.pop(topics, None)
+            raise Unavailable("the journal is being replaced by a new generation")
+
+
+async def open_journal(context: Context) -> Journal:
+    """The journal to write to. A new installation gets its first."""
+    if opened := _opened.get(context.topics):
+        return Journal(context, *opened)
+    await create_topics(context)
+    layouts, seen = await read_layouts(context)
+    if not layouts:
+        shards = await context.log.ensure(context.topics.journal(1, context.settings.controller.shards))
+        begin = Begin(context.clock.now_us())
+        await start_generation(context, Layout(1, shards, "ready"), [begin] * shards)
+        layouts, seen = await read_layouts(context)
+    layout = newest(layouts)
+    if layout.state != "ready":
+        raise Unavailable(
+            "the journal is being replaced; if `autobid reshard` or `recover` was interrupted, run it again"
+        )
+    # If someone deleted it, input must still have somewhere to go. The controller will see what is missing.
+    await context.log.ensure(context.topics.journal(layout.generation, layout.shards))
+    _opened[context.topics] = layout, seen
+    return Journal(context, layout, seen)
+
+
+def newest(layouts: Sequence[Layout]) -> Layout:
+    return max(layouts, key=lambda layout: (layout.generation, layout.state == "ready"))
+
+
+async def read_layouts(context: Context) -> tuple[list[Layout], int]:
+    """Every layout so far, and the offset after them."""
+    topic = context.topics.layout.name
+    layouts: list[Layout] = []
+    end = 0
+    if await context.log.partitions(topic):
+        async for batch in read_to_end(context.log, topic):
+            layouts += [msgspec.json.decode(value, type=Layout) for value in batch.values]
+            end = batch.next_offset
+    return layouts, end
+
+
+async def announce(context: Context, layout: Layout) -> None:
+    _opened.pop(context.topics, None)
+    await context.log.append(context.topics.layout.name, 0, [msgspec.json.encode(layout)])
+
+
+async def start_generation(context: Context, layout: Layout, begins: Sequence[Begin]) -> None:
+    await context.log.ensure(context.topics.journal(layout.generation, layout.shards))
+    for shard, begin in enumerate(begins):
+        await Journal(context, layout).write(shard, begin)
+    await announce(context, layout)

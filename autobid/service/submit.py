@@ -1,0 +1,147 @@
+"""Checked input into the journal, each row to its campaign's shard. Durable on return."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from autobid import tables
+from autobid.core.arrays import Keys
+from autobid.core.events import Events, EventType
+from autobid.core.keys import stable_hash
+from autobid.errors import InputError
+from autobid.service import metrics
+from autobid.service.context import Context
+from autobid.service.journal import open_journal
+from autobid.service.messages import TableName
+from autobid.service.records import EventBatch, Origin, Record, TableEdit
+from autobid.service.reports import pack_frame
+from autobid.service.settings import Settings
+from autobid.tables import Checked, ReadOptions, Source
+
+_EVENTS_PER_RECORD = 12_000  # fits in one message
+_CHECKS: dict[str, Callable[[Source, ReadOptions], Checked]] = {
+    "campaigns": tables.check_campaigns,
+    "curves": tables.check_curves,
+    "budgets": tables.check_budgets,
+}
+# These are taken whole or not at all: part of a week's shape, or of an import of spend, would mislead.
+_READS: dict[str, Callable[[Source, ReadOptions], pl.DataFrame]] = {
+    "traffic": tables.read_traffic,
+    "seasons": tables.read_seasons,
+    "balances": tables.read_balances,
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    """What is usable of one table."""
+
+    name: TableName
+    good: pl.DataFrame | None
+    bad: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema={"problem": pl.String}))
+    problem: str = ""
+    bad_ids: list[str] = field(default_factory=list)
+
+
+async def send_events(context: Context, source: Source) -> pl.DataFrame:
+    """Take rows of the public events table, and return the bad ones with their `problem`."""
+    checked = await asyncio.to_thread(tables.check_events, source)
+    await journal_events(context, Events.from_frame(checked.good), "posted")
+    metrics.SET_ASIDE.labels("events").inc(checked.bad.height)
+    return checked.bad
+
+
+async def send_table(
+    context: Context, name: TableName, source: Source, options: ReadOptions | None = None
+) -> pl.DataFrame:
+    """Take rows of a public table, and return the bad ones with their `problem`."""
+    table = await asyncio.to_thread(check_table, name, source, options or table_options(context.settings))
+    await journal_table(context, table)
+    return table.bad
+
+
+def table_options(settings: Settings) -> ReadOptions:
+    chosen = settings.tables
+    return ReadOptions(chosen.columns, chosen.date_order, chosen.decimal)
+
+
+def check_table(name: TableName, source: Source, options: ReadOptions) -> Table:
+    """Raises InputError if the table as a whole is unusable."""
+    if name == "live_bids":
+        return Table(name, _live_bids(source))
+    if name in _READS:
+        return Table(name, _READS[name](source, options))
+    checked = _CHECKS[name](source, options)
+    bad = checked.bad
+    if bad.is_empty():
+        return Table(name, checked.good, bad)
+    ids = tables.read_table(bad, options).get_column("campaign_id", default=pl.Series([], dtype=pl.String))
+    problem = f"{bad.height:,} of the {name} rows were set aside. The first: {bad['problem'][0]}."
+    return Table(name, checked.good, bad, problem, ids.cast(pl.String).drop_nulls().unique().sort().to_list())
+
+
+def _live_bids(source: Source) -> pl.DataFrame:
+    rows = tables.read_table(source, required=["campaign_id", "bid_micros"])
+    bids = rows.select(
+        pl.col("campaign_id").cast(pl.String), pl.col("bid_micros").cast(pl.Int64, strict=False)
+    )
+    if bids["campaign_id"].has_nulls() or not (bids["bid_micros"].fill_null(-1) >= 0).all():
+        raise InputError("Each row of live_bids needs a campaign_id, and bid_micros of 0 or more.")
+    return bids
+
+
+async def journal_events(context: Context, events: Events, origin: str) -> None:
+    if not len(events):
+        return
+    journal = await open_journal(context)
+    shards, now_us = journal.layout.shards, context.clock.now_us()
+    records: dict[int, list[Record]] = {}
+    # A heartbeat speaks for the whole feed, so every shard gets it.
+    owner, heartbeat = _owners(events.campaign, shards), events.type == EventType.HEARTBEAT
+    for shard in range(shards):
+        own = events if shards == 1 else events.take((owner == shard) | heartbeat)
+        records[shard] = [
+            EventBatch(now_us, own.take(slice(start, start + _EVENTS_PER_RECORD)).to_bytes(), origin)
+            for start in range(0, len(own), _EVENTS_PER_RECORD)
+        ]
+    await journal.submit(records)
+    metrics.EVENTS.inc(len(events))
+
+
+async def journal_table(
+    context: Context,
+    table: Table,
+    origin: Origin | None = None,
+    read_us: int | None = None,
+    whole: bool = False,
+) -> None:
+    """Every table passes through here, whether it came from a file, the edit topic or a request."""
+    journal = await open_journal(context)
+    shards = journal.layout.shards
+    time_us = context.clock.now_us() if read_us is None else read_us
+    bad_ids = pl.DataFrame({"campaign_id": table.bad_ids}, {"campaign_id": pl.String})
+    parts = [None] * shards if table.good is None else map(pack_frame, split_rows(table.good, shards))
+    await journal.submit(
+        {
+            shard: [
+                TableEdit(time_us, table.name, rows, origin, table.problem, ids.to_series().to_list(), whole)
+            ]
+            for shard, (rows, ids) in enumerate(zip(parts, split_rows(bad_ids, shards), strict=True))
+        }
+    )
+    metrics.SET_ASIDE.labels(table.name).inc(table.bad.height)
+
+
+def split_rows(frame: pl.DataFrame, shards: int) -> list[pl.DataFrame]:
+    """Each shard's rows. A table that is not about campaigns goes whole to all."""
+    if shards == 1 or "campaign_id" not in frame.columns:
+        return [frame] * shards
+    owner = _owners(stable_hash(frame["campaign_id"]), shards)
+    return [frame.filter(owner == shard) for shard in range(shards)]
+
+
+def _owners(campaigns: Keys, shards: int) -> Keys:
+    return campaigns % np.uint64(shards)
