@@ -9,6 +9,7 @@ from autobid.cli.options import Columns, DateOrder, DecimalMark, Json, read_opti
 from autobid.errors import InputError
 
 _LONGEST_DELAY_SECONDS = 86_400
+_OUTPUTS = ("bids.csv", "summary.csv", "set_aside.csv", "report.html")
 
 
 def _table(help_text: str) -> typer.models.OptionInfo:
@@ -74,7 +75,9 @@ def replay(
         raise InputError("replay needs --campaigns TABLE, with at least campaign_id, budget and start.")
 
     from autobid.cli import replay_logs
+    from autobid.tables import require_apart
 
+    require_apart([out / name for name in _OUTPUTS], [*tables.values(), auctions, events])
     options = read_options(columns, date_order, decimal)
     job = replay_logs.make_job(tables, strategy or ["autobid"], options)
     if auctions:

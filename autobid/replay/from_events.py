@@ -78,6 +78,7 @@ class _EventReplay:
         self._total.grow(job.campaigns.height)
         self._first_tick_us = self._next_us = job.start_us
         self._strangers = 0
+        self._heard = False
 
     def play(self, batches: Iterable[pl.DataFrame]) -> Replay:
         for batch in batches:
@@ -103,9 +104,11 @@ class _EventReplay:
     def _prepare_for(self, due_us: int) -> None:
         """Run the ticks before `due_us`, unless the engine will refuse events that are so far ahead."""
         if due_us - self._next_us >= _REACH_US:
-            if self._state.tick_us is not None:
-                return
-            self._first_tick_us = self._next_us = due_us - QUARTER_HOUR_US
+            if self._heard:
+                due_us = max(self._next_us, self._first_tick_us + QUARTER_HOUR_US)
+            else:
+                self._first_tick_us = self._next_us = due_us - QUARTER_HOUR_US
+        self._heard = due_us >= self._first_tick_us
         while self._next_us < due_us:
             self._tick()
             self._books.open_periods(self._next_us)

@@ -12,21 +12,30 @@ from autobid.core.arrays import LONG_AGO_US, NEVER_US
 
 _SAMPLED_ONE_IN = 1000
 _ROWS_PER_GROUP = 10_000
+_MOST_HELD_ROWS = 200_000
 
 
 class OutOfOrderError(Exception):
-    """A batch reaches back before the end of an earlier one."""
+    """A batch reaches too far back into the earlier ones."""
 
 
 def assume_sorted(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """The fast path: put each batch in order, and raise `OutOfOrderError` if that is not enough."""
-    latest_us = LONG_AGO_US
-    for batch in map(_in_order, batches):
-        if batch.height:
-            if batch["time_us"][0] < latest_us:
+    """The fast path, for a log that is in order or nearly so. Raises `OutOfOrderError` for any other."""
+    held, given_us = None, LONG_AGO_US
+    for batch in (_in_order(batch) for batch in batches if batch.height):
+        first_us = batch["time_us"][0]
+        if held is not None:
+            ready = held["time_us"].search_sorted(first_us, "right")
+            if first_us < given_us or held.height - ready > _MOST_HELD_ROWS:
                 raise OutOfOrderError
-            latest_us = batch["time_us"][-1]
-            yield batch
+            if ready:
+                given_us = held["time_us"][ready - 1]
+                yield held[:ready]
+            if ready < held.height:
+                batch = _in_order(pl.concat([held[ready:], batch]))
+        held = batch
+    if held is not None:
+        yield held
 
 
 def sort_on_disk(batches: Iterable[pl.DataFrame], batch_rows: int = 1_000_000) -> Iterator[pl.DataFrame]:

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from autobid.core.arrays import Floats
 from autobid.replay.results import Run, Trace, with_ratios
-from autobid.web.charts import GREY, PALETTE, Axis, Series, bars, chart, histogram
+from autobid.web.charts import GREY, Axis, Series, bars, chart, histogram
 from autobid.web.pages import Section, page
 
 _TIME = Axis("UTC", "time")
@@ -136,9 +136,5 @@ def _spend_chart(title: str, traces: Mapping[str, Trace], currency: str) -> Mark
 
 
 def _bid_chart(title: str, traces: Mapping[str, Trace], currency: str) -> Markup:
-    series = [
-        Series(name, trace.time_us, trace.bid, "step", color=PALETTE[index % len(PALETTE)])
-        for index, (name, trace) in enumerate(traces.items())
-        if np.isfinite(trace.bid).any()
-    ]
+    series = [Series(name, trace.time_us, trace.bid, "step") for name, trace in traces.items()]
     return chart(title, series, _TIME, Axis(f"{currency} per click", low=0))
