@@ -29,7 +29,7 @@ class Accounts:
     def headroom_micros(self) -> Ints:
         """What each campaign may still spend today."""
         today = self.roster.terms.daily_cap_micros - self.ledger.totals.today_micros
-        return np.maximum(np.minimum(self.budget_micros() - self.spent_micros(), today), 0)
+        return np.clip(self.budget_micros() - self.spent_micros(), 0, today.clip(0))
 
     def exhaust(self, rows: Ints) -> None:
         """Treat what is left of the budget or the day's cap, whichever is less, as spent."""

@@ -58,4 +58,5 @@ def prorated_micros(budget_micros: Ints, cut: Span, whole: Span, kind: Codes, zo
     whole_days = np.where(short, (whole.end_us - whole.start_us + DAY_US // 2) // DAY_US, 1)
     days = np.clip(day(cut.end_us - 1) - day(cut.start_us) + 1, 1, whole_days)
     each, rest = np.divmod(budget_micros, whole_days)
-    return each * days + rest * days // whole_days
+    share_micros: Ints = each * days + rest * days // whole_days
+    return share_micros

@@ -16,6 +16,8 @@ from autobid.core.strategy import Proposal, View
 
 _MARGIN = 0.01
 _MARGIN_PER_CLICK_NOISE = 0.4
+_SPARE_TICKS = 0.5
+_MAX_SPARE_SHARE = 0.006
 _FIRST_EVIDENCE = 3.0
 _SETTLED_EVIDENCE = 10.0
 _ENDING_SHARE = 0.1
@@ -30,6 +32,7 @@ _UNSEEN_HALF_LIFE_HOURS = 2.0
 @dataclass
 class Pace(Columns):
     first_bid_micros: Floats = column(0.0)
+    first_needed_micros: Floats = column(0.0)
     usual_log_bid: Floats = column(0.0)
     """The recent average, which leaves out the end of a period."""
     log_bid: Floats = column(0.0)
@@ -69,6 +72,7 @@ class Controller:
     def decide(self, view: View, learn: bool = True) -> Proposal:
         self._follow_bid(view)
         self._learn(view, learn)
+        self.feedback.look_ahead(view.traffic_left)
         needed_micros, capped = self._needed_micros(view)
         self.pace.needed_micros = needed_micros
         log_needed = np.log(needed_micros)
@@ -92,14 +96,14 @@ class Controller:
         ordinary = served & (view.traffic_left > _ENDING_SHARE * period_traffic)
         weight = np.minimum(view.traffic_past / (_ENDING_SHARE * period_traffic), 1.0) * ordinary
         pace.usual_log_bid += weight * (pace.log_bid - pace.usual_log_bid)
-        self.feedback.drift(view.traffic_past, period_traffic)
+        self.feedback.advance(view.hours, view.traffic_past, period_traffic)
 
     def _learn(self, view: View, learn: bool) -> None:
         pace, served = self.pace, (view.bid_in_force_micros > 0) & (self.pace.first_bid_micros > 0)
         pace.period_clicks = (pace.period_clicks + view.seen.clicks) * ~view.new_period
         predicted = (
             pace.awaited_micros
-            + np.exp(pace.log_curve_spend + self.feedback.correction) * view.traffic_past * served
+            + np.exp(pace.log_curve_spend + self.feedback.present) * view.traffic_past * served
         )
         flowing = learn and view.feed == Verdict.FLOWING
         reading = self.evidence.read(view, predicted, self.settled, served & flowing)
@@ -139,8 +143,10 @@ class Controller:
         per_click = view.terms.billing != Billing.CPM
         share = np.where(per_click, self.evidence.paid_share, self.evidence.impression_share)
         charge_micros = share * np.exp(self.pace.log_bid) * (self.pace.first_bid_micros > 0)
-        needed = (
-            _with_margin(view.budget_micros - view.spent_micros - unseen, charge_micros) / view.traffic_left
+        # Running dry loses the cheapest clicks too, so the plan ends a moment after the period does.
+        spare = np.minimum(_SPARE_TICKS * view.traffic_past, _MAX_SPARE_SHARE * view.traffic_done)
+        needed = _with_margin(view.budget_micros - view.spent_micros - unseen, charge_micros) / (
+            view.traffic_left + spare
         )
         capped = np.zeros(len(needed), np.bool_)
         rows = np.flatnonzero(view.terms.daily_cap_micros < UNLIMITED_MICROS)
@@ -165,16 +171,15 @@ class Controller:
         target = terms.target_cpc_micros[rows]
         first = np.where(target > 0, np.minimum(first, target / self.evidence.paid_share[rows]), first)
         first = np.clip(first, np.maximum(terms.min_bid_micros[rows], 1), terms.max_bid_micros[rows])
-        pace.first_bid_micros[rows] = first
+        pace.first_bid_micros[rows], pace.first_needed_micros[rows] = first, pace.needed_micros[rows]
         pace.log_bid[rows] = pace.usual_log_bid[rows] = np.log(first)
         pace.log_curve_spend = curves.log_spend_at(pace.log_bid)
         self.feedback.integral[rows] = (log_needed - pace.log_curve_spend)[rows] * ~curves.present[rows]
 
     def _bound(self, view: View, wanted: Floats, limits: dict[Reason, Bools]) -> Proposal:
         pace, evidence = self.pace, self.evidence
-        unproven = (self.feedback.evidence < _FIRST_EVIDENCE) & (
-            np.abs(wanted - pace.first_bid_micros) < 0.2 * wanted
-        )
+        unchanged = np.abs(pace.needed_micros - pace.first_needed_micros) < 0.2 * pace.needed_micros
+        unproven = (self.feedback.evidence < _FIRST_EVIDENCE) & unchanged
         wanted[unproven] = pace.first_bid_micros[unproven]
         limits[Reason.FIRST_BID] = unproven
 
@@ -184,7 +189,12 @@ class Controller:
             np.maximum(_CEILING_WITH_WINS * pace.first_bid_micros, _CEILING_OVER_PAID * evidence.paid_micros),
             _CEILING_WITHOUT_WINS * pace.first_bid_micros,
         )
-        full = wanted > view.curves.knots.full_bid_micros * 1.001
+        full_bid_micros = view.curves.knots.full_bid_micros
+        full = wanted > full_bid_micros * 1.001
+        # Where the curve goes flat, more buys nothing, unless prices have risen since it was made.
+        winning = np.flatnonzero(full & (evidence.paid_micros > 0))
+        flat = np.maximum(2 * full_bid_micros[winning], 3 * evidence.paid_micros[winning])
+        ceiling[winning] = np.minimum(ceiling[winning], flat)
         for reason, applies, bound in (
             (Reason.CANNOT_ABSORB, view.terms.max_bid_micros == UNLIMITED_MICROS, ceiling),
             (Reason.PERIOD_ENDING, ending & ~full, _ENDING_RATIO * self.usual_bid_micros),
@@ -218,7 +228,7 @@ class Controller:
         log_curve_spend = curves.log_spend_at(pace.log_bid)
         seamless = feedback.integral + pace.log_curve_spend - log_curve_spend
         asked = curves.log_bid_for(pace.log_curve_spend + self.log_gain())
-        suspect = started & (np.abs(asked - pace.log_bid)[rows] > np.log(_SUSPECT_BID_RATIO))
+        suspect: Bools = started & (np.abs(asked - pace.log_bid)[rows] > np.log(_SUSPECT_BID_RATIO))
         suspect &= had_curve | self.settled[rows]
         # A fresh curve already holds most of what the correction learned, so it counts only for the rest.
         prior = curves.knots.uncertainty[rows] ** 2
@@ -226,10 +236,13 @@ class Controller:
             suspect & self.settled[rows]
         )
         feedback.integral[rows] = started * (1 - trust) * seamless[rows]
-        feedback.variance[rows] = np.clip(np.minimum(feedback.variance[rows], prior), 1e-6, None)
+        narrowed = rows[prior < feedback.variance[rows]]
+        feedback.variance[narrowed] = curves.knots.uncertainty[narrowed] ** 2
+        feedback.covariance[narrowed] = 0.0
         pace.log_curve_spend, pace.stretch[rows] = log_curve_spend, 1.0
-        first_curve = rows[started & ~had_curve & ~self.settled[rows]]
-        pace.first_bid_micros[first_curve] = 0.0
+        # Until there is evidence, a campaign simply starts again from its better curve.
+        unproven = (feedback.evidence[rows] < _FIRST_EVIDENCE) | (~had_curve & ~self.settled[rows])
+        pace.first_bid_micros[rows[unproven & ~suspect]] = 0.0
         return suspect
 
 

@@ -121,9 +121,8 @@ def _opening_missing(state: State) -> Bools:
     accounts = state.accounts
     if not state.policy.require_opening_spend:
         return np.zeros(len(state.bids), np.bool_)
-    return (accounts.periods.current.start_us < state.known_from_us) & (
-        accounts.ledger.totals.as_of_us == LONG_AGO_US
-    )
+    unstated: Bools = accounts.ledger.totals.as_of_us == LONG_AGO_US
+    return unstated & (accounts.periods.current.start_us < state.known_from_us)
 
 
 def _alerts(state: State, view: View, opening_missing: Bools) -> list[Alert]:

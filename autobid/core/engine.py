@@ -14,7 +14,7 @@ from autobid.core.observation import Clock, book_due, look
 from autobid.core.plan import Plan
 from autobid.core.policy import Policy
 from autobid.core.state import State
-from autobid.core.strategy import Strategy
+from autobid.core.strategy import Strategy, View
 from autobid.core.switches import Rollout, Switch
 from autobid.core.urgent import Watch
 from autobid.core.zones import from_us
@@ -31,6 +31,8 @@ class Engine:
 
     def __init__(self, policy: Policy | None = None, strategy: Strategy | None = None) -> None:
         self.state = State(policy or Policy())
+        self.view: View | None = None
+        """What the strategy saw at the last tick."""
         self._strategy = strategy
         self._plan: Plan | None = None
         self._watch: Watch | None = None
@@ -166,6 +168,7 @@ class Engine:
         rolled = state.accounts.advance(state.tick_us, now_us, state.policy)
         due = book_due(state, now_us, clock.last_us)
         view, stops = look(state, self._current_plan(rolled), due, rolled, clock)
+        self.view = view
         decisions = decide(state, view, stops, self._strategy)
         self._entries = postings.take_entries(state.accounts, due.charges, due.charge_rows, now_us)
         state.tick_us, self._watch, self._edited = now_us, None, False

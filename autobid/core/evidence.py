@@ -60,12 +60,16 @@ class Evidence(Columns):
         postponed = self._choose_source(view, shown, per_impression)
         spike = self._find_spikes(view, predicted_micros / (self.paid_share * bid), settled)
         spend_micros = np.where(self.from_impressions, seen.expected_micros, seen.billed_micros / self.bias)
-        self._learn(view, bid, spend_micros, per_impression, trusted & ~spike)
+        # No click costs more than its bid, so such a surprise is a sum from elsewhere: one event's worth.
+        charge_micros = seen.billed_micros / np.maximum(seen.clicks + seen.impressions * per_impression, 1.0)
+        lump = (charge_micros > 3 * bid) & (seen.billed_micros > 10 * predicted_micros)
+        self._learn(view, bid, spend_micros, per_impression, trusted & ~spike & ~lump)
         by_impression = (self.from_impressions | per_impression) & (self.impressions_counted > 0)
         share = np.where(
             by_impression, _IMPRESSION_SPREAD * self.impression_share, _CLICK_SPREAD * self.paid_share
         )
-        return Reading(spend_micros, share * bid, postponed, spike)
+        unit_micros = np.maximum(share * bid, charge_micros * (lump & ~self.from_impressions))
+        return Reading(spend_micros, unit_micros, postponed, spike)
 
     def _choose_source(self, view: View, shown: Bools, per_impression: Bools) -> Bools:
         self.clicks_without_impressions = (self.clicks_without_impressions + view.seen.clicks) * ~shown

@@ -5,7 +5,10 @@ import polars as pl
 
 from autobid.core.arrays import MICROS, Floats, Ints
 from autobid.core.reasons import guard_texts, reason_texts
+from autobid.core.roster import Billing
 from autobid.core.state import State
+
+_BILLING = pl.Series([billing.name.lower() for billing in Billing])
 
 
 def describe(state: State, rows: Ints | slice, unbooked_micros: Ints | int) -> pl.DataFrame:
@@ -14,6 +17,7 @@ def describe(state: State, rows: Ints | slice, unbooked_micros: Ints | int) -> p
     curve_bid_micros = state.curves.bid_for(state.controller.pace.needed_micros, rows)
     terms = pl.DataFrame(
         {
+            "billing": _BILLING.gather(accounts.roster.terms.billing[rows].astype(np.uint32)),
             "bid_micros": bids.bid_micros[rows].copy(),
             "reason": reason_texts(bids.reason[rows]),
             "live": bids.live[rows].copy(),

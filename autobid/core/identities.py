@@ -63,6 +63,9 @@ class HourlyIdentities:
     hours: dict[int, Identities] = field(default_factory=dict)
 
     def add(self, keys: Keys, time_us: Ints) -> Bools:
+        first, last = int(time_us.min()) // HOUR_US, int(time_us.max()) // HOUR_US
+        if first == last:
+            return self.hours.setdefault(first, Identities()).add(keys, time_us)
         hour = time_us // HOUR_US
         new = np.zeros(len(keys), np.bool_)
         order = np.argsort(hour, kind="stable")

@@ -85,7 +85,8 @@ class Ledger:
         if not carries.any():
             return budget_micros
         unspent = np.maximum(totals.previous_budget_micros[rows] - totals.previous_spent_micros[rows], 0)
-        return budget_micros + unspent * (carries & (totals.previous_end_us[rows] == current.start_us[rows]))
+        follows = totals.previous_end_us[rows] == current.start_us[rows]
+        return np.where(carries & follows, budget_micros + unspent, budget_micros)
 
     def book(self, charges: Charges, rows: Ints, current: Current, now_us: int) -> None:
         self._add_up(charges, rows, current)
@@ -171,4 +172,4 @@ class Ledger:
 
 def balance_applies(as_of_us: Ints, spent_micros: Ints, start_us: Ints) -> Bools:
     """A figure as of the very start of a period is the total of the one before, unless it is zero."""
-    return (as_of_us > start_us) | ((as_of_us == start_us) & (spent_micros == 0))
+    return np.where(spent_micros == 0, as_of_us >= start_us, as_of_us > start_us)

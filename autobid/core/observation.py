@@ -142,4 +142,5 @@ def _judge_feed(
     )
     flow = state.feed.judge(clock.now_us, arrivals, clock.complete_through_us, clock.blind)
     if flow is not None:
-        plan.learn(clock.last_us, clock.now_us, flow.observed, flow.expected)
+        # A campaign's first events have no usual rate to be compared with.
+        plan.learn(clock.last_us, clock.now_us, flow.observed * (flow.expected > 0), flow.expected)

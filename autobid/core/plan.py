@@ -18,6 +18,10 @@ _QUARTERS = WEEK_US // QUARTER_HOUR_US
 _WEEK = 7 / 30
 _MONDAY_US = -3 * DAY_US  # 1970 began on a Thursday
 _LEAST_TRAFFIC = 1e-9
+# What a market with no traffic table starts from: a gentle rhythm, lowest at four in the morning.
+_USUAL_WEEK = np.tile(
+    np.interp(np.arange(24), [0, 2, 4, 6, 8, 10, 21, 24], [0.7, 0.47, 0.4, 0.5, 0.78, 1.2, 1.2, 0.7]), 7
+)
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,10 @@ class Plan:
 
     def _reshape(self) -> None:
         self._shapes, self._learning = self._traffic.shapes(self._markets)
-        quarters = np.repeat(self._shapes[self._market], 4, axis=1) * self._open
+        # UTC is only the default zone, and says nothing of when people sleep.
+        is_local = np.array([name != "UTC" for name in self.zones.names], np.bool_)[self._zone]
+        start = np.where((self._learning[self._market] & is_local)[:, None], _USUAL_WEEK, 1.0)
+        quarters = np.repeat(self._shapes[self._market] * start, 4, axis=1) * self._open
         # A campaign's curve already reflects its schedule, so its open hours make up a whole week.
         self._quarters = quarters * (_WEEK / np.maximum(quarters.sum(axis=1, keepdims=True), 1e-300))
         self._before = np.cumsum(self._quarters, axis=1) - self._quarters

@@ -79,7 +79,7 @@ def _hours(word: str) -> tuple[int, int]:
     if not match or bool(match[3]) != bool(match[6]):
         raise InputError(f"{word[:40]!r} is not a range of hours. {_EXAMPLE}")
     first, last = _quarter(*match.groups()[:3]), _quarter(*match.groups()[3:])
-    if first == last:
+    if first == last or first - last == QUARTERS_A_DAY:
         raise InputError(f"{word!r} starts when it ends. For a whole day, write 00:00-24:00.")
     first %= QUARTERS_A_DAY
     return first, last if last > first else last + QUARTERS_A_DAY

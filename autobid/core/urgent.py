@@ -23,8 +23,8 @@ class Watch:
         state, bids = self._state, self._state.bids
         if state.tick_us is None:
             return np.zeros(0, np.int64)
-        rows = self._add_arrivals(through_us)
-        rows = np.arange(len(bids)) if everyone else np.unique(rows)
+        charged = self._add_arrivals(through_us)
+        rows: Ints = np.arange(len(bids)) if everyone else np.unique(charged)
         # Only a tick starts a campaign again: it alone knows the schedule and the next bid.
         rows = rows[bids.bid_micros[rows] > 0]
         stops = state.accounts.stops(rows, state.tick_us, self.period_micros[rows], self._today_micros[rows])
