@@ -1,0 +1,78 @@
+"""Learning from whole spend curves.
+
+A curve is summed up by a few scores that are nearly linear in features: where its market runs out, and
+what clicks cost along the way. A regression on held-out scores then maps them to clicks at each budget.
+"""
+
+import numpy as np
+import polars as pl
+
+from autobid.core.arrays import Floats, Ints
+from autobid.models.forecast import ridge
+from autobid.models.forecast.columns import Columns
+from autobid.models.forecast.history import Curves, Report
+from autobid.models.forecast.ladder import Ladder, measure_errors, rungs, score_terms
+from autobid.models.forecast.model import Model
+from autobid.models.forecast.scorer import fit_scorer
+
+_DEPTHS = np.array([0.4, 0.04])
+_USUAL_DEPTH = 0.15
+_BENDS = 6
+_DECODER_PENALTY = 1.0
+
+
+def fit_curves(columns: Columns, features: pl.DataFrame, curves: Curves, report: Report) -> Model:
+    """Campaigns with a single row join in with the curve forecast for them, moved to pass through it."""
+    targets = _targets(curves)
+    model = _fit(columns, features, curves, curves.campaign, targets)
+    clicked = report.clicks > 0
+    if not clicked.any():
+        return model
+    campaign, spend = report.campaign[clicked], np.log(report.spend[clicked])[None, :]
+    scores, _ = model.score(features[campaign])
+    expected = model.ladder.read(model.ladder.clicks(scores), spend) + model.ladder.shortfall(spend)
+    scores[1:] += expected - np.log(report.clicks[clicked])
+    campaigns = np.concatenate([curves.campaign, campaign])
+    return _fit(columns, features, curves, campaigns, np.vstack([targets, scores.T]))
+
+
+def _targets(curves: Curves) -> Floats:
+    """Log capacity, then the log budget per click at shares of it and at one budget common to all."""
+    capacity = curves.capacity
+    usual = np.full(len(capacity), _USUAL_DEPTH * np.median(capacity))
+    budgets = np.column_stack([np.outer(capacity, _DEPTHS), usual])
+    return np.log(np.column_stack([capacity, budgets / curves.clicks_at(budgets)]))
+
+
+def _fit(columns: Columns, features: pl.DataFrame, curves: Curves, campaign: Ints, targets: Floats) -> Model:
+    encoded = columns.encode(features[campaign])
+    fitted = fit_scorer(columns, encoded, targets, np.ones(len(targets)), campaign)
+    whole = fitted.held_rows < len(curves.campaign)
+    held, scores = curves.take(fitted.held_rows[whole]), fitted.held_scores[:, whole]
+    smallest, largest = np.quantile(np.log(curves.capacity), [0.1, 0.999])
+    budgets = rungs(smallest - np.log(100), largest + np.log(1.5))
+    real = np.log(held.clicks_at(np.exp(budgets))).T
+    bends = np.quantile(scores[0], (np.arange(_BENDS) + 0.5) / _BENDS)
+    ladder = Ladder(budgets, bends, _decoder(score_terms(scores, bends), real))
+    errors = measure_errors(real - ladder.clicks(scores), np.ones_like(real))
+    return Model(fitted.scorer, ladder, errors, _markup(held))
+
+
+def _decoder(terms: Floats, clicks: Floats) -> Floats:
+    """Least squares, drawn towards clicks that are in inverse proportion to the cost scores."""
+    prior = np.zeros(len(terms))
+    prior[2 : 3 + len(_DEPTHS)] = -1 / (1 + len(_DEPTHS))
+    penalties = np.concatenate([[1e-9], np.full(len(terms) - 1, _DECODER_PENALTY)])
+    return prior + ridge.solve(terms @ terms.T, terms @ (clicks - prior @ terms).T, penalties).T
+
+
+def _markup(curves: Curves) -> float:
+    """Where real bids lie between the average and the marginal cost of a click, in logarithms."""
+    budgets = np.outer(curves.spend[curves.last], [0.24, 0.3, 0.375])
+    clicks = curves.clicks_at(budgets)
+    marginal = (budgets[:, 2] - budgets[:, 0]) / np.maximum(clicks[:, 2] - clicks[:, 0], 1e-9)
+    average = budgets[:, 1] / clicks[:, 1]
+    gap = np.median(np.log(marginal / average))
+    if not curves.has_bids or gap < 0.02:
+        return 1.0
+    return float(np.clip(np.median(np.log(curves.bid_at(budgets)[:, 1] / average)) / gap, 0, 2))

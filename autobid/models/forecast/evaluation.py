@@ -1,0 +1,121 @@
+"""Models side by side, on advertisers that started after those they were trained on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from autobid.core.arrays import Floats, Ints
+from autobid.errors import InputError
+from autobid.models.forecast.baselines import BASELINES, Learn
+from autobid.models.forecast.inputs import Examples, conform
+from autobid.models.forecast.model import Model, checked_budgets
+from autobid.models.forecast.training import fit
+
+OURS = "autobid"
+_RANDOM_SHARE = 0.25
+_IMPORTANCE_ROWS = 5000
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`scores`: model, budget, campaigns, rmse, pmae and, for ours, the coverage of its 80% interval.
+
+    The budget is null for rows of a report, which are judged at their own spend. `importance`: how much
+    our PMAE rises when a feature is shuffled. `points`: our forecast and the real clicks, row by row.
+    """
+
+    trained_on: int
+    tested_on: int
+    scores: pl.DataFrame
+    importance: pl.DataFrame
+    points: pl.DataFrame
+
+
+def split(examples: Examples) -> tuple[Examples, Examples, str]:
+    """Hold out the last month of `start` or `month`, or else a random quarter. Also says which."""
+    table = examples.table.filter(pl.col("campaign_id").is_in(examples.outcomes["campaign_id"].implode()))
+    held = pl.Series(np.random.default_rng(0).permutation(len(table)) < _RANDOM_SHARE * len(table))
+    how = "a random quarter of the campaigns"
+    if (month := _months(table)) is not None and month.drop_nulls().n_unique() > 1:
+        held, how = (month == month.max()).fill_null(False), f"the campaigns that started in {month.max()!s}"
+    earlier, later = (Examples.join(table.filter(rows), examples.outcomes) for rows in (~held, held))
+    return earlier, later, how
+
+
+def _months(table: pl.DataFrame) -> pl.Series | None:
+    for name in ("month", "start"):
+        if name in table and table[name].dtype.is_numeric() and name == "month":
+            return table[name].cast(pl.Int64, strict=False)
+        if name in table:
+            return table[name].cast(pl.String).str.extract(r"^\s*(\d{4}-\d\d)")
+    return None
+
+
+def evaluate(
+    training: Examples, testing: Examples, budgets: Sequence[float], rivals: Mapping[str, Learn] = BASELINES
+) -> Evaluation:
+    """PMAE is the mean of |real - forecast| / real, over the rows with any click."""
+    cases = _cases(testing, checked_budgets(budgets))
+    if not (cases["real"] > 0).any():
+        raise InputError("No campaign to test on has clicks at these budgets. Give more, or other --budgets.")
+    model = fit(training)
+    rows, asked = cases["campaign"].to_numpy(), cases["asked"].to_numpy()
+    features = conform(testing.table, model.scorer.columns)
+    ours = model.forecast(features[rows].with_columns(budget=asked))
+    covered = cases["real"].is_between(ours["clicks_low"], ours["clicks_high"])
+    forecasts = [cases.with_columns(model=pl.lit(OURS), clicks=ours["clicks"], covered=covered)]
+    for name, learn in rivals.items():
+        clicks = learn(training)(testing.table[rows], asked[:, None])[:, 0]
+        forecasts.append(
+            cases.with_columns(model=pl.lit(name), clicks=clicks, covered=pl.lit(None, pl.Boolean))
+        )
+    error = pl.col("clicks") - pl.col("real")
+    scores = (
+        pl.concat(forecasts)
+        .group_by("model", "budget", maintain_order=True)
+        .agg(
+            campaigns=pl.len(),
+            rmse=(error**2).mean().sqrt(),
+            pmae=(error.abs() / pl.col("real")).filter(pl.col("real") > 0).mean(),
+            coverage=pl.col("covered").mean(),
+        )
+    )
+    counts = (part.outcomes["campaign"].n_unique() for part in (training, testing))
+    points = forecasts[0].select("budget", "real", "clicks")
+    return Evaluation(next(counts), next(counts), scores, _importance(model, features, cases), points)
+
+
+def _cases(testing: Examples, budgets: Floats) -> pl.DataFrame:
+    """The campaign, the budget asked and the real clicks, wherever they are known."""
+    curves, report = testing.curves, testing.report
+    asked = np.repeat(budgets, len(curves.campaign))
+    return pl.DataFrame(
+        {
+            "campaign": np.concatenate([np.tile(curves.campaign, len(budgets)), report.campaign]),
+            "budget": np.concatenate([asked, np.full(len(report.spend), np.nan)]),
+            "asked": np.concatenate([asked, report.spend]),
+            "real": np.concatenate([curves.known_clicks_at(budgets).T.ravel(), report.clicks]),
+        },
+        nan_to_null=True,
+    ).drop_nulls("real")
+
+
+def _importance(model: Model, features: pl.DataFrame, cases: pl.DataFrame) -> pl.DataFrame:
+    rng = np.random.default_rng(0)
+    cases = cases.filter(pl.col("real") > 0)
+    cases = cases[rng.permutation(len(cases))[:_IMPORTANCE_ROWS]]
+    rows = features[cases["campaign"]].with_columns(budget=cases["asked"])
+    real = cases["real"].to_numpy()
+
+    def error(table: pl.DataFrame) -> float:
+        return float(np.abs(model.forecast(table)["clicks"].to_numpy() / real - 1).mean())
+
+    order: Ints = rng.permutation(len(rows))
+    names, usual = model.scorer.columns.names, error(rows)
+    rises = [error(rows.with_columns(rows[name].gather(order))) - usual for name in names]
+    table = pl.DataFrame(
+        {"feature": names, "pmae_rise": rises}, {"feature": pl.String, "pmae_rise": pl.Float64}
+    )
+    return table.sort("pmae_rise", descending=True, maintain_order=True)
