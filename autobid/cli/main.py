@@ -8,7 +8,11 @@ import typer
 
 from autobid.cli import ctr, switches
 from autobid.cli.curves import curves
+from autobid.cli.dead_letters import dead_letters
+from autobid.cli.demo import demo
 from autobid.cli.explain import explain
+from autobid.cli.generations import recover, reshard
+from autobid.cli.import_spend import import_spend
 from autobid.cli.ledger import ledger
 from autobid.cli.replay import replay
 from autobid.cli.run import run
@@ -21,6 +25,7 @@ from autobid.service.ports import Unavailable
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
+app.command()(demo)
 app.command()(run)
 app.command()(replay)
 app.command()(curves)
@@ -29,6 +34,8 @@ for command in (status, explain, ledger, shadow):
     app.command()(command)
 for switch in (switches.freeze, switches.stop, switches.revert, switches.resume, switches.switches):
     app.command()(switch)
+for upkeep in (import_spend, dead_letters, reshard, recover):
+    app.command()(upkeep)
 app.add_typer(ctr.app, name="ctr")
 
 

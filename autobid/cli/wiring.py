@@ -3,15 +3,21 @@
 Imports are inside the functions, so that a process loads only the clients that it uses.
 """
 
-from collections.abc import AsyncIterator
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing
+from pathlib import Path
+from typing import TypeVar
 
 from autobid.cli import ops_wiring
+from autobid.service.ad_index import AdIndex
 from autobid.service.clocks import SystemClock
 from autobid.service.context import Context, Role
 from autobid.service.ports import CheckpointStore, Clock, Log
-from autobid.service.settings import Settings
+from autobid.service.settings import Settings, load_settings
 from autobid.service.topics import Topics
+
+T = TypeVar("T")
 
 
 @asynccontextmanager
@@ -34,7 +40,45 @@ async def open_log(settings: Settings) -> AsyncIterator[Log]:
         yield await _open_log(settings, stack)
 
 
+@asynccontextmanager
+async def open_index(settings: Settings) -> AsyncIterator[AdIndex]:
+    index: AdIndex
+    if settings.index:
+        from autobid.backends.elasticsearch.index import SearchAdIndex
+
+        index = SearchAdIndex(settings.index)
+    else:
+        from autobid.backends.embedded.ads import SqliteAdIndex
+
+        index = SqliteAdIndex(settings.storage.folder / "index.sqlite", settings.storage.fsync)
+    try:
+        yield index
+    finally:
+        await index.close()
+
+
+def run_command(config: Path | None, work: Callable[[Context], Awaitable[T]]) -> T:
+    """Do one piece of work against the configured back ends."""
+    from autobid.service.logs import configure_logging
+
+    settings = load_settings(config)
+    configure_logging(settings.logging)
+
+    async def connected() -> T:
+        async with open_context(settings) as context:
+            return await work(context)
+
+    return asyncio.run(connected())
+
+
 async def _open_log(settings: Settings, stack: AsyncExitStack) -> Log:
+    if settings.kafka:
+        from autobid.backends.kafka import KafkaLog
+
+        kafka = KafkaLog(settings.kafka)
+        stack.push_async_callback(kafka.close)
+        return kafka
+
     from autobid.backends.embedded.log import SqliteLog
 
     storage = settings.storage
@@ -42,6 +86,13 @@ async def _open_log(settings: Settings, stack: AsyncExitStack) -> Log:
 
 
 async def _open_checkpoints(settings: Settings, stack: AsyncExitStack) -> CheckpointStore:
+    if settings.redis:
+        from autobid.backends.redis import RedisCheckpoints
+
+        redis = RedisCheckpoints(settings.redis, settings.topics.prefix)
+        stack.push_async_callback(redis.close)
+        return redis
+
     from autobid.backends.embedded.checkpoints import SqliteCheckpoints
 
     storage = settings.storage
@@ -68,8 +119,16 @@ async def _controller(context: Context) -> None:
     await run_controller(context)
 
 
+async def _index_writer(context: Context) -> None:
+    from autobid.service.indexing.role import run_index_writer
+
+    async with open_index(context.settings) as index:
+        await run_index_writer(context, index)
+
+
 ROLES: dict[str, Role] = {
     "intake": _intake,
     "controller": _controller,
+    "index-writer": _index_writer,
     "history-writer": ops_wiring.history_writer,
 }

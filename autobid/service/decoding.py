@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from autobid.core.arrays import Ints
 from autobid.errors import InputError
 from autobid.service.ports import MAX_MESSAGE_BYTES
 from autobid.service.settings import EventField, EventSettings
@@ -34,7 +35,7 @@ class Unusable:
 @dataclass(frozen=True)
 class Decoded:
     events: pl.DataFrame  # canonical; `row` indexes the two lists below
-    positions: Sequence[int]
+    positions: Ints
     payloads: Sequence[bytes]
     unusable: list[Unusable]
 
@@ -69,10 +70,10 @@ class EventDecoder:
 
     def _parse(
         self, messages: Sequence[bytes], unusable: list[Unusable]
-    ) -> tuple[list[Any], Sequence[int], Sequence[bytes]]:
+    ) -> tuple[list[Any], Ints, Sequence[bytes]]:
         if not self._custom and max(map(len, messages), default=0) <= MAX_MESSAGE_BYTES:
             try:
-                return list(map(self._from_json, messages)), range(len(messages)), messages
+                return list(map(self._from_json, messages)), np.arange(len(messages)), messages
             except _BAD_JSON:
                 pass
         items, positions, payloads = [], [], []
@@ -84,7 +85,7 @@ class EventDecoder:
                     items.append(item)
                     positions.append(position)
                     payloads.append(payload)
-        return items, positions, payloads
+        return items, np.array(positions, np.int64), payloads
 
     def _parse_one(self, message: bytes) -> list[tuple[bytes, Any]]:
         """Each event of a message with its bytes. Text in place of an event says why it is unusable."""

@@ -11,7 +11,7 @@ from itertools import chain
 import numpy as np
 import structlog
 
-from autobid.core.arrays import DAY_US
+from autobid.core.arrays import DAY_US, Ints
 from autobid.core.events import Events
 from autobid.core.inbox import MAX_DAYS_AHEAD
 from autobid.errors import InputError
@@ -73,22 +73,27 @@ async def _take_events(context: Context, decoder: EventDecoder, batches: list[Ba
             gap = SourceGap(read_us, f"{topic}/{batch.partition}")
             await (await open_journal(context)).submit_to_all(gap)
     decoded = decoder.decode(list(chain.from_iterable(batch.values for batch in batches)))
-    events, untimely = _timely(context, decoded)
+    events, untimely, rows = timely_events(context, decoded)
+    partitions = np.repeat([batch.partition for batch in batches], [len(batch.values) for batch in batches])
+    sources = partitions[decoded.positions[rows]]
     spans = (f"{batch.partition}@{batch.offsets[0]}-{batch.offsets[-1]}" for batch in batches if batch.values)
-    await journal_events(context, events, f"{topic}/{','.join(spans)}")
+    await journal_events(context, events, f"{topic}/{','.join(spans)}", sources)
     if unusable := decoded.unusable + untimely:
         await _set_aside(context, batches, unusable)
 
 
-def _timely(context: Context, decoded: Decoded) -> tuple[Events, list[Unusable]]:
-    """The ledger would refuse these too, but only here is the message itself still at hand."""
+def timely_events(context: Context, decoded: Decoded) -> tuple[Events, list[Unusable], Ints]:
+    """The timely events, the others, and the decoded rows of the former.
+
+    The ledger would refuse the others too, but only here is the message itself still at hand.
+    """
     events = Events.from_frame(decoded.events)
     now_us, days = context.clock.now_us(), context.settings.pacing.remember_days
     ahead = events.time_us > now_us + MAX_DAYS_AHEAD * DAY_US
     old = (events.cost_micros != 0) & (events.time_us < now_us - days * DAY_US)
-    if not (ahead | old).any():
-        return events, []
-    rows = decoded.events["row"].to_numpy()
+    rows, timely = decoded.events["row"].to_numpy(), ~(ahead | old)
+    if timely.all():
+        return events, [], rows
     untimely = [
         Unusable(decoded.positions[row], decoded.payloads[row], problem)
         for mask, problem in (
@@ -97,7 +102,7 @@ def _timely(context: Context, decoded: Decoded) -> tuple[Events, list[Unusable]]
         )
         for row in rows[mask]
     ]
-    return events.take(np.flatnonzero(~(ahead | old))), untimely
+    return events.take(timely), untimely, rows[timely]
 
 
 async def _set_aside(context: Context, batches: Sequence[Batch], unusable: list[Unusable]) -> None:

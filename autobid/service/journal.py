@@ -1,7 +1,8 @@
 """Finding the journal that is in use, and appending to it."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -10,7 +11,7 @@ import msgspec
 from autobid.service.context import Context
 from autobid.service.daemon import create_topics
 from autobid.service.ports import Unavailable
-from autobid.service.records import Begin, Layout, Record, encode_record
+from autobid.service.records import Begin, Layout, Record, encode_record, shards_of
 from autobid.service.topics import Topics, read_to_end
 
 _opened: WeakKeyDictionary[Topics, tuple[Layout, int]] = WeakKeyDictionary()
@@ -54,7 +55,7 @@ async def open_journal(context: Context) -> Journal:
     await create_topics(context)
     layouts, seen = await read_layouts(context)
     if not layouts:
-        shards = await context.log.ensure(context.topics.journal(1, context.settings.controller.shards))
+        shards = await context.log.ensure(context.topics.journal(1, await _first_shards(context)))
         begin = Begin(context.clock.now_us())
         await start_generation(context, Layout(1, shards, "ready"), [begin] * shards)
         layouts, seen = await read_layouts(context)
@@ -67,6 +68,15 @@ async def open_journal(context: Context) -> Journal:
     await context.log.ensure(context.topics.journal(layout.generation, layout.shards))
     _opened[context.topics] = layout, seen
     return Journal(context, layout, seen)
+
+
+async def _first_shards(context: Context) -> int:
+    """If the log was lost but a checkpoint was not, the new journal must be dealt out as the old one was."""
+    for store in filter(None, (context.checkpoints, context.archive)):
+        with suppress(Unavailable):
+            if checkpoint := await store.load(0):
+                return shards_of(checkpoint)
+    return context.settings.controller.shards
 
 
 def newest(layouts: Sequence[Layout]) -> Layout:
@@ -90,7 +100,7 @@ async def announce(context: Context, layout: Layout) -> None:
     await context.log.append(context.topics.layout.name, 0, [msgspec.json.encode(layout)])
 
 
-async def start_generation(context: Context, layout: Layout, begins: Sequence[Begin]) -> None:
+async def start_generation(context: Context, layout: Layout, begins: Iterable[Begin]) -> None:
     await context.log.ensure(context.topics.journal(layout.generation, layout.shards))
     for shard, begin in enumerate(begins):
         await Journal(context, layout).write(shard, begin)

@@ -1,10 +1,12 @@
 """What a shard remembers beside its engine. It is part of the checkpoint."""
 
+from collections.abc import Callable
 from typing import Literal, Self
 
 import msgspec
 
-from autobid.core.arrays import DAY_US
+from autobid.core.arrays import DAY_US, LONG_AGO_US, Keys
+from autobid.service.partitions import PartitionWatch
 from autobid.service.records import Fragment, Origin, Tick
 from autobid.service.reports import ActiveAlert
 
@@ -21,6 +23,7 @@ class Memory(msgspec.Struct):
     fragments: dict[str, list[Fragment]] = {}
 
     origins: dict[str, tuple[Origin, int]] = {}  # each source's latest, and when it was read
+    edits_from_us: int = LONG_AGO_US  # after a salvage: the checkpoint holds those from before
     switches_seen: int = 0
     switched: list[tuple[str | None, str | None]] = []  # market and campaign, since the last tick
 
@@ -28,6 +31,7 @@ class Memory(msgspec.Struct):
     lost_its_books: bool = False  # it was rebuilt from nothing, so opening spend is required for good
     bad_rows: dict[str, tuple[ActiveAlert, int | None]] = {}  # by source, with the time until it shows
 
+    watch: PartitionWatch = msgspec.field(default_factory=PartitionWatch)
     events: int = 0
     newest_event_us: int | None = None
     read_through_us: int | None = None
@@ -52,8 +56,8 @@ class Memory(msgspec.Struct):
 
         An earlier position that was read later is news: a file was rolled back, or a topic made again.
         """
-        if origin is None:
-            return True
+        if origin is None or read_us < self.edits_from_us:
+            return read_us >= self.edits_from_us
         if known := self.origins.get(origin.source):
             last, last_read_us = known
             if origin.digest == last.digest != 0 or (
@@ -64,13 +68,13 @@ class Memory(msgspec.Struct):
         return True
 
     def lose(self, kind: Literal["journal_gap", "source_gap"], what: str) -> None:
-        self.losses.setdefault(kind, f"{what} {_AFTER_A_LOSS}")
+        self.losses.setdefault(kind, what)
 
     def count(self, events: int, newest_us: int) -> None:
         self.events += events
         self.newest_event_us = max(self.newest_event_us or 0, newest_us)
 
-    def alerts(self, tick: Tick) -> list[ActiveAlert]:
+    def alerts(self, tick: Tick, serving: Callable[[Keys], int]) -> list[ActiveAlert]:
         """The service's own conditions at a tick."""
         if not tick.behind:
             self.read_through_us = tick.time_us
@@ -79,9 +83,12 @@ class Memory(msgspec.Struct):
             for source, (alert, until_us) in self.bad_rows.items()
             if until_us is None or until_us >= tick.time_us
         }
-        alerts = [ActiveAlert(kind, message) for kind, message in self.losses.items()]
+        alerts = [ActiveAlert(kind, f"{what} {_AFTER_A_LOSS}") for kind, what in self.losses.items()]
         if tick.behind:
             alerts.append(ActiveAlert("intake_behind", _BEHIND))
+        if stalled := self.watch.stalled(tick.time_us, tick.source_ends, serving):
+            message = f"Partitions {stalled} of the event topic fell silent while others flow. No bid rises."
+            alerts.append(ActiveAlert("partition_stalled", message))
         if bad := [alert for alert, _ in self.bad_rows.values()]:
             message = " ".join(alert.message for alert in bad)
             alerts.append(ActiveAlert("bad_rows", message, sum(a.campaigns for a in bad), bad[0].examples))

@@ -7,7 +7,7 @@ import msgspec
 
 from autobid.errors import InputError
 from autobid.service.messages import SwitchMessage, TableName
-from autobid.service.ports import MAX_MESSAGE_BYTES
+from autobid.service.ports import MAX_MESSAGE_BYTES, Checkpoint
 from autobid.service.topics import chunks
 
 _FORMAT = 1
@@ -45,6 +45,7 @@ class Configure(_Record, frozen=True):
 class EventBatch(_Record, frozen=True):
     events: bytes
     origin: str
+    partitions: bytes = b""  # each event's partition in the event topic, as 16-bit integers
 
 
 class TableEdit(_Record, frozen=True):
@@ -99,6 +100,17 @@ class Layout(msgspec.Struct, frozen=True):
     generation: int
     shards: int
     state: Literal["preparing", "ready"]
+
+
+class CheckpointHead(msgspec.Struct):
+    format: int
+    shards: int = 1
+    memory: msgspec.Raw = msgspec.Raw()
+    engine: bytes = b""
+
+
+def shards_of(checkpoint: Checkpoint) -> int:
+    return msgspec.msgpack.decode(checkpoint.head, type=CheckpointHead).shards
 
 
 def encode_record(record: Record) -> list[bytes]:

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from autobid.core.alerts import Alert, AlertKind
 from autobid.core.arrays import DAY_US, HOUR_US, Bools, Keys
 from autobid.core.decision import Decisions
 from autobid.core.engine import Engine
@@ -26,6 +27,10 @@ _CURVES_PER_REPORT = 250
 _OFF_PLAN_ROWS = 50
 _REFUSALS_PER_LETTER = 1000
 _MONEY_TOTALS = ("budget_micros", "planned_micros", "spent_micros")
+_NO_OPENING_SPEND = (
+    " Use `autobid import-spend`. If nothing was spent before autobid started, set "
+    "pacing.require_opening_spend = false (AUTOBID_PACING__REQUIRE_OPENING_SPEND=false)."
+)
 
 Frames = list[tuple[Kind, pl.DataFrame]]
 
@@ -96,9 +101,13 @@ def status(
         blind=blind,
         totals=totals,
         reasons={Reason(code).text: campaigns for code, campaigns in reasons if campaigns},
-        alerts=[ActiveAlert(a.kind.value, a.message, int(a.campaigns), a.examples) for a in decisions.alerts]
-        + own_alerts,
+        alerts=[_active(alert) for alert in decisions.alerts] + own_alerts,
     )
+
+
+def _active(alert: Alert) -> ActiveAlert:
+    advice = _NO_OPENING_SPEND if alert.kind == AlertKind.OPENING_SPEND_MISSING else ""
+    return ActiveAlert(alert.kind.value, alert.message + advice, int(alert.campaigns), alert.examples)
 
 
 def pack(

@@ -78,6 +78,9 @@ class ControllerSettings(Section):
     grace_seconds: float = Field(
         30, gt=0, description="How long a tick waits for intake before it goes ahead and raises no bid."
     )
+    watch_partitions: bool = Field(
+        True, description="Raise no bid while a busy partition of the event topic is silent."
+    )
     shards: int = Field(1, ge=1, le=1024, description="For the first start; later use `autobid reshard`.")
 
 

@@ -10,7 +10,7 @@ import polars as pl
 from xxhash import xxh3_64_intdigest
 
 from autobid.core import snapshot
-from autobid.core.arrays import DAY_US, HOUR_US, LONG_AGO_US, MINUTE_US, Bools
+from autobid.core.arrays import DAY_US, HOUR_US, LONG_AGO_US, MINUTE_US, Bools, Keys
 from autobid.core.engine import Engine
 from autobid.core.events import Events
 from autobid.core.policy import Policy
@@ -40,12 +40,6 @@ class Outcome:
     status: Status | None = None  # if it was a tick
 
 
-class _Head(msgspec.Struct):
-    format: int
-    memory: msgspec.Raw = msgspec.Raw()
-    engine: bytes = b""
-
-
 class Shard:
     def __init__(self, number: int, layout: Layout) -> None:
         self.number = number
@@ -56,7 +50,7 @@ class Shard:
     @classmethod
     def restore(cls, number: int, layout: Layout, checkpoint: Checkpoint) -> Self:
         shard = cls(number, layout)
-        head = msgspec.msgpack.decode(checkpoint.head, type=_Head)
+        head = msgspec.msgpack.decode(checkpoint.head, type=records.CheckpointHead)
         if head.format > _FORMAT:
             raise InputError(
                 f"A checkpoint has format {head.format}, but this autobid reads up to {_FORMAT}. Upgrade it."
@@ -67,7 +61,8 @@ class Shard:
 
     def checkpoint(self, stored: Container[str] = ()) -> Checkpoint:
         saved = snapshot.save(self.engine, stored)
-        head = _Head(_FORMAT, msgspec.Raw(msgspec.msgpack.encode(self.memory)), saved.head)
+        memory = msgspec.Raw(msgspec.msgpack.encode(self.memory))
+        head = records.CheckpointHead(_FORMAT, self.layout.shards, memory, saved.head)
         return Checkpoint(self.version, msgspec.msgpack.encode(head), frozenset(saved.names), saved.parts)
 
     @property
@@ -139,6 +134,7 @@ class Shard:
         events = Events.from_bytes(record.events)
         refused = self.engine.observe(events)
         self.memory.count(len(events), min(int(events.time_us.max()), record.time_us))
+        self.memory.watch.note(record.partitions, events.campaign)
         letters = reporting.refusals(self.engine, events, refused, record) if refused.rows.size else []
         return self._urgent(record.time_us, dead_letters=letters)
 
@@ -184,7 +180,7 @@ class Shard:
     def _tick(self, record: records.Tick) -> Outcome:
         engine, memory, now_us, last_us = self.engine, self.memory, record.time_us, self.tick_us
         was_live = engine.state.bids.live.copy()
-        own_alerts = memory.alerts(record)
+        own_alerts = memory.alerts(record, self._serving)
         blind = any(alert.kind != "bad_rows" for alert in own_alerts)
         decisions = engine.tick(now_us, blind=blind)
         described = engine.describe()
@@ -200,6 +196,10 @@ class Shard:
             reporting.pack(self.number, self.version, now_us, frames, status),
             status=status,
         )
+
+    def _serving(self, campaigns: Keys) -> int:
+        rows = self.engine.state.accounts.roster.index.rows(campaigns)
+        return int(np.count_nonzero(self.engine.state.bids.bid_micros[rows[rows >= 0]]))
 
     def _switched(self) -> Bools:
         covered = np.zeros(len(self.engine.keys), np.bool_)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from autobid import tables
-from autobid.core.arrays import Keys
+from autobid.core.arrays import Ints, Keys
 from autobid.core.events import Events, EventType
 from autobid.core.keys import stable_hash
 from autobid.errors import InputError
@@ -16,7 +16,7 @@ from autobid.service import metrics
 from autobid.service.context import Context
 from autobid.service.journal import open_journal
 from autobid.service.messages import TableName
-from autobid.service.records import EventBatch, Origin, Record, TableEdit
+from autobid.service.records import EventBatch, Origin, TableEdit
 from autobid.service.reports import pack_frame
 from autobid.service.settings import Settings
 from autobid.tables import Checked, ReadOptions, Source
@@ -93,20 +93,26 @@ def _live_bids(source: Source) -> pl.DataFrame:
     return bids
 
 
-async def journal_events(context: Context, events: Events, origin: str) -> None:
+async def journal_events(
+    context: Context, events: Events, origin: str, partitions: Ints | None = None
+) -> None:
+    """`partitions` gives each event's partition in the event topic, if it came from there."""
     if not len(events):
         return
     journal = await open_journal(context)
     shards, now_us = journal.layout.shards, context.clock.now_us()
-    records: dict[int, list[Record]] = {}
+
+    def record(rows: Ints) -> EventBatch:
+        sources = b"" if partitions is None else partitions[rows].astype("<u2").tobytes()
+        return EventBatch(now_us, events.take(rows).to_bytes(), origin, sources)
+
     # A heartbeat speaks for the whole feed, so every shard gets it.
     owner, heartbeat = _owners(events.campaign, shards), events.type == EventType.HEARTBEAT
+    records = {}
     for shard in range(shards):
-        own = events if shards == 1 else events.take((owner == shard) | heartbeat)
-        records[shard] = [
-            EventBatch(now_us, own.take(slice(start, start + _EVENTS_PER_RECORD)).to_bytes(), origin)
-            for start in range(0, len(own), _EVENTS_PER_RECORD)
-        ]
+        own = np.flatnonzero((owner == shard) | heartbeat)
+        starts = range(0, own.size, _EVENTS_PER_RECORD)
+        records[shard] = [record(own[start : start + _EVENTS_PER_RECORD]) for start in starts]
     await journal.submit(records)
     metrics.EVENTS.inc(len(events))
 

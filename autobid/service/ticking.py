@@ -52,11 +52,13 @@ async def _tick_when_read(context: Context, time_us: int) -> Tick:
     await wait_for_intake(context, "edits", deadline)
     await wait_for_intake(context, "switches", deadline)
     metrics.LAG_RECORDS.labels("intake").set(unread)
-    return Tick(time_us, behind=unread > 0, source_ends=ends)
+    return Tick(
+        time_us, behind=unread > 0, source_ends=ends if context.settings.controller.watch_partitions else {}
+    )
 
 
 async def wait_for_intake(context: Context, source: str, deadline: float) -> tuple[dict[int, int], int]:
-    """The source's present end offsets, and how many records before them were still unread at the deadline."""
+    """The source's present end offsets, and how many records before them were unread at the deadline."""
     log, topic = context.log, getattr(context.topics, source).name
     bounds, pause_seconds = await log.bounds(topic), 0.001
     while True:

@@ -1,0 +1,41 @@
+"""`autobid reshard` and `autobid recover`: both start a new generation of the journal."""
+
+import json
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from autobid.cli.options import Config, Json
+
+if TYPE_CHECKING:
+    from autobid.service.generations import Generation
+
+
+def reshard(
+    shards: Annotated[int, typer.Option("--shards", min=1, max=1024, help="The new number of shards.")],
+    config: Config = None,
+    as_json: Json = False,
+) -> None:
+    """Change the number of shards, keeping spend and what was learned. The daemons may keep running."""
+    from autobid.cli.wiring import run_command
+    from autobid.service.generations import change_shards
+
+    _show(run_command(config, lambda context: change_shards(context, shards)), as_json)
+
+
+def recover(config: Config = None, as_json: Json = False) -> None:
+    """Accept that records or state were lost, and let bids rise again. Import corrections first."""
+    from autobid.cli.wiring import run_command
+    from autobid.service import generations
+
+    _show(run_command(config, generations.recover), as_json)
+
+
+def _show(result: "Generation", as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(asdict(result)))
+        return
+    for loss in result.accepted_losses:
+        print(f"Accepted: {loss}")
+    print(f"Generation {result.generation} has {result.campaigns:,} campaigns in {result.shards} shard(s).")
