@@ -21,7 +21,6 @@ _MAX_CHARACTERS = {"schedule": MAX_SCHEDULE_CHARACTERS, "event_id": 2000, "aucti
 _ORDINARY_TEXT = r"^[0-9A-Za-z][!-*,-~]{0,63}$"
 # Text that a spreadsheet would run. The writer puts an apostrophe before it, and the reader takes it off.
 FORMULA = r"'*[=+\-@\t\r]"
-_MARK_SAMPLE_ROWS = 1000
 _YES_NO = {"true": 1, "yes": 1, "y": 1, "t": 1, "false": 0, "no": 0, "n": 0, "f": 0}
 
 
@@ -139,17 +138,19 @@ class Cells:
     def lookup(self, name: str, default: str | None, resolve: Callable[[str], str]) -> pl.Series:
         """Text with few distinct values. `resolve` gives each its right spelling, or raises InputError."""
         column = self.text(name, default)
-        respelled = {}
-        complaints: dict[str, list[str]] = {}
-        for value in column.unique().to_list():
+        respelled, complaints = {}, {}
+        for value in column.drop_nulls().unique().to_list():
             try:
-                if value is not None and (right := resolve(value)) != value:
+                if (right := resolve(value)) != value:
                     respelled[value] = right
             except InputError as error:
-                respelled[value] = default or ""
-                complaints.setdefault(str(error), []).append(value)
-        for complaint, values in complaints.items():
-            self.flag(column.is_in(values).fill_null(False).to_numpy(), name, complaint.removesuffix("."))
+                respelled[value], complaints[value] = default or "", str(error).removesuffix(".")
+        if complaints:
+            each = column.replace_strict(complaints, default=None, return_dtype=pl.String)
+            rows = each.to_frame("complaint").with_row_index().filter(present(each) & ~self.bad)
+            for complaint, positions in rows.group_by("complaint").agg("index").iter_rows():
+                self._faults.append((np.array(positions), name, complaint))
+            self.bad |= present(each)
         return column.replace(respelled) if respelled else column
 
     def choice(
@@ -230,38 +231,20 @@ class Cells:
 
     def _numerals(self, name: str, text: pl.Series, given: Bools) -> tuple[pl.Series, Floats, Bools]:
         """A text column as plain numerals, their values, and which cells are not empty."""
-        plain = floats(text)
-        odd = np.isnan(plain) & given
-        typed = self.rows.origin in (Origin.RECORDS, Origin.WORKBOOK)
-        if not odd.any() and (typed or self._plain_is_right(name, text)):
-            return text, plain, given
-        given = ~numbers.is_empty(text)
-        readings = numbers.read_both_ways(text)
-        mark = self.options.decimal or self.formats.marks.get(name) or readings.mark() or self._shown_mark()
-        if mark:
-            self.formats.marks[name] = mark
-        trusted = ~odd if typed or (not mark and self.rows.origin is not Origin.OTHER_DELIMITER) else None
-        numerals = readings.comma if mark == "," else readings.point
-        if trusted is not None:
-            numerals = text.zip_with(pl.Series(trusted), numerals)
-        if not mark:
-            self.flag(
-                readings.ambiguous() & (odd if trusted is not None else given),
-                name,
-                "is ambiguous: its mark could be decimal or group thousands. Pass --decimal . or --decimal ,",
+        settled = self.options.decimal or self.formats.marks.get(name)
+        read = numbers.read_numerals(text, self.rows.origin, settled, self._shown_mark)
+        if read.mark:
+            self.formats.marks[name] = read.mark
+        if read.doubts:
+            complaint = (
+                "is ambiguous: the mark could be decimal or group thousands. Pass --decimal . or --decimal ,"
             )
-        other = (readings.point if mark == "," else readings.comma).is_not_null() & numerals.is_null()
-        self.flag(other.to_numpy(), name, f"does not fit the decimal mark {mark!r} of the other numbers")
-        return numerals, floats(numerals), given
-
-    def _plain_is_right(self, name: str, text: pl.Series) -> bool:
-        """Whether a column that a program could read is free of `1.200` for twelve hundred."""
-        if mark := self.options.decimal or self.formats.marks.get(name):
-            return mark == "."
-        if text.head(_MARK_SAMPLE_ROWS).str.contains(r"^0\.|\.(?:\d\d?|\d{4,})$").any():
-            self.formats.marks[name] = "."
-            return True
-        return not text.str.contains(".", literal=True).any()
+            self.flag(read.doubts.ambiguous, name, complaint)
+            self.flag(
+                read.doubts.conflicting, name, f"does not fit this column's decimal mark, {read.mark!r}"
+            )
+            given = ~read.doubts.empty
+        return read.text, read.values, given
 
     def _shown_mark(self) -> str | None:
         """The decimal mark that the table's other columns show."""
@@ -271,18 +254,20 @@ class Cells:
     def _sample(self, names: Sequence[str]) -> pl.Series | None:
         columns = [column for column in map(self.raw, names) if column is not None]
         texts = [
-            column.drop_nulls().head(_MARK_SAMPLE_ROWS) for column in columns if column.dtype == pl.String
+            column.drop_nulls().head(numbers.SAMPLE_ROWS) for column in columns if column.dtype == pl.String
         ]
         return pl.concat([text.alias("") for text in texts]) if texts else None
 
-    def time(self, name: str) -> times.Times:
+    def time(self, name: str, *, wall_clock: bool = False) -> times.Times:
+        """With `wall_clock`, a column of aware datetimes is read as its own zone shows it."""
         column = self.raw(name)
         if column is None:
             self._require(name, np.ones(self.height, np.bool_))
             return times.no_times(self.height)
         given = present(column)
         if column.dtype.is_temporal():
-            found = times.from_temporal(column)
+            on_wall = wall_clock and column.dtype == pl.Datetime
+            found = times.from_temporal(column.dt.replace_time_zone(None) if on_wall else column)
         elif column.dtype.is_numeric():
             found = times.from_numbers(floats(column))
         else:

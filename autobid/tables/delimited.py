@@ -6,8 +6,9 @@ import io
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
-from typing import IO
+from typing import IO, Any
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -18,7 +19,8 @@ from autobid.tables.source import Origin, ReadOptions, Rows
 
 BLOCK_BYTES = 16 << 20
 MAX_ROW_BYTES = 16 << 20
-MAX_COLUMNS = 10_000
+# A few accents cannot tell one legacy code page from another, so only the commonest is on offer.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _SAMPLE_BYTES = 1 << 16
 _SNIFFED_CHARACTERS = 1000
 _DELIMITERS = "\t;,|"  # a header is likelier to hold a stray comma than a stray tab
@@ -28,11 +30,23 @@ _CELL = re.compile(rf' *"[^"]*"|[^{_DELIMITERS}]+')
 def read_json_lines(stream: IO[bytes], source: str, layout: Layout, options: ReadOptions) -> Iterator[Rows]:
     first = 1
     for block in _blocks(stream, source, quoted=False):
+        if first == 1 and (array := _json_array(block)) is not None:
+            yield from_records(array, np.arange(len(array)) + 1, source, layout, options)
+            first += block.count(b"\n")
+            continue
         lines = block.splitlines()
         kept = [position for position, line in enumerate(lines) if line and not line.isspace()]
         records = [lines[position] for position in kept]
         yield from_records(records, np.array(kept, np.int64) + first, source, layout, options)
         first += len(lines)
+
+
+def _json_array(block: bytes) -> list[Any] | None:
+    """The records of a small file that is one JSON array, as many tools export."""
+    try:
+        return msgspec.json.decode(block, type=list)
+    except (ValueError, RecursionError):
+        return None
 
 
 def read_delimited(stream: IO[bytes], source: str, layout: Layout, options: ReadOptions) -> Iterator[Rows]:
@@ -42,9 +56,8 @@ def read_delimited(stream: IO[bytes], source: str, layout: Layout, options: Read
     if not block.strip():
         raise InputError(f"{source} is empty. It needs at least a header row.")
     try:
-        delimiter, names, first, body_at = _read_head(block, layout, options)
-        if len(names) > MAX_COLUMNS:
-            raise InputError(f"{source} has {len(names):,} columns, but the limit is {MAX_COLUMNS:,}.")
+        delimiter, header, first, body_at = _read_head(block, layout, options)
+        names = name_columns(header, source)
         origin = Origin.COMMAS if delimiter == "," else Origin.OTHER_DELIMITER
         for body in chain([block[body_at:]], blocks):
             frame, broken = _split(body, delimiter, names)
@@ -86,11 +99,8 @@ def _utf8(stream: IO[bytes], source: str) -> Iterator[bytes]:
     import chardet
 
     data = stream.read(BLOCK_BYTES)
-    encoding = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"]
-    if encoding is None:
-        raise InputError(f"{source} is not text. Tables are CSV, JSON Lines, Parquet or xlsx files.")
-    # A file that starts in ASCII may go on in UTF-8.
-    decoder = codecs.getincrementaldecoder("utf-8" if encoding == "ascii" else encoding)()
+    guess = chardet.detect(data, include_encodings=_ENCODINGS, no_match_encoding="utf-8")["encoding"]
+    decoder = codecs.getincrementaldecoder(guess or "utf-8")()
     lines = io.IncrementalNewlineDecoder(decoder, translate=True)
     try:
         while data:
@@ -98,18 +108,21 @@ def _utf8(stream: IO[bytes], source: str) -> Iterator[bytes]:
             yield lines.decode(data, final=not following).encode()
             data = following
     except UnicodeError as error:
-        raise InputError(f"{source} mixes text encodings ({error}). Save it as UTF-8.") from None
+        raise InputError(
+            f"{source} is not text in one encoding ({error}). Save it as UTF-8, or if it is not a CSV file, "
+            "give it its own extension: .gz, .parquet or .xlsx."
+        ) from None
 
 
 def _read_head(block: bytes, layout: Layout, options: ReadOptions) -> tuple[str, list[str], int, int]:
-    """The delimiter, the column names, the first data row's number and the byte at which it starts."""
+    """The delimiter, the header, the first data row's number and the byte at which it starts."""
     head = block[: block.find(b"\n", _SAMPLE_BYTES) + 1 or None].decode()
     delimiter = _delimiter(head, layout, options)
     text = io.StringIO(head)
     rows = [(row, text.tell()) for row in islice(_reader(text, delimiter), HEADER_SEARCH_ROWS)]
     position = find_header([row for row, _ in rows], layout, options)
     cells, end = rows[position]
-    return delimiter, name_columns(cells), position + 2, len(head[:end].encode())
+    return delimiter, cells, position + 2, len(head[:end].encode())
 
 
 def _delimiter(head: str, layout: Layout, options: ReadOptions) -> str:

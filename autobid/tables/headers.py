@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -11,6 +12,7 @@ from autobid.errors import InputError
 from autobid.tables.source import ReadOptions
 
 HEADER_SEARCH_ROWS = 50
+MAX_COLUMNS = 10_000
 _WIDEST_TITLE = 3
 _TYPO_SIMILARITY = 0.85
 _UNIT = re.compile(r"\((?:[A-Z]{3}|[$€£¥₹%])\)\s*$")
@@ -57,26 +59,30 @@ def spellings(layout: Layout, options: ReadOptions) -> set[str]:
 
 def find_header(rows: Sequence[Sequence[str | None]], layout: Layout, options: ReadOptions) -> int:
     """The position of the header among a file's first rows, below any titles."""
+    scores = likeness(rows, layout, options)
+    return scores.index(max(scores))
+
+
+def likeness(
+    rows: Sequence[Sequence[str | None]], layout: Layout, options: ReadOptions
+) -> list[tuple[int, bool]]:
+    """How much each row looks like the header: the names it shares with it, then whether it is wide."""
     known = spellings(layout, options)
     filled = [[cell for cell in row if cell and cell.strip()] for row in rows]
-    widest = max(map(len, filled))
-
-    def likeness(position: int) -> tuple[int, bool]:
-        cells = filled[position]
-        return len(known.intersection(map(squash, cells))), len(cells) > min(widest / 2, _WIDEST_TITLE)
-
-    return max(range(len(rows)), key=likeness)
+    title_width = min(max(map(len, filled)) / 2, _WIDEST_TITLE)
+    return [(len(known.intersection(map(squash, cells))), len(cells) > title_width) for cells in filled]
 
 
-def name_columns(cells: Sequence[str | None]) -> list[str]:
+def name_columns(cells: Sequence[str | None], source: str) -> list[str]:
     """Distinct names for a header's cells. A repeated one gains spaces, so that it still matches."""
-    names: dict[str, None] = {}
+    if len(cells) > MAX_COLUMNS:
+        raise InputError(f"{source} has {len(cells):,} columns, but the limit is {MAX_COLUMNS:,}.")
+    names, repeats = [], Counter[str]()
     for position, cell in enumerate(cells, 1):
         name = (cell or "").strip() or f"column_{position}"
-        while name in names:
-            name += " "
-        names[name] = None
-    return list(names)
+        names.append(name + " " * repeats[name])
+        repeats[name] += 1
+    return names
 
 
 def match_columns(
@@ -145,18 +151,25 @@ def _near_misses(absent: list[str], spare: list[str]) -> list[tuple[str, str, bo
     """Our column, the header that resembles it, and whether the two differ only by a slip of the hand."""
     misses = []
     for header in spare:
-        spelling = squash(header)[:80]
+        spelling = squash(header)
         words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower())
         for name in absent:
-            ours = squash(name)
-            is_typo = (
-                sorted(ours) == sorted(spelling)
-                or SequenceMatcher(None, ours, spelling).ratio() >= _TYPO_SIMILARITY
-            )
-            parts = name.split("_")
-            if is_typo or all(
-                any(word == part or (len(parts) > 1 and word.startswith(part)) for word in words)
-                for part in parts
-            ):
+            is_typo = _is_typo(squash(name), spelling)
+            if is_typo or _is_named_in(name, words):
                 misses.append((name, header, is_typo))
     return misses
+
+
+def _is_typo(ours: str, theirs: str) -> bool:
+    if abs(len(ours) - len(theirs)) > 2:
+        return False
+    return sorted(ours) == sorted(theirs) or SequenceMatcher(None, ours, theirs).ratio() >= _TYPO_SIMILARITY
+
+
+def _is_named_in(name: str, words: list[str]) -> bool:
+    """`cost` is in `cost_micros`, and `max_bid` in `Maximum bid`, but `count` is not in `country`."""
+    parts = name.split("_")
+    words = [*words, "bid"] if "cpc" in words and len(parts) > 1 else words
+    if len(parts) == 1:
+        return name in words
+    return all(any(word.startswith(part) for word in words) for part in parts)

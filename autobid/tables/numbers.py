@@ -1,14 +1,19 @@
 """Numbers as people write them: `$1,200.50`, `1.200,50 €`, `2.5%`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from autobid.core.arrays import MICROS, Bools, Floats, Ints
+from autobid.tables.source import Origin
 
+SAMPLE_ROWS = 1000
 EMPTY_CELLS = ["", "-", "--", "---", "–", "—", "n/a", "#n/a", "na", "null", "none", r"\n"]
 
+_POINT = r"^0\.|\.(?:\d\d?|\d{4,})$"
+_MAYBE_THOUSANDS = r"^[1-9]\d{0,2}\.\d{3}$"
 _CURRENCY = r"(?:[A-Z]{0,3}\p{Sc}|[A-Z]{3}|kr\.?|zł|Kč|Fr\.|Rs\.?|円|元)"
 _AFFIXES = rf"^(-?)\s*{_CURRENCY}\s*|\s*{_CURRENCY}$|\s*%$"
 _GROUPED = {
@@ -51,6 +56,51 @@ def read_both_ways(text: pl.Series) -> Readings:
 
     frame = text.to_frame("text").with_columns(bare=trimmed.str.replace_all(_AFFIXES, "${1}"))
     return Readings(*frame.select(reading("."), reading(",")))
+
+
+@dataclass(frozen=True)
+class Doubts:
+    empty: Bools  # cells such as `--`
+    ambiguous: Bools
+    conflicting: Bools  # readable only with the other mark
+
+
+@dataclass(frozen=True)
+class Numerals:
+    """A text column as plain numerals."""
+
+    text: pl.Series
+    values: Floats
+    mark: str | None = None  # the decimal mark, where something has settled it
+    doubts: Doubts | None = None
+
+
+def read_numerals(
+    text: pl.Series, origin: Origin, settled: str | None, shown_elsewhere: Callable[[], str | None]
+) -> Numerals:
+    """Choose one decimal mark for a column: the settled one, else its own, else its neighbours'."""
+    plain = text.cast(pl.Float64, strict=False)
+    if plain.null_count() == text.null_count():
+        if settled == "." or (
+            origin is not Origin.WORKBOOK and text.head(SAMPLE_ROWS).str.contains(_POINT).any()
+        ):
+            return Numerals(text, plain.to_numpy(), ".")
+        if origin is Origin.RECORDS or not text.str.contains(".", literal=True).any():
+            return Numerals(text, plain.to_numpy())
+    trusted = plain.is_not_null()
+    if origin is Origin.WORKBOOK:
+        trusted &= ~text.str.contains(_MAYBE_THOUSANDS).fill_null(False)
+    typed = origin in (Origin.RECORDS, Origin.WORKBOOK)
+    readings = read_both_ways(text.set(trusted, None) if typed else text)
+    mark = settled or readings.mark() or (shown_elsewhere() if readings.ambiguous().any() else None)
+    if not typed and (mark or origin is Origin.OTHER_DELIMITER):
+        trusted = plain.is_nan().fill_null(False) | plain.is_infinite().fill_null(False)
+    chosen, other = (readings.comma, readings.point) if mark == "," else (readings.point, readings.comma)
+    numerals = text.zip_with(trusted, chosen)
+    open_cells = readings.ambiguous() & ~trusted.to_numpy() & (mark is None)
+    conflicting = (other.is_not_null() & numerals.is_null()).to_numpy()
+    values = numerals.cast(pl.Float64, strict=False).to_numpy()
+    return Numerals(numerals, values, mark, Doubts(is_empty(text), open_cells, conflicting))
 
 
 def is_empty(text: pl.Series) -> Bools:

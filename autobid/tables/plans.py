@@ -68,7 +68,7 @@ def seasons(cells: Cells) -> pl.DataFrame:
     frame = pl.DataFrame(
         [
             cells.text("market", ""),
-            pl.Series("date", cells.time("date").us // DAY_US).cast(pl.Date),
+            pl.Series("date", cells.time("date", wall_clock=True).us // DAY_US).cast(pl.Date),
             pl.Series("factor", cells.number("factor", 1000)),
         ]
     )

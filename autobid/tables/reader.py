@@ -16,9 +16,10 @@ import polars as pl
 from autobid.core.arrays import Bools
 from autobid.errors import InputError
 from autobid.tables.delimited import read_delimited, read_json_lines
-from autobid.tables.headers import HEADER_SEARCH_ROWS, Layout, find_header, name_columns, squash
+from autobid.tables.headers import Layout, squash
 from autobid.tables.records import from_pandas, from_records
 from autobid.tables.source import Origin, PandasFrame, ReadOptions, Rows, Source, Upload
+from autobid.tables.workbook import read_workbook
 
 BATCH_ROWS = 500_000
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
@@ -47,7 +48,10 @@ def read_rows(source: Source, layout: Layout, options: ReadOptions) -> Rows:
     for batch in batches:
         broken |= {height + position: problem for position, problem in batch.broken.items()}
         height += batch.frame.height
-    frame = pl.concat([batch.frame for batch in batches], how="diagonal_relaxed")
+    try:
+        frame = pl.concat([batch.frame for batch in batches], how="diagonal_relaxed")
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"a column of {batches[0].source} changes its type part way ({error}).") from None
     numbers = np.concatenate([batch.numbers for batch in batches])
     return replace(batches[0], frame=frame, numbers=numbers, broken=broken)
 
@@ -77,7 +81,7 @@ def _in_memory(source: object, layout: Layout, options: ReadOptions) -> Rows:
     if isinstance(source, pl.LazyFrame):
         source = source.collect()
     elif hasattr(source, "isna") and hasattr(source, "columns"):
-        source = from_pandas(cast(PandasFrame, source))
+        source = from_pandas(cast(PandasFrame, source), layout)
     if isinstance(source, pl.DataFrame):
         return Rows(source, np.arange(1, source.height + 1), layout.name, Origin.FRAME)
     if isinstance(source, Sequence) and not isinstance(source, bytes):
@@ -96,7 +100,7 @@ def _scan_file(
         yield from _scan_parquet(file, name, progress)
         return
     if suffix in _WORKBOOK_SUFFIXES:
-        yield _without_totals(_without_blanks(_read_workbook(file, name, layout, options)), layout)
+        yield _without_totals(_without_blanks(read_workbook(file, name, layout, options)), layout)
         return
     size = 0
     if file.seekable():
@@ -123,23 +127,6 @@ def _scan_parquet(file: IO[bytes], name: str, progress: Progress) -> Iterator[Ro
         progress(first / (height or 1))
         frame = table.slice(first, BATCH_ROWS).collect()
         yield Rows(frame, np.arange(first, first + frame.height) + 1, name, Origin.FRAME)
-
-
-def _read_workbook(file: IO[bytes], name: str, layout: Layout, options: ReadOptions) -> Rows:
-    import fastexcel
-
-    try:
-        sheet = fastexcel.read_excel(file.read()).load_sheet(0, header_row=None, skip_rows=0, dtypes="string")
-        cells = pl.DataFrame(sheet)
-    except fastexcel.FastExcelError as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError(f"cannot read {name} as a workbook: {cause}. Save it again, or as CSV.") from None
-    if cells.is_empty():
-        raise InputError(f"the first sheet of {name} is empty. It needs at least a header row.")
-    position = find_header(cells.head(HEADER_SEARCH_ROWS).rows(), layout, options)
-    frame = cells.slice(position + 1)
-    frame.columns = name_columns(cells.row(position))
-    return Rows(frame, np.arange(frame.height) + position + 2, name, Origin.WORKBOOK)
 
 
 def _without_blanks(rows: Rows) -> Rows:

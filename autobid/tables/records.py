@@ -1,6 +1,7 @@
 """Rows that come as Python objects: dicts, JSON messages and pandas frames."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import date
 from itertools import chain
 from typing import Any
@@ -17,13 +18,14 @@ MAX_RECORD_BYTES = 1 << 20
 _MAX_UNKNOWN_KEYS = 100
 _EXACT_FLOAT = 2**53
 _decode = msgspec.json.Decoder().decode
+_decode_object = msgspec.json.Decoder(dict).decode
 
 
 def from_records(
     records: Sequence[Any], numbers: Ints, source: str, layout: Layout, options: ReadOptions
 ) -> Rows:
     """Dicts or JSON messages as columns. One that is neither keeps its text in a `raw` column."""
-    rows = list(records)
+    rows = _decoded(records)
     broken = {}
     for position, record in enumerate(rows):
         if type(record) is not dict:
@@ -35,27 +37,39 @@ def from_records(
         # Rows that each bring their own keys would otherwise cost the square of their number.
         known = spellings(layout, options)
         keys[_MAX_UNKNOWN_KEYS:] = [key for key in keys[_MAX_UNKNOWN_KEYS:] if squash(str(key)) in known]
-    names = name_columns([_as_text(key) for key in keys])
-    columns = [column_of(name, [row.get(key) for row in rows]) for name, key in zip(names, keys, strict=True)]
+    names = name_columns([_as_text(key) for key in keys], source)
+    make = _column_or_lists if layout.open_ended else column_of
+    columns = [make(name, [row.get(key) for row in rows]) for name, key in zip(names, keys, strict=True)]
     frame = pl.DataFrame(columns or [pl.Series("raw", [None] * len(rows), pl.String)])
     return Rows(frame, numbers, source, Origin.RECORDS, broken)
 
 
-def from_pandas(frame: PandasFrame) -> pl.DataFrame:
+def from_pandas(frame: PandasFrame, layout: Layout) -> pl.DataFrame:
     """Convert without the pyarrow that polars would need. NaN is an empty cell, as pandas means it."""
     items = list(frame.items())
-    names = name_columns([str(name) for name, _ in items])
-    return pl.DataFrame([_from_pandas(name, item[1]) for name, item in zip(names, items, strict=True)])
+    names = name_columns([str(name) for name, _ in items], layout.name)
+    return pl.DataFrame(
+        [_from_pandas(name, item[1], layout) for name, item in zip(names, items, strict=True)]
+    )
 
 
-def _from_pandas(name: str, column: Any) -> pl.Series:
+def _from_pandas(name: str, column: Any, layout: Layout) -> pl.Series:
     if getattr(column.dtype, "tz", None) is not None:
         return pl.Series(name, column.to_numpy("datetime64[us]")).dt.replace_time_zone("UTC")
     if isinstance(column.dtype, np.dtype) and column.dtype.kind == "M":
         return pl.Series(name, column.to_numpy("datetime64[us]"))
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return pl.Series(name, column.to_numpy(), nan_to_null=True)
-    return column_of(name, column.astype(object).where(column.notna(), None).tolist())
+    make = _column_or_lists if layout.open_ended else column_of
+    return make(name, column.astype(object).where(column.notna(), None).tolist())
+
+
+def _decoded(records: Sequence[Any]) -> list[Any]:
+    """The fast path, for JSON objects that are all sound. Otherwise the records as they are."""
+    if set(map(type, records)) == {bytes} and max(map(len, records)) <= MAX_RECORD_BYTES:
+        with suppress(ValueError, RecursionError):
+            return list(map(_decode_object, records))
+    return list(records)
 
 
 def _as_dict(record: Any) -> tuple[Mapping[Any, Any], str | None]:
@@ -74,6 +88,14 @@ def _as_dict(record: Any) -> tuple[Mapping[Any, Any], str | None]:
 
 def _raw(record: Any) -> dict[str, str | None]:
     return {"raw": (_as_text(record) or "")[:1000]}
+
+
+def _column_or_lists(name: str, values: list[Any]) -> pl.Series:
+    """A feature may hold several values, such as a user's tags."""
+    if not any(type(value) is list for value in values):
+        return column_of(name, values)
+    lists = [value if type(value) is list else [] if value is None else [value] for value in values]
+    return pl.Series(name, [[_as_text(item) for item in items] for items in lists], pl.List(pl.String))
 
 
 def column_of(name: str, values: list[Any]) -> pl.Series:

@@ -55,7 +55,7 @@ class Origin(Enum):
     """Where cells come from, which decides how far `1.200` can be trusted."""
 
     RECORDS = auto()  # JSON: a number is a number, and each row has its own keys
-    WORKBOOK = auto()  # a number is a number
+    WORKBOOK = auto()  # a number is a number, beside text that may be written either way
     FRAME = auto()  # text has decimal points unless it shows otherwise
     COMMAS = auto()  # likewise
     OTHER_DELIMITER = auto()  # what spreadsheets write where the comma is the decimal mark

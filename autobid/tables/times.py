@@ -10,7 +10,12 @@ from autobid.core.arrays import DAY_US, MINUTE_US, SECOND_US, Bools, Floats, Int
 
 LAST_US = 253_402_300_800 * SECOND_US  # the end of the year 9999
 
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:([T ])\d\d:\d\d(:\d\d(?:\.\d+)?)?(Z|[+-]\d\d(?::?\d\d)?)?)?")
+_ISO = re.compile(
+    r"\d{4}-\d\d-\d\d(?:(?P<gap>[T ])\d\d:\d\d(?P<second>:\d\d(?:\.(?P<fraction>\d+))?)?"
+    r"(?P<zone>Z|(?P<sign>[+-])(?P<hours>[01]\d)(?::?(?P<minutes>[0-5]\d))?)?)?",
+    re.ASCII,
+)
+_FAST_FORMS = 8
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
     name[:length]: number for number, name in enumerate(_MONTHS.split(), 1) for length in range(3, 10)
@@ -50,16 +55,33 @@ def from_temporal(column: pl.Series) -> Times:
 
 
 def from_iso(text: pl.Series) -> Times:
-    """The fast path: the cells that have the same ISO 8601 form as the first."""
-    first = text.drop_nulls().first() if text.has_nulls() else text.first()
-    match = _ISO.fullmatch(str(first))
-    if not match:
-        return no_times(len(text))
-    clock = f"{match[1]}%H:%M{':%S%.f' if match[2] else ''}" if match[1] else ""
-    zone = "" if not match[3] else "Z" if match[3] == "Z" else "%#z"
-    parsed = text.str.to_datetime(f"%Y-%m-%d{clock}{zone}", time_unit="us", strict=False, cache=False)
-    times = from_temporal(parsed)
-    times.local[:] = not zone
+    """The fast path: ISO 8601, one form at a time. A log seldom has more than two or three."""
+    times, lengths = no_times(len(text)), text.str.len_bytes().fill_null(0).to_numpy()
+    untried = lengths > 0
+    for _ in range(_FAST_FORMS):
+        first = int(untried.argmax())
+        match = _ISO.fullmatch(text[first]) if untried[first] else None
+        if not match:
+            break
+        alike = untried & (lengths == lengths[first])
+        if match["zone"] not in (None, "Z"):
+            alike &= text.str.ends_with(match["zone"]).fill_null(False).to_numpy()
+        rows = np.flatnonzero(alike)
+        times.put(rows, _in_one_form(text if alike.all() else text.gather(rows), match))
+        untried &= ~alike
+    return times
+
+
+def _in_one_form(text: pl.Series, example: re.Match[str]) -> Times:
+    # Polars is seven times faster on fields of a fixed width, so the offset goes in as literal text.
+    digits = len(example["fraction"] or "")
+    fraction = "" if not digits else f".%{digits}f" if digits in (3, 6, 9) else "%.f"
+    clock = f"{example['gap']}%H:%M{':%S' if example['second'] else ''}{fraction}" if example["gap"] else ""
+    form = f"%Y-%m-%d{clock}{example['zone'] or ''}"
+    times = from_temporal(text.str.to_datetime(form, time_unit="us", strict=False, cache=False))
+    east_minutes = int(example["hours"] or 0) * 60 + int(example["minutes"] or 0)
+    times.us[:] += east_minutes * MINUTE_US * (1 if example["sign"] == "-" else -1)
+    times.local[:] = not example["zone"]
     return times
 
 
@@ -95,7 +117,7 @@ class WrittenTimes:
         """The order that most cells demand, if any do."""
         day_first = int((self._open & (self._a > 12) & (self._b <= 12)).sum())
         month_first = int((self._open & (self._b > 12) & (self._a <= 12)).sum())
-        return None if day_first == month_first else "dmy" if day_first > month_first else "mdy"
+        return None if not day_first + month_first else "dmy" if day_first >= month_first else "mdy"
 
     def ambiguous(self) -> Bools:
         """The cells that need an order. With dots, the day comes first wherever they are used."""
