@@ -5,11 +5,10 @@ from typing import Annotated
 
 import typer
 
-from autobid.cli.options import Columns, DateOrder, DecimalMark, Json, read_options
+from autobid.cli.options import Columns, Config, DateOrder, DecimalMark, Json, read_options
 from autobid.errors import InputError
 
 _LONGEST_DELAY_SECONDS = 86_400
-_OUTPUTS = ("bids.csv", "summary.csv", "set_aside.csv", "report.html")
 
 
 def _table(help_text: str) -> typer.models.OptionInfo:
@@ -27,7 +26,7 @@ def replay(
     journal: Annotated[
         bool, typer.Option("--journal", help="Recompute a daemon's decisions. Exits 1 if any differ.")
     ] = False,
-    config: Annotated[Path | None, typer.Option(metavar="FILE", help="The settings of that daemon.")] = None,
+    config: Config = None,
     curves: Annotated[Path | None, _table("Spend curves, from before the log.")] = None,
     traffic: Annotated[Path | None, _table("The weekly traffic shape.")] = None,
     seasons: Annotated[Path | None, _table("Days with more or less traffic than usual.")] = None,
@@ -75,9 +74,10 @@ def replay(
         raise InputError("replay needs --campaigns TABLE, with at least campaign_id, budget and start.")
 
     from autobid.cli import replay_logs
+    from autobid.cli.replay_folder import OUTPUTS
     from autobid.tables import require_apart
 
-    require_apart([out / name for name in _OUTPUTS], [*tables.values(), auctions, events])
+    require_apart([out / name for name in OUTPUTS], [*tables.values(), auctions, events])
     options = read_options(columns, date_order, decimal)
     job = replay_logs.make_job(tables, strategy or ["autobid"], options)
     if auctions:

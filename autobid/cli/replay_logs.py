@@ -10,6 +10,7 @@ import polars as pl
 
 from autobid import tables
 from autobid.cli.printing import print_rows
+from autobid.cli.replay_folder import results_folder
 from autobid.core.arrays import SECOND_US
 from autobid.core.strategy import Strategy
 from autobid.core.zones import from_us
@@ -49,16 +50,14 @@ def auction_form(
 
         score = ClickModel.load(ctr_model).predict
     read = partial(tables.scan_auctions, log, options, score)
-    with tables.replacing(out) as draft:
-        draft.mkdir()
+    with results_folder(out) as draft:
         replay = replay_auctions(job, read, draft / "bids.csv", round(delay_seconds * SECOND_US))
         _write(replay, draft, log, "auctions")
     _print(replay, out, "auctions", as_json)
 
 
 def event_form(job: Job, log: Path, options: ReadOptions, out: Path, as_json: bool) -> None:
-    with tables.replacing(out) as draft:
-        draft.mkdir()
+    with results_folder(out) as draft:
         replay, set_aside = replay_events(job, partial(tables.scan_events, log, options), draft / "bids.csv")
         tables.write_table(set_aside, draft / "set_aside.csv")
         _write(replay, draft, log, "events")
