@@ -2,12 +2,13 @@
 
 from typing import TYPE_CHECKING
 
+from autobid.core.policy import Policy
 from autobid.errors import InputError
 
 if TYPE_CHECKING:
     from autobid.pacer import Pacer
 
-__all__ = ["InputError", "Pacer"]
+__all__ = ["InputError", "Pacer", "Policy"]
 
 
 def __getattr__(name: str) -> object:

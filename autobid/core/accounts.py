@@ -29,7 +29,8 @@ class Accounts:
     def headroom_micros(self) -> Ints:
         """What each campaign may still spend today."""
         today = self.roster.terms.daily_cap_micros - self.ledger.totals.today_micros
-        return np.clip(self.budget_micros() - self.spent_micros(), 0, today.clip(0))
+        left: Ints = np.minimum(self.budget_micros() - self.spent_micros(), today)
+        return left.clip(0)
 
     def exhaust(self, rows: Ints) -> None:
         """Treat what is left of the budget or the day's cap, whichever is less, as spent."""

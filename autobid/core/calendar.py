@@ -46,16 +46,15 @@ def local_day(at_us: Ints, zone: Coded) -> Span:
 
 
 def prorated_micros(budget_micros: Ints, cut: Span, whole: Span, kind: Codes, zone: Coded) -> Ints:
-    """The share of a month's or 30 days' budget that the local days of `cut` earn, part days included."""
+    """The share of the whole period's budget that the local days of `cut` earn, part days included."""
 
     def day(at_us: Ints) -> Ints:
         return to_local(at_us, zone.code, zone.names) // DAY_US
 
-    long = (kind == PeriodKind.CALENDAR_MONTH) | (kind == PeriodKind.ROLLING_30D)
-    short = long & ((cut.start_us > whole.start_us) | (cut.end_us < whole.end_us))
+    short = (kind != PeriodKind.DAY) & ((cut.start_us > whole.start_us) | (cut.end_us < whole.end_us))
     if not short.any():
         return budget_micros
-    whole_days = np.where(short, (whole.end_us - whole.start_us + DAY_US // 2) // DAY_US, 1)
+    whole_days = np.where(short, (whole.end_us - whole.start_us + DAY_US // 2) // DAY_US, 1).clip(1)
     days = np.clip(day(cut.end_us - 1) - day(cut.start_us) + 1, 1, whole_days)
     each, rest = np.divmod(budget_micros, whole_days)
     share_micros: Ints = each * days + rest * days // whole_days

@@ -6,7 +6,7 @@ import numpy as np
 
 from autobid.core import guards
 from autobid.core.alerts import Alert, AlertKind, alert, alerts_for
-from autobid.core.arrays import HOUR_US, LONG_AGO_US, NEVER_US, Bools, Codes, Ints
+from autobid.core.arrays import HOUR_US, NEVER_US, Bools, Codes, Ints
 from autobid.core.breaker import CALM_US
 from autobid.core.feed import Verdict
 from autobid.core.guards import Limited
@@ -32,7 +32,7 @@ class Decisions:
 
 def decide(state: State, view: View, stops: Codes, strategy: Strategy | None) -> Decisions:
     bids = state.bids
-    opening_missing = _opening_missing(state)
+    opening_missing = state.opening_missing()
     live = state.orders.holds.selected & ~opening_missing
     handover = live & ~bids.live & (bids.others_micros > 0)
     bids.disturbed_us[view.new_period | (live != bids.live)] = view.now_us
@@ -115,14 +115,6 @@ def _bids_of(strategy: Strategy, view: View) -> Limited:
             f"for each of the {len(view.serving)} campaigns."
         )
     return guards.begin(np.minimum(np.where(view.serving, wanted, 0.0), 2.0**60), proposal.limits)
-
-
-def _opening_missing(state: State) -> Bools:
-    accounts = state.accounts
-    if not state.policy.require_opening_spend:
-        return np.zeros(len(state.bids), np.bool_)
-    unstated: Bools = accounts.ledger.totals.as_of_us == LONG_AGO_US
-    return unstated & (accounts.periods.current.start_us < state.known_from_us)
 
 
 def _alerts(state: State, view: View, opening_missing: Bools) -> list[Alert]:

@@ -106,6 +106,7 @@ class Engine:
         edited = roster.update(campaigns)
         if len(roster) > before:
             state.grow()
+            state.bids.lost_through_us[before:] = state.inbox.lost_through_us
         if edited.size:
             state.orders.admit(before, roster, state.bids.last_micros)
         return edited
@@ -165,7 +166,9 @@ class Engine:
                 f"{from_us(state.tick_us).isoformat()}. Tick in time order."
             )
         clock = Clock(now_us, now_us if state.tick_us is None else state.tick_us, complete_through_us, blind)
+        unknown = state.opening_missing()
         rolled = state.accounts.advance(state.tick_us, now_us, state.policy)
+        state.accounts.ledger.forfeit_carry_over(rolled[unknown[rolled]])
         due = book_due(state, now_us, clock.last_us)
         view, stops = look(state, self._current_plan(rolled), due, rolled, clock)
         self.view = view

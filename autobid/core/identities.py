@@ -15,7 +15,9 @@ class Run:
     """Sorted keys that never change once made, so a checkpoint stores each run only once."""
 
     keys: Keys
-    oldest_us: int
+    first_us: int
+    last_us: int
+    """With `first_us`, the usual times of the batches in it. A few stray events do not widen these."""
     newest_us: int
 
 
@@ -31,7 +33,8 @@ class Identities:
         for run in self.runs:
             new &= run.keys.take(np.searchsorted(run.keys, keys), mode="clip") != keys
         if new.any():
-            self._push(Run(keys[new], int(time_us.min()), int(time_us.max())))
+            usual_us = int(time_us[len(time_us) // 2])
+            self._push(Run(keys[new], usual_us, usual_us, int(time_us.max())))
         return new
 
     def forget(self, before_us: int) -> None:
@@ -42,12 +45,17 @@ class Identities:
             last = self.runs.pop()
             keys = np.concatenate([last.keys, run.keys])
             keys.sort()
-            run = Run(keys, min(last.oldest_us, run.oldest_us), max(last.newest_us, run.newest_us))
+            run = Run(
+                keys,
+                min(last.first_us, run.first_us),
+                max(last.last_us, run.last_us),
+                max(last.newest_us, run.newest_us),
+            )
         self.runs.append(run)
 
 
 def _worth_merging(older: Run, newer: Run) -> bool:
-    span_us = max(older.newest_us, newer.newest_us) - min(older.oldest_us, newer.oldest_us)
+    span_us = max(older.last_us, newer.last_us) - min(older.first_us, newer.first_us)
     # Without the exception for small runs, events at scattered times would leave a run for each batch.
     narrow = span_us <= _MAX_RUN_SPAN_US or len(older.keys) < 100_000
     return narrow and len(older.keys) <= 2 * len(newer.keys)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from autobid.core.arrays import DAY_US, HOUR_US, Bools, Ints
+from autobid.core.arrays import DAY_US, HOUR_US, LONG_AGO_US, Bools, Ints
 from autobid.core.events import Events
 from autobid.core.identities import HourlyIdentities, Identities
 from autobid.core.keys import KeyIndex
@@ -33,6 +33,8 @@ class Inbox:
     waiting: Events = field(default_factory=Events)
     """Charges of campaigns that are not known yet."""
     arrived_unknown: int = 0
+    lost_through_us: int = LONG_AGO_US
+    """The time of the latest charge that was given up because its campaign was unknown."""
 
     def admit(self, events: Events, tick_us: int | None, index: KeyIndex, policy: Policy) -> Refused:
         """Keep the events that are new. `tick_us` is the latest tick, if there was one."""
@@ -60,7 +62,9 @@ class Inbox:
             problem[events.time_us > tick_us + MAX_DAYS_AHEAD * DAY_US] = 1
             problem[charge & (events.time_us < tick_us - policy.remember_days * DAY_US)] = 2
         room = max(policy.max_waiting_charges - len(self.waiting) - self.arrived_unknown, 0)
-        problem[np.flatnonzero(unknown & (problem == 0))[room:]] = 3
+        overflow = np.flatnonzero(unknown & (problem == 0))[room:]
+        problem[overflow] = 3
+        self._give_up(events.time_us[overflow])
         return problem
 
     def take_due(self, now_us: int, index: KeyIndex, policy: Policy) -> Events:
@@ -80,10 +84,16 @@ class Inbox:
         if len(self.waiting):
             claimed = index.rows(self.waiting.campaign) >= 0
             due.append(self.waiting.take(claimed))
-            self.waiting = self.waiting.take(~claimed & (self.waiting.time_us >= horizon_us))
+            expired = ~claimed & (self.waiting.time_us < horizon_us)
+            self._give_up(self.waiting.time_us[expired])
+            if claimed.any() or expired.any():
+                self.waiting = self.waiting.take(~claimed & ~expired)
         self.charges_seen.forget(horizon_us)
         self.others_seen.forget(now_us - EVIDENCE_AGE_US)
         return Events.concat(due)
+
+    def _give_up(self, time_us: Ints) -> None:
+        self.lost_through_us = int(time_us.max(initial=self.lost_through_us))
 
     def hold(self, charges: Events) -> None:
         self.waiting = Events.concat([self.waiting, charges])

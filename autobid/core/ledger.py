@@ -127,6 +127,11 @@ class Ledger:
         totals.posted_adjustment_micros[rows] = 0
         totals.as_of_us[rows] = LONG_AGO_US
 
+    def forfeit_carry_over(self, rows: Ints) -> None:
+        """What the period before left is unknown for these campaigns, so it is taken to be nothing."""
+        totals = self.totals
+        totals.previous_spent_micros[rows] += totals.previous_budget_micros[rows]
+
     def recount(self, rows: Ints, keys: Keys, current: Current) -> None:
         """Add these campaigns' totals up again, after an edit moved their period or brought a balance."""
         totals, index = self.totals, KeyIndex(keys[rows])

@@ -110,6 +110,9 @@ class Periods:
         )
         start_us = np.where(succeeds & (whole.start_us <= since_us + sliver_us), since_us, whole.start_us)
         start_us, end_us = np.maximum(start_us, terms.start_us), np.minimum(whole.end_us, terms.end_us)
+        # A flight is cut short only by explicit periods, and then its pieces share its one budget.
+        flight = kind == PeriodKind.FLIGHT
+        whole = Span(np.where(flight, start_us, whole.start_us), np.where(flight, end_us, whole.end_us))
         inside = self._apply_explicit(terms.key, at_us, start_us, end_us)
         cut = Span(start_us, end_us)
         budget = (

@@ -76,6 +76,7 @@ class _Dealer:
         new.accounts.periods.explicit = self._keyed([s.accounts.periods.explicit for s in self._old])
         inbox = new.inbox
         inbox.arrived = [self._events([batch for old in inboxes for batch in old.arrived])]
+        inbox.lost_through_us = max(old.lost_through_us for old in inboxes)
         inbox.waiting = self._events([old.waiting for old in inboxes])
         later = self._events([old.later for old in inboxes])
         inbox.later = later.take(np.argsort(later.time_us, kind="stable"))

@@ -43,6 +43,8 @@ class Bids(Columns):
     overrun_us: Ints = column(LONG_AGO_US)
     """When spend was last seen well after a stop."""
     suspect_curve: Bools = column(False)
+    lost_through_us: Ints = column(LONG_AGO_US)
+    """Before the campaign was known, charges up to this time may have been turned away."""
     decided: Bools = column(False)
     planned_share: Floats = column(0.0)
 
@@ -77,6 +79,14 @@ class State:
         )
         yield from (controller.pace, controller.evidence, controller.feedback)
         yield from (self.feed.rates, self.breaker.usual, self.orders.holds, self.bids)
+
+    def opening_missing(self) -> Bools:
+        """Whose period holds spend that neither events nor a balance have told of."""
+        if not self.policy.require_opening_spend:
+            return np.zeros(len(self.bids), np.bool_)
+        start_us = self.accounts.periods.current.start_us
+        unstated: Bools = self.accounts.ledger.totals.as_of_us == LONG_AGO_US
+        return unstated & ((start_us < self.known_from_us) | (start_us <= self.bids.lost_through_us))
 
     def grow(self) -> None:
         size = len(self.accounts.roster)

@@ -44,8 +44,9 @@ class Rollout:
             return np.ones(len(roster), np.bool_)
         named = pl.col("market").is_in(self.markets) | pl.col("campaign_id").is_in(self.campaigns)
         # The key's high half, because its remainder picks the shard. Raising the percentage only adds.
-        sampled = (roster.terms.key >> np.uint64(32)) < self.percent / 100 * 2**32
-        return np.logical_or(roster.labels.select(named).to_series().to_numpy(), sampled)
+        sampled: Bools = (roster.terms.key >> np.uint64(32)) < self.percent / 100 * 2**32
+        listed: Bools = roster.labels.select(named).to_series().to_numpy()
+        return listed | sampled
 
 
 class Hold(IntEnum):

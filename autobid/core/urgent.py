@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from autobid.core.arrays import NEVER_US, Ints
+from autobid.core.arrays import NEVER_US, Bools, Ints
 from autobid.core.decision import overrule
 from autobid.core.ledger import Charges, charges_in
 from autobid.core.state import State
@@ -29,7 +29,7 @@ class Watch:
         rows = rows[bids.bid_micros[rows] > 0]
         stops = state.accounts.stops(rows, state.tick_us, self.period_micros[rows], self._today_micros[rows])
         bid_micros, reason = overrule(state, rows, bids.bid_micros[rows], bids.reason[rows], stops)
-        changed = bid_micros != bids.bid_micros[rows]
+        changed: Bools = bid_micros != bids.bid_micros[rows]
         rows = rows[changed]
         bids.bid_micros[rows], bids.reason[rows] = bid_micros[changed], reason[changed]
         return rows

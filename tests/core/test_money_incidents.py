@@ -252,6 +252,40 @@ def test_a_balance_stands_for_the_events_up_to_its_time():
     assert only(pacer.explain())["live"]
 
 
+def test_unknown_spend_is_never_carried_over():
+    budgets = [
+        {"campaign_id": "c", "from": "2026-07-01", "to": "2026-08-01", "budget": 500, "carry_over": True}
+    ]
+    pacer = Pacer([campaign()], budgets=budgets, policy=Policy(require_opening_spend=True))
+    pacer.tick(utc("2026-06-30"))
+
+    pacer.tick(utc("2026-07-01"))
+
+    assert pacer.explain().select("live", "budget_micros").row(0) == (True, 500 * 10**6)
+
+
+def test_a_campaign_whose_charges_were_turned_away_needs_its_opening_spend():
+    pacer = Pacer([campaign("other")], policy=Policy(require_opening_spend=True, max_waiting_charges=0))
+    pacer.tick(JUNE)
+    assert pacer.observe([event(JUNE + TICK, 5)]).height == 1
+
+    pacer.update(campaigns=[campaign()])
+    pacer.tick(JUNE + 2 * TICK)
+
+    assert pacer.explain()["live"].to_list() == [True, False]
+
+
+def test_the_pieces_of_a_flight_share_its_budget():
+    budgets = [{"campaign_id": "c", "from": "2026-06-03", "to": "2026-06-09", "budget": 7}]
+    pacer = Pacer([campaign(budget=1000, period="flight", end="2026-06-11")], budgets=budgets)
+
+    def budget_on(day):
+        pacer.tick(JUNE + timedelta(days=day))
+        return only(pacer.explain())["budget_micros"] / 10**6
+
+    assert [budget_on(day) for day in (0, 4, 9)] == [200, 7, 200]
+
+
 def test_a_long_flight_keeps_spend_that_is_older_than_the_memory_of_charges():
     flight = campaign(period="flight", end="2026-12-01")
     pacer = Pacer([flight])
