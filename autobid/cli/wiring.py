@@ -131,4 +131,5 @@ ROLES: dict[str, Role] = {
     "controller": _controller,
     "index-writer": _index_writer,
     "history-writer": ops_wiring.history_writer,
+    "http": ops_wiring.http,
 }

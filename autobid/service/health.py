@@ -94,6 +94,10 @@ def _add_processes(health: Health, processes: list[Vitals]) -> None:
     for process in processes:
         for role, count in process.recent_errors.items():
             health.problems.append(f"{role} on {process.name} has just failed {count} times. See its log.")
+        for shard in process.lost_shards:
+            health.problems.append(
+                f"Shard {shard} has lost its state and sends no bids. See `autobid recover`."
+            )
         for role, lag in process.lag_records.items():
             health.lag_records[role] = health.lag_records.get(role, 0) + lag
     health.index_backlog = sum(process.index_backlog for process in processes)

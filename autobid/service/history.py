@@ -109,6 +109,7 @@ class Vitals:
     clock: datetime  # by the clock that budgets run on
     lag_records: dict[str, int]
     recent_errors: dict[str, int]
+    lost_shards: list[int]  # these do not tick, so no report says it
     index_backlog: int
     propagation_seconds: float | None  # the mean of the latest writes
 

@@ -72,11 +72,10 @@ def _check(switch: SwitchMessage) -> None:
         raise InputError("A switch is for a market or for a campaign. Give one of them, or neither for all.")
     if switch.campaign_id == "":
         raise InputError("The campaign is empty. Name one, or leave it out to mean all campaigns.")
-    if (
-        max(len(text or "") for text in (switch.market, switch.campaign_id, switch.by, switch.note))
-        > _LONGEST_TEXT
-    ):
-        raise InputError(f"A switch's scope, author and note may each have {_LONGEST_TEXT} characters.")
+    for name in ("market", "campaign_id", "by", "note"):
+        text = getattr(switch, name) or ""
+        if len(text) > _LONGEST_TEXT or text != text.encode(errors="replace").decode():
+            raise InputError(f"A switch's {name} must be Unicode text of up to {_LONGEST_TEXT} characters.")
     if (switch.action == "revert") != (switch.to is not None):
         raise InputError("A revert needs the time to go back `to`, and no other switch takes one.")
     if switch.to is not None and switch.to > switch.time:

@@ -37,6 +37,7 @@ async def report_vitals(context: Context, history: History, roles: tuple[str, ..
                 clock=to_datetime(context.clock.now_us()),
                 lag_records={role: int(lag) for role, lag in _samples(metrics.LAG_RECORDS).items()},
                 recent_errors={role: count for role, count in recent.items() if count},
+                lost_shards=_lost_shards(),
                 index_backlog=int(_samples(metrics.INDEX_BACKLOG)[""]),
                 propagation_seconds=propagation.read(),
             )
@@ -46,6 +47,11 @@ async def report_vitals(context: Context, history: History, roles: tuple[str, ..
         with suppress(Unavailable):
             await asyncio.to_thread(history.drop_vitals, name)
         raise
+
+
+def _lost_shards() -> list[int]:
+    raised = (sample for family in metrics.ALERT.collect() for sample in family.samples if sample.value)
+    return [int(sample.labels["shard"]) for sample in raised if sample.labels["kind"] == "state_lost"]
 
 
 def _samples(metric: MetricWrapperBase, suffix: str = "") -> dict[str, float]:

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import polars as pl
@@ -16,8 +17,7 @@ _ROWS_AT_ONCE = 50_000
 @contextmanager
 def staged(connection: Connection, like: Table, frame: pl.DataFrame) -> Iterator[Table]:
     """Hold a frame in a temporary table with the columns of `like`, to insert from."""
-    columns = [Column(column.name, column.type) for column in like.c]
-    stage = Table(f"{like.name}_stage", MetaData(), *columns, prefixes=["TEMPORARY"])
+    stage = _stage(like)
     stage.create(connection)
     # In the key's order, inserts walk the index once and do not jump about in it.
     load = _copy if is_postgres(connection) else _insert
@@ -32,6 +32,12 @@ def fetch(connection: Connection, query: Any, schema: dict[str, Any]) -> Iterato
     yield pl.DataFrame(schema=schema)
     for rows in connection.execute(query.execution_options(yield_per=_ROWS_AT_ONCE)).partitions():
         yield pl.DataFrame(dict(zip(schema, zip(*rows, strict=True), strict=True)), schema)
+
+
+@cache  # the same object lets SQLAlchemy reuse what it has compiled
+def _stage(like: Table) -> Table:
+    columns = [Column(column.name, column.type) for column in like.c]
+    return Table(f"{like.name}_stage", MetaData(), *columns, prefixes=["TEMPORARY"])
 
 
 def _copy(cursor: Any, table: str, rows: pl.DataFrame) -> None:

@@ -1,0 +1,30 @@
+"""Which switches are shown as in force."""
+
+import pytest
+
+from autobid.service.switching import SwitchEntry, in_force
+from tests.ops.reports import JUNE
+
+
+def entry(text):
+    action, _, scope = text.partition(" ")
+    market, campaign_id = (scope if scope.startswith(letter) else None for letter in "mc")
+    return SwitchEntry(action, JUNE, market, campaign_id, None, 0, "", "")
+
+
+@pytest.mark.parametrize(
+    ("thrown", "shown"),
+    [
+        (["stop m1", "freeze c1", "resume"], []),
+        (["stop m1", "freeze m2", "resume m1"], ["freeze m2"]),
+        (["stop c1", "stop c2", "resume c1"], ["stop c2"]),
+        (["freeze", "resume m1"], ["freeze", "resume m1"]),
+        (["resume c1", "stop m1"], ["stop m1"]),
+        (["stop m1", "resume c1"], ["stop m1", "resume c1"]),
+        (["stop m1", "freeze"], ["stop m1", "freeze"]),
+        (["freeze m1", "stop"], ["stop"]),
+        (["stop", "freeze", "resume"], []),
+    ],
+)
+def test_only_the_switches_that_still_matter_are_listed(thrown, shown):
+    assert in_force(list(map(entry, thrown))) == list(map(entry, shown))
