@@ -40,9 +40,11 @@ def kafka_address(servers, unique):
     from aiokafka.admin import AIOKafkaAdminClient
 
     async def remove_topics():
-        async with AIOKafkaAdminClient(bootstrap_servers=address) as admin:
-            if topics := [topic for topic in await admin.list_topics() if topic.startswith(unique)]:
-                await admin.delete_topics(topics)
+        admin = AIOKafkaAdminClient(bootstrap_servers=address)
+        await admin.start()
+        if topics := [topic for topic in await admin.list_topics() if topic.startswith(unique)]:
+            await admin.delete_topics(topics)
+        await admin.close()
 
     address = servers.require("kafka")
     yield address

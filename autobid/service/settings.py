@@ -122,6 +122,7 @@ class RolloutSettings(Section):
 
 class ModelSettings(Section):
     forecast_model: Path | None = Field(None, description="Gives new campaigns a first curve.")
+    forecast_features: Path | None = Field(None, description="Their features, for that model.")
     click_model: Path | None = Field(None, description="Prices impressions over HTTP.")
     conversion_model: Path | None = Field(None, description="Prices impressions under CPA billing.")
 

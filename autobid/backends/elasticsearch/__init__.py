@@ -1,0 +1,1 @@
+"""The ad index on Elasticsearch or OpenSearch."""
