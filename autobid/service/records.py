@@ -55,6 +55,7 @@ class TableEdit(_Record, frozen=True):
     problem: str = ""  # about the rows that were set aside
     set_aside: list[str] = []  # this shard's campaigns among those
     whole: bool = False  # it should list every campaign, as a file does
+    first_curves: bytes | None = None  # forecasts, for those of these campaigns that have no curve
 
 
 class SwitchEdit(_Record, frozen=True):

@@ -18,6 +18,7 @@ from autobid.core.switches import Rollout, Switch
 from autobid.errors import InputError
 from autobid.service import records, reporting
 from autobid.service.bids import stamp_bids
+from autobid.service.first_curves import adopt_first_curves
 from autobid.service.memory import Memory
 from autobid.service.messages import DeadLetter, make_version
 from autobid.service.ports import Checkpoint
@@ -147,6 +148,8 @@ class Shard:
             elif (refused := self.engine.update(**{record.table: rows})).height:
                 problems.append("Campaign '{}' was refused: {}".format(*refused.row(0)))
                 bad_ids += refused["campaign_id"].to_list()
+            if record.first_curves:
+                adopt_first_curves(self.engine, unpack_frame(record.first_curves))
             if record.whole:
                 warnings = reporting.missing_campaigns(self.engine, rows["campaign_id"], record.set_aside)
         source = f"{record.table} from {record.origin.source if record.origin else 'a request'}"

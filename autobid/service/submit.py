@@ -8,12 +8,14 @@ import numpy as np
 import polars as pl
 
 from autobid import tables
-from autobid.core.arrays import Ints, Keys
+from autobid.core.arrays import DAY_US, Ints, Keys
 from autobid.core.events import Events, EventType
+from autobid.core.inbox import MAX_DAYS_AHEAD, Refused
 from autobid.core.keys import stable_hash
 from autobid.errors import InputError
 from autobid.service import metrics
 from autobid.service.context import Context
+from autobid.service.first_curves import forecast_curves
 from autobid.service.journal import open_journal
 from autobid.service.messages import TableName
 from autobid.service.records import EventBatch, Origin, TableEdit
@@ -49,9 +51,27 @@ class Table:
 async def send_events(context: Context, source: Source) -> pl.DataFrame:
     """Take rows of the public events table, and return the bad ones with their `problem`."""
     checked = await asyncio.to_thread(tables.check_events, source)
-    await journal_events(context, Events.from_frame(checked.good), "posted")
-    metrics.SET_ASIDE.labels("events").inc(checked.bad.height)
-    return checked.bad
+    events = await asyncio.to_thread(Events.from_frame, checked.good)
+    refused = untimely(context, events)
+    await journal_events(context, events.take(np.delete(np.arange(len(events)), refused.rows)), "posted")
+    mistimed = checked.original[checked.good["row"].gather(refused.rows)]
+    bad = pl.concat([checked.bad, mistimed.with_columns(problem=pl.Series(refused.problems, dtype=pl.String))])
+    metrics.SET_ASIDE.labels("events").inc(bad.height)
+    return bad
+
+
+def untimely(context: Context, events: Events) -> Refused:
+    """The ledger would refuse these too, but only before the journal is their text still at hand."""
+    now_us, policy = context.clock.now_us(), context.settings.pacing
+    ahead = events.time_us > now_us + MAX_DAYS_AHEAD * DAY_US
+    old = (events.cost_micros != 0) & (events.time_us < now_us - policy.remember_days * DAY_US)
+    too_far_ahead = f"time is over {MAX_DAYS_AHEAD} days ahead; check the sender's clock and time unit"
+    too_old = (
+        f"the charge is over {policy.remember_days} days old, too old to check for a repeat; "
+        "import it as a correction instead"
+    )
+    rows = np.flatnonzero(ahead | old)
+    return Refused(rows, [too_far_ahead if is_ahead else too_old for is_ahead in ahead[rows]])
 
 
 async def send_table(
@@ -129,16 +149,30 @@ async def journal_table(
     shards = journal.layout.shards
     time_us = context.clock.now_us() if read_us is None else read_us
     bad_ids = pl.DataFrame({"campaign_id": table.bad_ids}, {"campaign_id": pl.String})
-    parts = [None] * shards if table.good is None else map(pack_frame, split_rows(table.good, shards))
+    first_curves, problem = await _first_curves(context.settings, table)
+    parts, curves = (
+        [None] * shards if frame is None else [*map(pack_frame, split_rows(frame, shards))]
+        for frame in (table.good, first_curves)
+    )
+    set_aside = [ids.to_series().to_list() for ids in split_rows(bad_ids, shards)]
     await journal.submit(
         {
-            shard: [
-                TableEdit(time_us, table.name, rows, origin, table.problem, ids.to_series().to_list(), whole)
-            ]
-            for shard, (rows, ids) in enumerate(zip(parts, split_rows(bad_ids, shards), strict=True))
+            shard: [TableEdit(time_us, table.name, rows, origin, problem, ids, whole, first)]
+            for shard, (rows, ids, first) in enumerate(zip(parts, set_aside, curves, strict=True))
         }
     )
     metrics.SET_ASIDE.labels(table.name).inc(table.bad.height)
+
+
+async def _first_curves(settings: Settings, table: Table) -> tuple[pl.DataFrame | None, str]:
+    """Forecast curves for a campaigns table, and the table's problem. A bad model holds up no edit."""
+    model, features = settings.models.forecast_model, settings.models.forecast_features
+    if table.name != "campaigns" or table.good is None or model is None:
+        return None, table.problem
+    try:
+        return await asyncio.to_thread(forecast_curves, table.good, model, features), table.problem
+    except InputError as error:
+        return None, f"{table.problem} New campaigns got no forecast curve. {error}".strip()
 
 
 def split_rows(frame: pl.DataFrame, shards: int) -> list[pl.DataFrame]:

@@ -50,7 +50,7 @@ def _mount_models(app: FastAPI, desk: Desk) -> None:
     if models.forecast_model:
         from autobid.web import forecast
 
-        app.include_router(forecast.make_router(models.forecast_model))
+        app.include_router(forecast.make_router(models.forecast_model, models.forecast_features))
     if models.click_model or models.conversion_model:
         from autobid.web import prices
 

@@ -47,7 +47,7 @@ class Flat:
     def __call__(self, table: pl.DataFrame) -> Singles:
         encoded = self.columns.encode(conform(table, self.columns))
         blocks = [np.zeros((len(table), 1), np.float32), encoded.trees[: len(self.columns.numbers)].T]
-        for column, (found, levels) in zip(self.columns.categories, encoded.labels, strict=True):
+        for column, (found, levels) in zip(self.columns.categories, encoded.labels, strict=False):
             if not column.coded:
                 blocks.append(levels[:, :_MOST_INDICATORS].toarray().astype(np.float32)[found])
         return np.hstack(blocks)

@@ -41,7 +41,7 @@ def first_curves(model: Model, features: pl.DataFrame) -> pl.DataFrame:
     aim = np.minimum(np.log(np.maximum(features["budget"].to_numpy(), 1.0)), capacity + _MOST_OF_CAPACITY)
     spend = np.minimum(aim + np.log(2) * np.arange(-_OCTAVES, _OCTAVES + 1)[:, None], capacity)
     clicks = clicks_at(spend)
-    from_report = not len(ladder.bends)
+    from_report = ladder.from_report
     elasticity = (clicks_at(spend + RUNG_STEP / 2) - clicks_at(spend - RUNG_STEP / 2)) / RUNG_STEP
     elasticity = elasticity.clip(_LEAST_ELASTICITY, _REPORT_ELASTICITY if from_report else 1)
     bid = _rising(spend - clicks - model.markup * np.log(elasticity), spend)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 import polars as pl
@@ -12,11 +13,14 @@ from autobid.core.arrays import Bools, Floats, Ints
 from autobid.tables.numbers import EMPTY_CELLS
 
 Singles = NDArray[np.float32]
+Lookup = tuple[Ints, sparse.csr_array]
 
 TAG_SEPARATOR = "|"
 
 # The linear model inverts a matrix with a row for each level, so rarer ones count as unseen.
 _MOST_LEVELS = 1500
+_MOST_CROSS_LEVELS = 700
+_MOST_CROSSED = 5
 _MOST_TREE_TAGS = 32
 # A column of whole numbers may hold codes if its values come up this often on average.
 _ROWS_PER_CODE = 4
@@ -60,7 +64,7 @@ class Category:
             return ["q"] * min(len(self.levels), _MOST_TREE_TAGS)
         return [] if self.coded else ["c"]
 
-    def lookup(self, cells: pl.Series) -> tuple[Ints, sparse.csr_array]:
+    def lookup(self, cells: pl.Series) -> Lookup:
         """The row of each cell in a table of the levels it holds. A cell with no known level has none."""
         distinct = cells.drop_nulls().unique(maintain_order=True)
         if self.coded:
@@ -74,6 +78,20 @@ class Category:
 
 
 @dataclass(frozen=True)
+class Cross:
+    """Combinations of labels from a few columns. `members` are places among the categories."""
+
+    members: list[int]
+    levels: list[int]
+
+    def lookup(self, labels: Sequence[Lookup]) -> Lookup:
+        count, known = len(self.levels), np.array([*self.levels, -1])
+        combined = _combine([labels[member] for member in self.members])
+        found = np.searchsorted(known[:-1], combined)
+        return np.where(known[found] == combined, found, count), sparse.eye_array(count + 1, count).tocsr()
+
+
+@dataclass(frozen=True)
 class Encoded:
     """Features as numbers, with campaigns along the last axis.
 
@@ -82,7 +100,7 @@ class Encoded:
     """
 
     dense: Singles
-    labels: list[tuple[Ints, sparse.csr_array]]
+    labels: list[Lookup]
     trees: Singles
     surprising: Bools
 
@@ -91,6 +109,7 @@ class Encoded:
 class Columns:
     numbers: list[Number]
     categories: list[Category]
+    crosses: list[Cross]
 
     @property
     def names(self) -> list[str]:
@@ -105,10 +124,11 @@ class Columns:
         return ["q"] * len(self.numbers) + [kind for column in self.categories for kind in column.tree_types]
 
     def owners(self) -> Ints:
-        """For each term of the linear model, its column's place among the numbers and then the categories."""
+        """For each term of the linear model, its column's place among numbers, categories and crosses."""
         count = len(self.numbers)
         gaps = [index for index, column in enumerate(self.numbers) if column.often_missing]
-        levels = [count + index for index, column in enumerate(self.categories) for _ in column.levels]
+        labelled: list[Category | Cross] = [*self.categories, *self.crosses]
+        levels = [count + index for index, column in enumerate(labelled) for _ in column.levels]
         return np.array([*range(count), *range(count), *gaps, *levels], np.int64)
 
     def groups(self) -> Ints:
@@ -137,11 +157,10 @@ class Columns:
             if column.tags:
                 trees[filled : filled + width] = table[:, :width].toarray().T.astype(np.float32)[:, found]
             elif width:
-                codes = table @ np.arange(table.shape[1])
-                trees[filled] = np.where(np.diff(table.indptr) == 1, codes, np.nan)[found]
+                trees[filled] = _codes(table, np.nan)[found]
             filled += width
         unknown[usual] = False
-        return Encoded(dense, labels, trees, unknown)
+        return Encoded(dense, labels + [cross.lookup(labels) for cross in self.crosses], trees, unknown)
 
 
 def learn_columns(features: pl.DataFrame) -> Columns:
@@ -155,14 +174,37 @@ def learn_columns(features: pl.DataFrame) -> Columns:
             numbers.append(_learn_number(cells.name, values.to_numpy(), cells.null_count() / len(cells)))
             if _may_be_codes(values):
                 counted.append((Category(cells.name, [], False, True, False), values))
-    categories = []
+    categories, labels = [], []
     for (blank, _), levels in zip(counted, _frequent_levels([labels for _, labels in counted]), strict=True):
         if levels:
             column = replace(blank, levels=levels)
             found, table = column.lookup(features[column.name])
+            labels.append((found, table))
             unknown_share = (np.diff(table.indptr) == 0)[found].mean()
             categories.append(replace(column, often_missing=bool(unknown_share > _USUAL_SHARE)))
-    return Columns(numbers, categories)
+    return Columns(numbers, categories, _learn_crosses(categories, labels))
+
+
+def _learn_crosses(categories: Sequence[Category], labels: Sequence[Lookup]) -> list[Cross]:
+    """Pairs and then triples of columns, the coarsest first, while there is room for their levels."""
+    plain = [index for index, column in enumerate(categories) if not column.tags and len(column.levels) > 1]
+    coarsest = sorted(plain, key=lambda index: len(categories[index].levels))[:_MOST_CROSSED]
+    crosses, room = [], _MOST_CROSS_LEVELS
+    for members in (*combinations(coarsest, 2), *combinations(coarsest, 3)):
+        levels, counts = np.unique(_combine([labels[member] for member in members]), return_counts=True)
+        if 0 < len(levels := levels[counts > 1]) <= room:
+            crosses.append(Cross(list(members), levels.tolist()))
+            room -= len(levels)
+    return crosses
+
+
+def _codes(table: sparse.csr_array, unknown: float) -> Floats:
+    return np.where(np.diff(table.indptr) == 1, table @ np.arange(table.shape[1]), unknown)
+
+
+def _combine(labels: Sequence[Lookup]) -> Ints:
+    codes = [_codes(table, table.shape[1]).astype(np.int64)[found] for found, table in labels]
+    return np.ravel_multi_index(codes, [table.shape[1] + 1 for _, table in labels])
 
 
 def _labels(cells: pl.Series) -> pl.DataFrame:

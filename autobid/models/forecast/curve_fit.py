@@ -18,7 +18,7 @@ from autobid.models.forecast.scorer import fit_scorer
 _DEPTHS = np.array([0.4, 0.04])
 _USUAL_DEPTH = 0.15
 _BENDS = 6
-_DECODER_PENALTY = 1.0
+_DECODER_PENALTY = 4.0
 
 
 def fit_curves(columns: Columns, features: pl.DataFrame, curves: Curves, report: Report) -> Model:

@@ -1,5 +1,6 @@
 """Models side by side, on advertisers that started after those they were trained on."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -9,9 +10,10 @@ import polars as pl
 from autobid.core.arrays import Floats, Ints
 from autobid.errors import InputError
 from autobid.models.forecast.baselines import BASELINES, Learn
-from autobid.models.forecast.inputs import Examples, conform
+from autobid.models.forecast.inputs import Examples, conform, read_examples
 from autobid.models.forecast.model import Model, checked_budgets
 from autobid.models.forecast.training import fit
+from autobid.tables import ReadOptions, Source
 
 OURS = "autobid"
 _RANDOM_SHARE = 0.25
@@ -33,7 +35,27 @@ class Evaluation:
     points: pl.DataFrame
 
 
-def split(examples: Examples) -> tuple[Examples, Examples, str]:
+def hold_out(
+    features: Source,
+    curves: Source,
+    next_features: Source | None = None,
+    next_curves: Source | None = None,
+    options: ReadOptions | None = None,
+) -> tuple[Examples, Examples, str]:
+    """Examples to train on, examples to test on, and how the latter were chosen."""
+    if next_features is None:
+        return _split(read_examples(features, curves, options))
+    with warnings.catch_warnings():
+        if next_curves is None:
+            # One curves table then serves both months, so each leaves out the other's rows.
+            warnings.filterwarnings("ignore", ".*campaigns with no features")
+        earlier = read_examples(features, curves, options)
+        later = read_examples(next_features, curves if next_curves is None else next_curves, options)
+    new = later.table.join(earlier.outcomes, on="campaign_id", how="anti", maintain_order="left")
+    return earlier, Examples.join(new, later.outcomes), "the next table's new campaigns"
+
+
+def _split(examples: Examples) -> tuple[Examples, Examples, str]:
     """Hold out the last month of `start` or `month`, or else a random quarter. Also says which."""
     table = examples.table.filter(pl.col("campaign_id").is_in(examples.outcomes["campaign_id"].implode()))
     held = pl.Series(np.random.default_rng(0).permutation(len(table)) < _RANDOM_SHARE * len(table))

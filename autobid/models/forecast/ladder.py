@@ -11,7 +11,9 @@ from autobid.core.arrays import Floats
 
 RUNG_STEP = float(np.log(1.5))
 _MOST_RUNGS = 48
-_INTERVAL = (0.1, 0.9)
+_TAIL = 0.1
+# Held-out errors still flatter a model whose settings were fitted to them, the more so the fewer they are.
+_FLATTERY = 0.2
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,11 @@ class Ladder:
         return clicks
 
     def capacity(self, scores: Floats) -> Floats:
-        return scores[0] if len(self.bends) else np.full(scores.shape[1], self.budgets[-1])
+        return np.full(scores.shape[1], self.budgets[-1]) if self.from_report else scores[0]
+
+    @property
+    def from_report(self) -> bool:
+        return not len(self.bends)
 
     @property
     def step(self) -> float:
@@ -109,7 +115,8 @@ def measure_errors(errors: Floats, weights: Floats) -> Errors:
         # The proportional error of a forecast p is |y - p| / y, least at the median weighted by 1 / y.
         relative = weight[clicked] * np.exp(-row[clicked].clip(-1.5, 1.5))
         cautious = min(_quantile(row[clicked], relative, 0.5), 0.0)
-        low, high = (_quantile(row.clip(-5, 5), weight, share) for share in _INTERVAL)
+        tail = _TAIL - _FLATTERY / np.sqrt(max(len(row), 10))
+        low, high = (_quantile(row.clip(-5, 5), weight, share) for share in (tail, 1 - tail))
         found.append((cautious, min(low, cautious), max(high, 0.0)))
     return Errors(*np.array(found).T.copy())
 
