@@ -57,14 +57,15 @@ class Check:
 
     def _on_calibration(self) -> str:
         totals = f"{self.expected_clicks:,.1f} clicks were predicted and {self.clicks:,.0f} happened"
-        if self.calibrated and min(self.clicks, self.expected_clicks) < 5 * _FEWEST_CLICKS_PER_BIN:
+        if self.calibrated and sum(one.variance for one in self.bins) < 5 * _FEWEST_CLICKS_PER_BIN:
             return f"Too few clicks to tell: {totals}. Check a longer log."
         if self.calibrated:
             return f"Calibrated: {totals}, and the differences are within chance (p = {self.p_value:.2g})."
         worst = max(self.bins, key=lambda one: (one.clicks - one.expected_clicks) ** 2 / one.variance)
         return (
             f"Not calibrated: {totals}, and the differences by bin are beyond chance "
-            f"(p = {self.p_value:.2g}). Where the prediction was {100 * worst.expected_clicks / worst.rows:.3g}%, "
+            f"(p = {self.p_value:.2g}). "
+            f"Where the prediction was {100 * worst.expected_clicks / worst.rows:.3g}%, "
             f"the click rate was {100 * worst.clicks / worst.rows:.3g}%, so bids there would be too "
             f"{'high' if worst.expected_clicks > worst.clicks else 'low'}."
         )
@@ -124,7 +125,8 @@ class _Tally:
 
     def add(self, predicted: Floats, clicked: Bools, weights: Floats) -> None:
         slices = (np.log(predicted / (1 - predicted)) * _SLICES_PER_LOG_ODDS + _SLICES / 2).astype(np.int64)
-        terms = (1, clicked, predicted, predicted * (1 - predicted), weights * (clicked - predicted) ** 2)
+        errors = weights * (clicked - predicted) ** 2
+        terms: list[Floats | Bools | int] = [1, clicked, predicted, predicted * (1 - predicted), errors]
         for sums, term in zip(self._sums, terms, strict=True):
             np.add.at(sums, slices, weights * term)
         self._loss -= float((weights * np.log(np.where(clicked, predicted, 1 - predicted))).sum())

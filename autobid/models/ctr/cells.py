@@ -55,7 +55,7 @@ def _column_text(column: pl.Series) -> pl.Series:
     return column.cast(pl.String)
 
 
-def _require_plain(name: str, dtype: type[pl.DataType]) -> None:
+def _require_plain(name: str, dtype: object) -> None:
     if dtype in (pl.Struct, pl.List, pl.Array, pl.Object, pl.Binary, pl.Duration):
         raise InputError(
             f"The feature '{name}' holds {dtype} values. A feature is text, a number or a flat list "

@@ -1,10 +1,13 @@
 """The hashing trick: rows of cells become sparse rows of signed, hashed features."""
 
+import math
+
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
 from autobid.core.arrays import Floats, Ints
+from autobid.models.ctr.memory import word_at
 from autobid.models.ctr.text import MISSING, Spans, mix, next_token, read_token
 
 Hashes = NDArray[np.uint32]
@@ -15,7 +18,9 @@ Seeds = NDArray[np.uint64]
 MAX_KNOTS = 9
 _INTERCEPT = np.uint32(0)
 _AMOUNT = np.uint64(0xA5A5A5A5A5A5A5A5)
+_SCATTER = np.uint64(0xD6E8FEB86659FD93)
 _MOST_PER_VALUE = 4
+_MEMO_SIZE = 4096
 
 
 @njit(cache=True, nogil=True)
@@ -28,46 +33,57 @@ def hash_rows(
     """
     columns, rows = spans.shape[0], spans.shape[1]
     bounds = np.empty(columns + 1, np.int64)
-    knot_counts = (knots == knots).sum(axis=1)
+    plain = _plain_hashes(spans, seeds, knots)
     used = starts[0] = 0
     for row in range(rows):
         for column in range(columns):
             bounds[column] = used
-            seed, at = seeds[column], spans[column, row, 0]
-            end = at + spans[column, row, 1]
-            while True:
-                if used + _MOST_PER_VALUE + 1 > len(hashes):
+            if plain[column, row] != 0 and used + 1 < len(hashes):
+                hashes[used], values[used] = plain[column, row], 1
+                used += 1
+                continue
+            at, end = spans[column, row, 0], spans[column, row, 0] + spans[column, row, 1]
+            while at <= end:
+                if used + _MOST_PER_VALUE >= len(hashes):
                     return row
                 start, stop, at = next_token(at, end)
                 token, amount = read_token(start, stop)
-                measured = knot_counts[column] > 0 and amount == amount
-                if measured:
-                    knot, share = _place(amount, knots, column, knot_counts[column])
-                    hashes[used], values[used] = _hash(seed ^ _AMOUNT, np.uint64(knot + 1)), (1 - share)
-                    hashes[used + 1], values[used + 1] = _hash(seed ^ _AMOUNT, np.uint64(knot + 2)), share
-                    rank = 2 * (knot + share) / (knot_counts[column] - 1) - 1
-                    hashes[used + 2], values[used + 2] = _hash(seed ^ _AMOUNT, np.uint64(0)), rank
+                is_category = token != MISSING or (at > end and used == bounds[column])
+                if not math.isnan(knots[column, 0]) and not math.isnan(amount):
+                    _add_amount(amount, seeds[column], knots, column, hashes, values, used)
                     used += 3
-                # A long fraction is a measurement that will not come again, so it is no category.
-                recurs = (
-                    not measured
-                    or amount == np.floor(amount)
-                    or abs(amount * 100 - np.rint(amount * 100)) < 1e-9
-                )
-                if recurs and (token != MISSING or (at >= end and used == bounds[column])):
-                    hashes[used], values[used] = _hash(seed, token), 1
-                    used += 1
-                if at >= end:
-                    break
+                    is_category = _may_recur(amount)
+                hashes[used], values[used] = _hash(seeds[column], token), 1
+                used += int(is_category)
         bounds[columns] = used
         if len(crosses) > 0:
             used = _cross(crosses, bounds, hashes, values)
             if used < 0:
                 return row
         hashes[used], values[used] = _INTERCEPT, 1
-        used += 1
-        starts[row + 1] = used
+        used = starts[row + 1] = used + 1
     return int(rows)
+
+
+@njit(cache=True, nogil=True)
+def _plain_hashes(spans: Spans, seeds: Seeds, knots: Floats) -> Hashes:
+    """The hash of each cell that is one category, else 0. Most cells are, and most short ones repeat."""
+    plain = np.zeros(spans.shape[:2], np.uint32)
+    memo = np.zeros((_MEMO_SIZE if spans.shape[1] > 100 else 1, 3), np.uint64)
+    for column in range(len(spans)):
+        memo[:, 1] = 9  # text, length and hash; no remembered text is this long
+        for row in range(spans.shape[1] if math.isnan(knots[column, 0]) else 0):
+            at, length = spans[column, row, 0], spans[column, row, 1]
+            word = word_at(at, at + length)
+            entry = word * _SCATTER >> np.uint64(52) & np.uint64(len(memo) - 1)
+            if length <= 8 and memo[entry, 0] == word and memo[entry, 1] == np.uint64(length):
+                plain[column, row] = memo[entry, 2]
+                continue
+            start, stop, after = next_token(at, at + length)
+            if after > at + length:
+                plain[column, row] = _hash(seeds[column], read_token(start, stop)[0])
+                memo[entry, 0], memo[entry, 1], memo[entry, 2] = word, length, plain[column, row]
+    return plain
 
 
 @njit(cache=True, nogil=True)
@@ -75,15 +91,27 @@ def _hash(seed: np.uint64, token: np.uint64) -> np.uint32:
     return np.uint32(mix(seed, token) >> np.uint64(32))
 
 
-@njit(cache=True, nogil=True, inline="always")
-def _place(amount: float, knots: Floats, column: int, count: int) -> tuple[int, float]:
-    """The knot below an amount, and the share of the way to the next. Outliers stop at the ends."""
-    knot = 0
-    for inner in range(1, MAX_KNOTS - 1):
-        knot += int(amount >= knots[column, inner])
-    knot = min(knot, count - 2)
-    share = (amount - knots[column, knot]) / (knots[column, knot + 1] - knots[column, knot])
-    return knot, min(max(share, 0.0), 1.0)
+@njit(cache=True, nogil=True, forceinline=True, error_model="numpy")
+def _add_amount(
+    amount: float, seed: np.uint64, knots: Floats, column: int, hashes: Hashes, values: Values, at: int
+) -> None:
+    """Three features: a share of each knot beside the amount, which draws a curve, and its rank, a trend."""
+    knot = last = 0
+    for index in range(1, MAX_KNOTS):
+        knot += int(amount >= knots[column, index])
+        last += int(not math.isnan(knots[column, index]))
+    knot = min(knot, last - 1)
+    low, high = knots[column, knot], knots[column, knot + 1]
+    share = min(max((amount - low) / (high - low), 0.0), 1.0)
+    hashes[at], values[at] = _hash(seed ^ _AMOUNT, np.uint64(knot + 1)), 1 - share
+    hashes[at + 1], values[at + 1] = _hash(seed ^ _AMOUNT, np.uint64(knot + 2)), share
+    hashes[at + 2], values[at + 2] = _hash(seed ^ _AMOUNT, np.uint64(0)), 2 * (knot + share) / last - 1
+
+
+@njit(cache=True, nogil=True)
+def _may_recur(amount: float) -> bool:
+    """Whole numbers and prices come again. Longer fractions would only fill the slots."""
+    return bool(abs(amount * 100 - np.rint(amount * 100)) < 1e-6)
 
 
 @njit(cache=True, nogil=True)

@@ -1,46 +1,33 @@
-"""From the text of one value to its hash. Saved models depend on every constant here."""
+"""From the text of one value to its hash. Saved models depend on every constant here.
 
-from typing import Any
+Text is handled eight bytes at a time: a loop over bytes would mispredict its end for every value.
+"""
 
 import numpy as np
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import njit
 from numpy.typing import NDArray
 
 from autobid.core.arrays import Floats, Ints
+from autobid.models.ctr.memory import byte_at, int32_at, trailing_zeros, word_at
 
 Spans = NDArray[np.int64]
 
-PLAIN, SEPARATOR, PADDING = 0, 1, 2
-BYTE_ROLES = np.zeros(256, np.uint8)
-BYTE_ROLES[list(b",|;")] = SEPARATOR
-# With brackets and quotes as padding, a list that pandas wrote as ['a', 'b'] reads like a,b.
-BYTE_ROLES[list(b" \t\r\n[]\"'")] = PADDING
+MISSING = np.uint64(0)
 
-_FNV_START = np.uint64(0xCBF29CE484222325)
-_FNV_PRIME = np.uint64(0x100000001B3)
+# With brackets and quotes as padding, a list that pandas wrote as ['a', 'b'] reads like a,b.
+_IS_PADDING = np.isin(np.arange(256), list(b" \t\r\n[]\"'"))
+_ZERO, _MINUS, _POINT, _PLUS, _COLON = b"0-.+:"
+_COMMAS, _BARS, _SEMICOLONS, _ZEROS, _LOW_BITS, _HIGH_BITS, _CASE_BITS = (
+    np.uint64(byte * 0x0101010101010101) for byte in b",|;0\x7f\x80\x20"
+)
+_TRUE, _FALSE, *_MISSING = (
+    np.uint64(int.from_bytes(word, "little")) | _CASE_BITS
+    for word in (b"true", b"false", b"", b"null", b"nan", b"na", b"n/a", b"none", b"--", b"<na>", b"nat")
+)
+_MISSING_WORDS = np.array(_MISSING)
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _POWERS_OF_TEN = np.array([float(f"1e{power}") for power in range(-300, 281)])
 _MAX_DIGITS = 19
-_ZERO, _MINUS, _PLUS, _POINT, _COLON = b"0-+.:"
-
-MISSING = np.uint64(0)
-_TRUE_WORD, _FALSE_WORD = (int.from_bytes(word) for word in (b"true", b"false"))
-_MISSING_WORDS = tuple(int.from_bytes(word) for word in (b"null", b"nan", b"na", b"n/a", b"none", b"--"))
-
-
-@intrinsic
-def byte_at(_typing: Any, address: Any) -> Any:
-    def load(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        byte = context.get_value_type(types.uint8)
-        return builder.load(builder.inttoptr(arguments[0], byte.as_pointer()), typ=byte)
-
-    return types.uint8(types.int64), load
-
-
-@njit(cache=True, nogil=True)
-def _int32_at(address: int) -> int:
-    low = byte_at(address) | byte_at(address + 1) << 8
-    return int(np.int64(low | byte_at(address + 2) << 16 | byte_at(address + 3) << 24))
 
 
 @njit(cache=True, nogil=True)
@@ -51,46 +38,50 @@ def locate_views(buffers: Ints, offset: int, spans: Spans) -> None:
         at = row + offset
         view = views + 16 * at
         present = validity == 0 or byte_at(validity + (at >> 3)) >> (at & 7) & 1 == 1
-        length = _int32_at(view) if present else 0
-        spans[row, 0] = view + 4 if length <= 12 else buffers[2 + _int32_at(view + 8)] + _int32_at(view + 12)
+        length = int32_at(view) if present else 0
+        spans[row, 0] = view + 4 if length <= 12 else buffers[2 + int32_at(view + 8)] + int32_at(view + 12)
         spans[row, 1] = length
 
 
 @njit(cache=True, nogil=True)
 def mix(first: np.uint64, second: np.uint64) -> np.uint64:
     """Combine two hashes, in order, with the finalizer of SplitMix64."""
-    bits = first * np.uint64(0x9E3779B97F4A7C15) + second
+    bits = first * _GOLDEN + second
     bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
     return bits ^ bits >> np.uint64(31)
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, forceinline=True)
 def next_token(start: int, end: int) -> tuple[int, int, int]:
     """The bounds of the first value of a list, without padding, and where the next one starts."""
-    while start < end and BYTE_ROLES[byte_at(start)] == PADDING:
-        start += 1
     after = start
-    while after < end and BYTE_ROLES[byte_at(after)] != SEPARATOR:
-        after += 1
+    while True:
+        word = word_at(after, end)
+        found = _zero_bytes(word ^ _COMMAS) | _zero_bytes(word ^ _BARS) | _zero_bytes(word ^ _SEMICOLONS)
+        after = min(after + (trailing_zeros(found) >> 3), end)
+        if found != 0 or after == end:
+            break
     stop = after
-    while stop > start and BYTE_ROLES[byte_at(stop - 1)] == PADDING:
+    while start < stop and _IS_PADDING[byte_at(start)]:
+        start += 1
+    while start < stop and _IS_PADDING[byte_at(stop - 1)]:
         stop -= 1
     return start, stop, after + 1
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, forceinline=True)
 def read_token(start: int, stop: int) -> tuple[np.uint64, float]:
     """A value's hash, and its amount (NaN unless it is a number). Equal numbers hash alike."""
-    is_number, digits, exponent, negative = _read_decimal(start, stop)
-    if not is_number:
+    word, length = word_at(start, stop), stop - start
+    if 0 < length <= 8 and (length == 1 or byte_at(start) != _ZERO):
+        is_whole, digits = _read_short_whole(word, length)
+        if is_whole:
+            return _number_hash(digits, 0, False), float(digits)
+    letters = (word << np.uint64(1)) & _HIGH_BITS
+    if letters & (letters - np.uint64(1)) != 0 or length == 0:  # a number has one letter at most
         return _text_hash(start, stop), np.nan
-    amount = float(digits) * _POWERS_OF_TEN[min(max(exponent, -300), 280) + 300]
-    first = start + 1 if negative else start
-    # A leading zero makes an id: 007 is not 7.
-    if stop - first > 1 and byte_at(first) == _ZERO and _is_digit(first + 1):
-        return _text_hash(start, stop), -amount if negative else amount
-    return _number_hash(digits, exponent, negative), -amount if negative else amount
+    return _read_other(start, stop)
 
 
 @njit(cache=True, nogil=True)
@@ -106,6 +97,34 @@ def read_amounts(spans: Spans) -> tuple[Floats, int]:
         if after >= end:
             amounts[row] = amount
     return amounts, present
+
+
+@njit(cache=True, nogil=True)
+def _zero_bytes(word: np.uint64) -> np.uint64:
+    return ~((word & _LOW_BITS) + _LOW_BITS | word) & _HIGH_BITS
+
+
+@njit(cache=True, nogil=True)
+def _read_short_whole(word: np.uint64, length: int) -> tuple[bool, np.uint64]:
+    digits = (word ^ _ZEROS) << np.uint64(64 - 8 * length)
+    is_whole = (digits + np.uint64(0x7676767676767676) | digits) & _HIGH_BITS == 0
+    # Neighbouring digits merge into pairs, pairs into fours, and fours into the number.
+    digits = digits * np.uint64(10) + (digits >> np.uint64(8)) & np.uint64(0x00FF00FF00FF00FF)
+    digits = digits * np.uint64(100) + (digits >> np.uint64(16)) & np.uint64(0x0000FFFF0000FFFF)
+    return is_whole, digits * np.uint64(10_000) + (digits >> np.uint64(32)) & np.uint64(0xFFFFFFFF)
+
+
+@njit(cache=True, nogil=True)
+def _read_other(start: int, stop: int) -> tuple[np.uint64, float]:
+    is_number, digits, exponent, negative = _read_decimal(start, stop)
+    if not is_number:
+        return _text_hash(start, stop), np.nan
+    amount = float(digits) * _POWERS_OF_TEN[min(max(exponent, -300), 280) + 300]
+    first = start + 1 if negative else start
+    # A leading zero makes an id: 007 is not 7.
+    if stop - first > 1 and byte_at(first) == _ZERO and _is_digit(first + 1):
+        return _text_hash(start, stop), -amount if negative else amount
+    return _number_hash(digits, exponent, negative), -amount if negative else amount
 
 
 @njit(cache=True, nogil=True)
@@ -158,25 +177,25 @@ def _number_hash(digits: np.uint64, exponent: int, negative: bool) -> np.uint64:
         digits, exponent = digits // np.uint64(10), exponent + 1
     while exponent > 0 and digits < np.uint64(10**18):
         digits, exponent = digits * np.uint64(10), exponent - 1
-    return digits + np.uint64(2 * exponent + (4097 if negative else 4096)) * _FNV_START
+    return digits + np.uint64(2 * exponent + (4097 if negative else 4096)) * _GOLDEN
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, forceinline=True)
 def _text_hash(start: int, stop: int) -> np.uint64:
     if stop - start <= 5:
-        word = 0
-        for at in range(start, stop):
-            word = word << 8 | int(np.int64(byte_at(at))) | 32
-        if word == 0 or word in _MISSING_WORDS:
-            return MISSING
-        if word in (_TRUE_WORD, _FALSE_WORD):
-            return _number_hash(np.uint64(word == _TRUE_WORD), 0, False)
+        lowered = word_at(start, stop) | _CASE_BITS
+        for index in range(len(_MISSING_WORDS)):
+            if lowered == _MISSING_WORDS[index]:
+                return MISSING
+        if lowered in (_TRUE, _FALSE):
+            return _number_hash(np.uint64(lowered == _TRUE), 0, False)
     elif _is_timestamp(start, stop):
         # An instant never comes again, but its hour does, and every writer spells that alike.
         start, stop = start + 11, start + 13
-    bits = _FNV_START
-    for at in range(start, stop):
-        bits = (bits ^ np.uint64(byte_at(at))) * _FNV_PRIME
+    bits = np.uint64(stop - start)
+    while start < stop:
+        bits = mix(bits, word_at(start, stop))
+        start += 8
     return bits
 
 

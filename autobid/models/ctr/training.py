@@ -1,6 +1,7 @@
 """One pass over a click log. Reading and hashing use every core; updates run in row order."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -23,9 +24,11 @@ from autobid.tables import ReadOptions, Source
 
 DEFAULT_BITS = 22
 _BETA = 1.0
-_RATES = (0.04, 0.08, 0.16, 0.32)
+_RATES = (0.05, 0.1, 0.2, 0.4)
 _SAMPLE_BLOCKS = 6
 _TRIAL_BITS = 18
+_COOLING_SHARE = 0.25
+_COOLING_BLOCKS = 8
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,7 @@ class _Examples:
     rows: SparseRows
     labels: Floats
     weights: Floats
+    heat: Floats | float = 1.0
 
 
 def require_between(name: str, value: float | None, low: float, high: float) -> None:
@@ -94,6 +98,8 @@ def train(
 ) -> Training:
     """Fit a model to a log, or a copy of `start` further. Every other column is a feature."""
     settings = settings or Settings()
+    if label == settings.weight:
+        raise InputError(f"'{label}' cannot be both the label and the weight. Name another column.")
     numbers = [settings.weight] if settings.weight else []
     named = [*settings.ignore, *settings.categorical, *chain(*settings.crosses)]
     required = list(dict.fromkeys([label, *numbers, *(start.columns if start else named)]))
@@ -104,9 +110,11 @@ def train(
     model = _resumed(start, label, settings) if start else _untrained(sample, label, settings)
     progress = Progress()
     prepare = partial(_examples, model.features, label, settings.weight)
-    for examples in in_parallel(prepare, chain(_drained(sample), blocks)):
+    for examples in _cooled(in_parallel(prepare, chain(_drained(sample), blocks))):
         _learn(model.state, model.header, examples, progress)
         report(progress)
+    if not progress.weight:
+        raise InputError(f"Every row's weight is 0, so there is nothing to learn. Check '{settings.weight}'.")
     if not start and progress.clicks in (0, progress.rows):
         raise InputError(
             f"'{label}' is {int(progress.clicks > 0)} in all {progress.rows:,} rows. "
@@ -119,6 +127,23 @@ def train(
 def _drained(blocks: list[Block]) -> Iterator[Block]:
     while blocks:
         yield blocks.pop(0)
+
+
+def _cooled(stream: Iterable[_Examples]) -> Iterator[_Examples]:
+    """Let the last rows count less and less. Else their luck would shift every prediction, by up to 20%."""
+    held: deque[_Examples] = deque()
+    rows = 0
+    for examples in stream:
+        held.append(examples)
+        rows += len(examples.labels)
+        if len(held) > _COOLING_BLOCKS:
+            yield held.popleft()
+    left = sum(len(examples.labels) for examples in held)
+    span = min(left, _COOLING_SHARE * rows)
+    for examples in held:
+        heat = np.minimum((left - np.arange(len(examples.labels))) / span, 1)
+        yield _Examples(examples.rows, examples.labels, examples.weights, heat)
+        left -= len(heat)
 
 
 def _untrained(sample: list[Block], label: str, settings: Settings) -> ClickModel:
@@ -137,7 +162,7 @@ def _untrained(sample: list[Block], label: str, settings: Settings) -> ClickMode
     )
     if settings.learning_rate is None:
         prepare = partial(_examples, Features(header.columns, header.crosses), label, settings.weight)
-        header = _with_best_rate(header, list(in_parallel(prepare, sample)))
+        header = _with_best_rate(header, list(_cooled(in_parallel(prepare, sample))))
     return ClickModel(header, np.zeros((2**header.bits, 2)))
 
 
@@ -159,7 +184,7 @@ def _choose_columns(
 
 
 def _with_best_rate(header: Header, sample: Iterable[_Examples]) -> Header:
-    """Try each rate on the first rows. The best one ranges from 0.04 to 0.32 between kinds of log."""
+    """Try each rate on the first rows. The best one differs eightfold between kinds of log."""
 
     def trial_loss(trial: Header) -> float:
         state, progress = np.zeros((2 ** min(trial.bits, _TRIAL_BITS), 2)), Progress()
@@ -197,7 +222,7 @@ def _examples(features: Features, label: str, weight: str | None, block: Block) 
 
 def _learn(state: Floats, header: Header, examples: _Examples, progress: Progress) -> None:
     clicked = examples.labels > 0
-    importance = np.where(clicked, header.click_weight, 1.0) * examples.weights
+    importance = np.where(clicked, header.click_weight, 1.0) * examples.weights * examples.heat
     offset = header.base_log_odds + math.log(header.click_weight / header.non_click_rate)
     scores = learn_rows(
         state, *examples.rows, examples.labels, importance, offset, header.learning_rate, _BETA

@@ -10,11 +10,13 @@ from numba import njit
 
 from autobid.core.arrays import Floats, Ints
 from autobid.models.ctr.hashing import Hashes, Values
+from autobid.models.ctr.memory import prefetch
 
 WEIGHT, SQUARED_GRADIENTS = 0, 1
 """The columns of the state, side by side so that a feature costs one cache line."""
 
 MAX_SCORE = 30.0
+_LOOK_AHEAD = np.uint32(64)
 _INVERSE_FACTORIALS = tuple(1 / math.factorial(n) for n in range(12, -1, -1))
 _LN2 = 0.6931471805599453
 
@@ -57,11 +59,11 @@ def learn_rows(
 ) -> Floats:
     """Learn from each row in turn (labels are ±1). Return the scores they had before their update."""
     scores = np.empty(len(labels))
-    moves = np.empty(np.diff(starts).max())
+    moves = np.empty(starts[-1])  # each row reuses its beginning
     mask = np.uint32(len(state) - 1)
     for row in range(len(labels)):
-        first, last = starts[row], starts[row + 1]
-        scores[row] = offset + _dot(state, hashes, values, first, last)
+        first, last = _bounds(starts, row)
+        scores[row] = offset + _score(state, starts, hashes, values, row)
         margin = labels[row] * scores[row]
         slope = 1 / (1 + math.exp(margin))
         evidence = weights[row] * slope * slope
@@ -69,7 +71,9 @@ def learn_rows(
         for at in range(first, last):
             slot, value = hashes[at] & mask, _signed(hashes[at], values[at])
             state[slot, SQUARED_GRADIENTS] += evidence * value * value
-            moves[at - first] = value * alpha / (beta + math.sqrt(state[slot, SQUARED_GRADIENTS]))
+            # Single precision is enough for a rate, and its root and quotient take half the time.
+            root = np.sqrt(np.float32(state[slot, SQUARED_GRADIENTS]))
+            moves[at - first] = value * (np.float32(alpha) / (np.float32(beta) + root))
             norm += moves[at - first] * value
         step = labels[row] * margin_gain(margin, weights[row] * norm) / norm
         for at in range(first, last):
@@ -81,17 +85,27 @@ def learn_rows(
 def predict_rows(state: Floats, starts: Ints, hashes: Hashes, values: Values, offset: float) -> Floats:
     probabilities = np.empty(len(starts) - 1)
     for row in range(len(probabilities)):
-        probabilities[row] = _sigmoid(offset + _dot(state, hashes, values, starts[row], starts[row + 1]))
+        probabilities[row] = _sigmoid(offset + _score(state, starts, hashes, values, row))
     return probabilities
 
 
-@njit(cache=True, nogil=True, inline="always")
-def _dot(state: Floats, hashes: Hashes, values: Values, first: int, last: int) -> float:
+@njit(cache=True, nogil=True, forceinline=True)
+def _score(state: Floats, starts: Ints, hashes: Hashes, values: Values, row: int) -> float:
+    first, last = _bounds(starts, row)
+    final = np.uint32(starts[-1] - 1)
     mask = np.uint32(len(state) - 1)
     total = 0.0
     for at in range(first, last):
+        coming = hashes[min(at + _LOOK_AHEAD, final)] & mask
+        prefetch(int(np.int64(state.ctypes.data) + 16 * np.int64(coming)))
         total += state[hashes[at] & mask, WEIGHT] * _signed(hashes[at], values[at])
     return total
+
+
+@njit(cache=True, nogil=True, forceinline=True)
+def _bounds(starts: Ints, row: int) -> tuple[np.uint64, np.uint64]:
+    # Unsigned, so that numba does not test every index for being negative.
+    return np.uint64(starts[row]), np.uint64(starts[row + 1])
 
 
 @njit(cache=True, nogil=True)
