@@ -3,7 +3,9 @@
 `read_*` refuses a table with a bad row. `check_*` sets bad rows aside. `scan_*` reads in batches.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 
 import polars as pl
@@ -80,10 +82,25 @@ def scan_auctions(
 
     `score` gives each batch its `pctr`, from the rows as `scan_table` would yield them.
     """
+    return _one_ahead(_auctions(source, options, score))
+
+
+def _auctions(
+    source: Source, options: ReadOptions | None, score: Callable[[pl.DataFrame], Floats] | None
+) -> Generator[pl.DataFrame, None, None]:
     for cells in _batches(source, logs.SCORED_AUCTIONS if score else logs.AUCTIONS, options):
         if cells.height:
             pctr = score(with_points(cells, cells.rows.frame)) if score else None
             yield _strictly(partial(logs.auctions, pctr=pctr), cells)
+
+
+def _one_ahead(batches: Generator[pl.DataFrame, None, None]) -> Iterator[pl.DataFrame]:
+    """Read the next batch on another core while the caller works on this one."""
+    with closing(batches), ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = reader.submit(next, batches, None)
+            yield batch
 
 
 def read_table(

@@ -184,6 +184,8 @@ class Cells:
         given = ~np.isnan(values)
         if exact is None:
             return np.zeros(self.height, np.int64), given
+        if exact.dtype == pl.String and (text := self.raw(name)) is not None:
+            self.flag(text.str.ends_with("%").fill_null(False).to_numpy(), name, "is not an amount of money")
         return numbers.to_micros(np.where(given, values, 0.0), exact), given
 
     def yes_no(self, name: str) -> Floats:

@@ -155,7 +155,8 @@ def _near_misses(absent: list[str], spare: list[str]) -> list[tuple[str, str, bo
         words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower())
         for name in absent:
             is_typo = _is_typo(squash(name), spelling)
-            if is_typo or _is_named_in(name, words):
+            stem = spelling.removesuffix("s")
+            if is_typo or _is_named_in(name, words) or (len(stem) > 3 and squash(name).startswith(stem)):
                 misses.append((name, header, is_typo))
     return misses
 

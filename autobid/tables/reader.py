@@ -112,7 +112,7 @@ def _scan_file(
         is_json = suffix in JSON_SUFFIXES
         batches = (read_json_lines if is_json else read_delimited)(stream, name, layout, options)
         # One batch is held back, because only the last can end in a total.
-        held = next(batches, None) or from_records([], np.arange(0), name, layout, options)
+        held = next(batches)
         for batch in batches:
             yield held if is_json else _without_blanks(held)
             held = batch

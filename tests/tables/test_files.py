@@ -210,6 +210,12 @@ def test_a_file_that_starts_in_ascii_can_go_on_in_utf8():
     assert read(text([HEADER, *rows, *ROWS]))[-2:] == EXPECTED
 
 
+def test_a_json_line_cut_inside_a_character_spoils_only_itself():
+    line = '{"campaign_id": "café", "budget": 1, "start": "2027-01-01"}\n'.encode()
+    checked = tables.check_campaigns(Upload("c.jsonl", line[:21] + b"\n" + line))
+    assert (checked.good["campaign_id"].to_list(), checked.bad.height) == (["café"], 1)
+
+
 def test_a_campaign_called_total_is_kept():
     assert read(text(changed(campaign_id=["007", "Total"])))[1][0] == "Total"
 
@@ -233,7 +239,7 @@ def test_a_near_miss_is_never_dropped_in_silence():
     for typo in ("max_bids", "max_bdi", "mx_bid"):
         with pytest.raises(InputError, match=f"'{typo}' but no 'max_bid'"):
             read(with_header(typo))
-    for relative in ("Maximum bid", "max_bid_micros", "Max CPC"):
+    for relative in ("Maximum bid", "max_bid_micros", "Max CPC", "maxB"):
         with pytest.warns(InputWarning, match="--column max_bid="):
             assert read(with_header(relative))[0][4] is None
     assert read(with_header("max_bids"), columns={"max_bid": ""})[0][4] is None

@@ -60,6 +60,7 @@ def test_a_campaign_time_is_local_unless_it_says_otherwise(start, utc):
         ({"max_bid": 0}, "max_bid '0' must be above zero"),
         ({"budget": -1}, "budget '-1' is negative"),
         ({"budget": 10**30}, "above the limit"),
+        ({"budget": "5%"}, "not an amount of money"),
         ({"budget": None}, "budget is empty"),
         ({"schedule": "9-25"}, "schedule '9-25' cannot be read"),
         ({"campaign_id": "x" * 257}, "longer than 256"),

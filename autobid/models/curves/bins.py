@@ -13,11 +13,20 @@ BINS_A_DECADE = len(_STEPS)
 EDGES = np.array([float(f"{step}e{decade - 2}") for decade in _DECADES for step in _STEPS])
 FLOORS = np.concatenate([[0.0], EDGES[:-1]])
 MIDDLES = (FLOORS + EDGES) / 2
+# In log price, against an even grid: rounding makes some bins a tenth wider than others.
+WIDTHS = np.append(1.0, np.diff(np.log10(EDGES)) * BINS_A_DECADE)
+
+
+# A float's leading bits place it within 7%, less than any bin's width, so one comparison finishes the
+# search. That is several times faster than bisecting.
+_DROPPED_BITS = 48
+_FIRST_GUESS = np.searchsorted(EDGES, (np.arange(0x7FF0) << _DROPPED_BITS).view(np.float64))
 
 
 def bin_of(prices: Floats) -> Ints:
-    """Each price's bin, or `len(EDGES)` above the grid."""
-    return np.searchsorted(EDGES, prices)
+    """Each price's bin. No price may be negative, or above the grid."""
+    guess: Ints = _FIRST_GUESS[np.abs(prices).view(np.int64) >> _DROPPED_BITS]
+    return guess + (prices > EDGES[guess])
 
 
 class Histograms:

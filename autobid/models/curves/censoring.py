@@ -19,9 +19,12 @@ def coverage(by_price: Floats, by_bid: Floats, reach: Floats, row_weight: Floats
     passed = np.cumsum(by_bid, axis=1)
     at_risk = np.maximum(np.cumsum(by_price, axis=1) - (passed - by_bid), by_bid)
     is_last = passed >= passed[:, -1:]
+    # A bid that stopped part way into a bin lost the rest of it, and so is short of rows.
+    unreached = by_bid - reach
+    unseen = unreached * np.minimum(by_price / np.maximum(at_risk - unreached, 1e-300), 1)
     # One more row at risk keeps a lone low bid from seeming to be the highest.
-    at_risk = np.maximum(at_risk + row_weight[:, None] * ~is_last, 1e-300)
-    stopping = np.where(is_last, 1.0, by_bid / at_risk)
+    at_risk = np.maximum(at_risk + unseen + row_weight[:, None], 1e-300)
+    stopping = np.where(is_last, 1.0, (by_bid + unseen) / at_risk)
     entering = np.ones_like(stopping)
     entering[:, 1:] = np.cumprod(1 - stopping, axis=1)[:, :-1]
     covered: Floats = entering * (1 - stopping * (1 - reach / np.maximum(by_bid, 1e-300)))

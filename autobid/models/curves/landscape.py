@@ -7,7 +7,7 @@ import polars as pl
 
 from autobid.core.arrays import Bools, Floats, Ints
 from autobid.models.curves import censoring
-from autobid.models.curves.bins import BINS_A_DECADE, EDGES, MIDDLES
+from autobid.models.curves.bins import BINS_A_DECADE, EDGES, MIDDLES, WIDTHS
 from autobid.models.curves.tally import Tally
 
 _BORROWED_AUCTIONS = 15.0
@@ -51,8 +51,9 @@ class Landscape:
         """Scale up the bins that only some bids reached, and fill those that none did."""
         fitted = np.zeros_like(self.clicks)
         rows, unit = self.won_only, row_spend[self.won_only, None]
-        spend = unit * censoring.fitted_spend(self.spend[rows] / unit, self.covered[rows], self.top[rows])
-        fitted[rows] = spend / MIDDLES[self.bins]
+        widths = WIDTHS[self.bins]
+        spend = censoring.fitted_spend(self.spend[rows] / unit, self.covered[rows] * widths, self.top[rows])
+        fitted[rows] = unit * spend * widths / MIDDLES[self.bins]
         doubt = _HALF_TRUSTED_COVERAGE * (1 - self.covered) * (fitted > 0)
         kept = 1 / np.maximum(self.covered + doubt, 1e-3)
         added = fitted * doubt * kept
