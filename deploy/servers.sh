@@ -214,6 +214,10 @@ END
     if [[ ! -s config/users ]]; then
         touch config/users config/users_roles
         "$server/bin/elasticsearch-users" useradd autobid --password $PASSWORD --roles superuser
+        # An account with no more than the rights that docs/deploying.md asks for.
+        echo "writer: {indices: [{names: ['*'], privileges: [read, index, view_index_metadata, maintenance]}]}" \
+            >config/roles.yml
+        "$server/bin/elasticsearch-users" useradd writer --password $PASSWORD --roles writer
     fi
     become "$server/bin/elasticsearch"
 }

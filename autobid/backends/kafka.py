@@ -241,13 +241,17 @@ def _new_topic(topic: Topic, replicas: int) -> NewTopic:
 
 
 async def _stop(client: Any) -> None:
-    """Close a client even with the brokers down, when its own way of closing would wait for ever."""
-    try:
-        async with asyncio.timeout(_CLOSE_SECONDS):
-            await (client.close() if isinstance(client, AIOKafkaAdminClient) else client.stop())
-    except (TimeoutError, errors.KafkaError):
-        producing = isinstance(client, AIOKafkaProducer)
-        with suppress(TimeoutError, errors.KafkaError):
-            async with asyncio.timeout(_CLOSE_SECONDS):
-                await (client._sender if producing else client._fetcher).close()
-        await (client.client if producing else client._client).close()
+    """Close a client even with the brokers down, when aiokafka would wait for ever or leave parts running."""
+    if isinstance(client, AIOKafkaAdminClient):
+        steps = [client.close]
+    elif isinstance(client, AIOKafkaProducer):
+        steps = [client.stop, client._sender.close, client.client.close]
+    else:
+        steps = [client.stop, *([client._fetcher.close] if client._fetcher else []), client._client.close]
+    for step in steps:
+        # In a task of its own, because a step can raise the CancelledError of one of aiokafka's tasks.
+        closing = asyncio.create_task(step())
+        await asyncio.wait([closing], timeout=_CLOSE_SECONDS)
+        if closing.done() and not closing.cancelled() and not closing.exception() and step is steps[0]:
+            return
+        closing.cancel()

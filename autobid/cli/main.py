@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from autobid.cli import ctr, forecast, switches
+from autobid.cli import bench, ctr, forecast, switches
 from autobid.cli.curves import curves
 from autobid.cli.dead_letters import dead_letters
 from autobid.cli.demo import demo
@@ -36,6 +36,7 @@ for switch in (switches.freeze, switches.stop, switches.revert, switches.resume,
     app.command()(switch)
 for upkeep in (import_spend, dead_letters, reshard, recover):
     app.command()(upkeep)
+app.add_typer(bench.app, name="bench")
 app.add_typer(forecast.app, name="forecast")
 app.add_typer(ctr.app, name="ctr")
 

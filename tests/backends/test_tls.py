@@ -58,7 +58,7 @@ async def use_elasticsearch(env, name, password, ca_file):
     }
     store = Store(account, name)
     try:
-        assert (await store.call("GET", "/"))["tagline"] == "You Know, for Search"
+        assert (await store.call("GET", "/_security/_authenticate"))["username"] == env["USERNAME"]
     finally:
         await store.close()
 
@@ -81,20 +81,12 @@ async def test_only_the_right_password_and_a_trusted_certificate_connect(servers
 
 
 @pytest.mark.server
-async def test_an_api_key_with_only_the_documented_rights_writes_bids(servers, unique, tmp_path):
+async def test_an_account_with_only_the_documented_rights_writes_bids(servers, unique, tmp_path):
     servers.require("elasticsearch")
     store = Store(elasticsearch_account(servers), unique)
     await store.create()
     await store.add_ads([f"c{number}" for number in range(2500)])
-    rights = {
-        "indices": [
-            {"names": [unique], "privileges": ["read", "index", "view_index_metadata", "maintenance"]}
-        ]
-    }
-    key = await store.call(
-        "POST", "/_security/api_key", {"name": unique, "role_descriptors": {"autobid": rights}}
-    )
-    section = store.section | {"username": None, "password": None, "api_key": key["encoded"]}
+    section = store.section | {"username": "writer"}
     expected = {f"ad-c{number}": 100 for number in range(2500)}
 
     async with open_rig(tmp_path, index=section) as rig:

@@ -36,11 +36,7 @@ class SearchClient:
     def __init__(self, settings: IndexSettings) -> None:
         self._url = settings.url
         self._headers = {"accept": "application/json", "content-type": "application/json"}
-        if settings.api_key:
-            self._headers["authorization"] = f"ApiKey {settings.api_key.get_secret_value()}"
-        elif settings.password:
-            account = f"{settings.username}:{settings.password.get_secret_value()}"
-            self._headers["authorization"] = f"Basic {base64.b64encode(account.encode()).decode()}"
+        self._headers |= authorization(settings)
         self._transport = AsyncTransport(
             [_node(url, settings) for url in settings.nodes],
             node_class="aiohttp",
@@ -80,6 +76,15 @@ class SearchClient:
         if meta.status in (401, 403):
             raise InputError(f"{message} Check the account in [index], and its rights in docs/deploying.md.")
         raise Unavailable(message)
+
+
+def authorization(settings: IndexSettings) -> dict[str, str]:
+    if settings.api_key:
+        return {"authorization": f"ApiKey {settings.api_key.get_secret_value()}"}
+    if settings.password:
+        account = f"{settings.username}:{settings.password.get_secret_value()}"
+        return {"authorization": f"Basic {base64.b64encode(account.encode()).decode()}"}
+    return {}
 
 
 def _node(url: str, settings: IndexSettings) -> NodeConfig:

@@ -1,0 +1,24 @@
+"""Running a command's work so that Ctrl-C and SIGTERM let it tidy up."""
+
+import asyncio
+import signal
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+def run_until_signalled(work: Coroutine[Any, Any, T]) -> T | None:
+    """Return the result, or None if a signal cancelled the work."""
+
+    async def run() -> T | None:
+        working = asyncio.create_task(work)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            # A second signal must not cut the tidying short.
+            asyncio.get_running_loop().add_signal_handler(
+                number, lambda: working.cancelling() or working.cancel()
+            )
+        await asyncio.wait([working])
+        return None if working.cancelled() else working.result()
+
+    return asyncio.run(run())

@@ -1,0 +1,178 @@
+"""The whole run: set up, take turns, check, and remove everything."""
+
+import asyncio
+import random
+import secrets
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from autobid.core.arrays import DAY_US, QUARTER_HOUR_US
+from autobid.service.context import Context
+from autobid.service.daemon import create_topics
+from autobid.service.settings import PacingSettings, RolloutSettings, Settings
+from autobid_sim.latency.contestants import Autobid, Contestant, Floor, Stock, stock_topic
+from autobid_sim.latency.stops import trace_stops
+from autobid_sim.latency.stores import Bids, Pace, SearchStore, SqliteStore, Store
+from autobid_sim.latency.trials import Trace, trace_singles, trace_update
+from autobid_sim.market import Marketplace
+from autobid_sim.run import run_month
+from autobid_sim.scenarios import SCENARIOS, Setup
+
+_TUNING_CAMPAIGNS = 12_000
+_SINGLE_GAP_SECONDS = {"embedded": 0.01, "elasticsearch": 0.08, "opensearch": 0.08}
+
+
+@dataclass
+class Results:
+    backend: str
+    queue: str
+    campaigns: int
+    changed_share: float
+    floor_pace: Pace
+    traces: dict[str, dict[str, list[Trace]]] = field(default_factory=dict)  # by work and contestant
+
+    def add(self, work: str, contestant: Contestant, trace: Trace) -> None:
+        self.traces.setdefault(work, {}).setdefault(contestant.name, []).append(trace)
+
+
+def bench_settings(live: Settings, folder: Path) -> Settings:
+    """Only the ways to reach Kafka and the index are kept. Every name is new, and the rest is embedded."""
+    prefix = f"{live.topics.prefix}.bench-{secrets.token_hex(6)}"
+    # Not through the constructor, which would let the environment put the live names back.
+    return Settings.model_construct(
+        storage=live.storage.model_copy(update={"folder": folder}),
+        topics=live.topics.model_copy(update={"prefix": prefix, "bid_partitions": 1}),
+        kafka=live.kafka,
+        index=live.index and live.index.model_copy(update={"name": prefix.lower().lstrip("_-")}),
+        # A periodic scan would fall into the rivals' turns as often as into ours.
+        writer=live.writer.model_copy(update={"reconcile_seconds": 86_400}),
+        rollout=RolloutSettings(mode="live"),
+        pacing=PacingSettings(require_opening_spend=False),
+    )
+
+
+def ordinary_share() -> float:
+    """The share of bids that a tick publishes: the changes in a simulated month, and the daily repeat."""
+    scores = run_month(Marketplace(Setup(campaigns=150, seed=1, scenario=SCENARIOS["all"], sizes=(1,))), None)
+    return float(np.mean(scores["changed_share"].to_numpy())) + QUARTER_HOUR_US / DAY_US
+
+
+async def run_race(
+    context: Context, campaigns: int, rounds: int, singles: int, say: Callable[[str], None]
+) -> Results:
+    """`context` must come from `bench_settings`, with a manual clock."""
+    async with AsyncExitStack() as stack:
+        await context.log.partitions(context.topics.bids.name)  # fail now if Kafka cannot be reached
+        stack.push_async_callback(_remove_topics, context)
+        await create_topics(context)
+        ours, stock, floor = (
+            Autobid(context, _store(context, "autobid", stack)),
+            Stock(context, _store(context, "stock", stack)),
+            Floor(context, _store(context, "floor", stack)),
+        )
+        race = _Race([ours, stock, floor], campaigns)
+        for contestant in race.contestants:
+            say(f"loading {campaigns:,} ads for {contestant.name}")
+            await contestant.store.fill(race.ids)
+            await contestant.start(stack)
+        say("simulating a month, for the share of bids in an ordinary tick")
+        share = await asyncio.to_thread(ordinary_share)
+        results = Results(
+            await ours.store.backend(),
+            "kafka" if context.settings.kafka else "embedded",
+            campaigns,
+            share,
+            floor.pace,
+        )
+        say("warming up, and finding the floor's best pace")
+        await race.update(results, "first_bids", 1.0)
+        results.floor_pace = floor.pace = await race.tune(floor)
+        for number in range(rounds):
+            say(f"round {number + 1} of {rounds}: every bid, an ordinary tick, single bids")
+            await race.update(results, "all_bids", 1.0)
+            await race.update(results, "ordinary_tick", share)
+            await race.singles(results, -(-singles // rounds))
+        await race.verify()
+        say("stops during a full update")
+        seconds = min(trace.searchable.max() for trace in results.traces["all_bids"]["autobid"])
+        stops = min(singles, -(-campaigns // 10))
+        results.add("stop", ours, await trace_stops(ours, race.ids, race.next_level(), stops, seconds))
+    return results
+
+
+class _Race:
+    def __init__(self, contestants: list[Contestant], campaigns: int) -> None:
+        self.contestants = contestants
+        self.ids = [f"campaign-{number:08d}" for number in range(campaigns)]
+        self._standing: dict[str, dict[str, int]] = {contestant.name: {} for contestant in contestants}
+        self._levels = count(1_000_000, 1_000_000)
+        self._rng = random.Random(0)
+
+    def next_level(self) -> int:
+        return next(self._levels)
+
+    async def update(self, results: Results, work: str, share: float) -> None:
+        changed = self._decide(max(1, round(share * len(self.ids))))
+        for contestant in self._turns(results, work):
+            results.add(work, contestant, await self._trace(contestant, changed))
+
+    async def tune(self, floor: Floor) -> Pace:
+        seconds = {}
+        for pace in floor.store.paces:
+            floor.pace = pace
+            seconds[pace] = (await self._trace(floor, self._decide(_TUNING_CAMPAIGNS))).searchable.max()
+        return min(seconds, key=seconds.__getitem__)
+
+    async def singles(self, results: Results, number: int) -> None:
+        changed = self._decide(number)
+        for contestant in self._turns(results, "single_bid"):
+            sends = {name: (bid, contestant.prepare({name: bid})) for name, bid in changed.items()}
+            trace = await trace_singles(contestant, sends, _SINGLE_GAP_SECONDS[results.backend], self._rng)
+            self._standing[contestant.name] |= changed
+            results.add("single_bid", contestant, trace)
+
+    async def verify(self) -> None:
+        for contestant in self.contestants:
+            found = {
+                ad.campaign_id: ad.bid_micros async for page in contestant.store.index.scan() for ad in page
+            }
+            assert found == self._standing[contestant.name], f"{contestant.name} left wrong bids in its index"
+
+    async def _trace(self, contestant: Contestant, changed: Bids) -> Trace:
+        trace = await trace_update(contestant, changed, self._standing[contestant.name])
+        self._standing[contestant.name] |= changed
+        await contestant.store.settle()
+        return trace
+
+    def _decide(self, number: int) -> Bids:
+        """New bids for some campaigns, each above every bid so far."""
+        level = self.next_level()
+        chosen = sorted(self._rng.sample(self.ids, min(number, len(self.ids))))
+        return {name: level + self._rng.randrange(1_000_000) for name in chosen}
+
+    def _turns(self, results: Results, work: str) -> Sequence[Contestant]:
+        """Each round of a work starts with another contestant."""
+        first = len(results.traces.get(work, {}).get("autobid", [])) % len(self.contestants)
+        return self.contestants[first:] + self.contestants[:first]
+
+
+def _store(context: Context, contestant: str, stack: AsyncExitStack) -> Store:
+    index, storage = context.settings.index, context.settings.storage
+    store = (
+        SearchStore(index, f"{index.name}-{contestant}")
+        if index
+        else SqliteStore(storage.folder / f"{contestant}.sqlite", storage.fsync)
+    )
+    stack.push_async_callback(store.remove)
+    return store
+
+
+async def _remove_topics(context: Context) -> None:
+    topics = context.topics
+    for name in (*(topic.name for topic in topics.owned), topics.journal(1, 1).name, stock_topic(context)):
+        await context.log.delete(name)

@@ -1,0 +1,73 @@
+"""Stops during a full update, through the whole daemon: event topic, intake, journal, ledger and index."""
+
+import asyncio
+import json
+import random
+from collections.abc import Sequence
+from functools import partial
+
+import polars as pl
+
+from autobid.core.arrays import QUARTER_HOUR_US
+from autobid.service.clocks import ManualClock, to_datetime
+from autobid.service.context import Context
+from autobid.service.controller import run_controller
+from autobid.service.daemon import cancel, run_roles
+from autobid.service.intake import run_intake
+from autobid.service.submit import send_table
+from autobid_sim.latency.contestants import Autobid
+from autobid_sim.latency.trials import Trace, trace_singles
+
+_BUDGET = 300.0
+_CLICKS_SHARE = 0.8  # of the time that a full update takes, so that every click falls inside it
+
+
+async def trace_stops(
+    ours: Autobid, campaign_ids: Sequence[str], floor_micros: int, stops: int, update_seconds: float
+) -> Trace:
+    """The clicks begin with the tick, so the first also wait while the bids are decided and published."""
+    context = ours.context
+    assert isinstance(context.clock, ManualClock)
+    clock, traces = context.clock, []
+
+    async def await_bids(bid_micros: int, of: int) -> None:
+        while await ours.store.count(bid_micros) < of:  # noqa: ASYNC110
+            await asyncio.sleep(0.25)
+
+    async def measure() -> None:
+        await await_bids(floor_micros, len(campaign_ids))
+        await ours.store.settle()
+        await _set_bids(context, campaign_ids, 2 * floor_micros)
+        await asyncio.sleep(1 + update_seconds / 4)  # the edit is applied before the tick, as it would be
+        clock.set(clock.now_us() + QUARTER_HOUR_US)
+        rng = random.Random(0)
+        clicks = {name: (0, partial(_click, context, name)) for name in rng.sample(campaign_ids, stops)}
+        ours.only_stops = True
+        traces.append(await trace_singles(ours, clicks, _CLICKS_SHARE * update_seconds / stops, rng))
+        await await_bids(2 * floor_micros, len(campaign_ids) - stops)
+
+    await _set_bids(context, campaign_ids, floor_micros)
+    daemon = asyncio.create_task(run_roles(context, {"intake": run_intake, "controller": run_controller}))
+    measuring = asyncio.create_task(measure())
+    try:
+        for done in (await asyncio.wait([daemon, measuring], return_when=asyncio.FIRST_COMPLETED))[0]:
+            done.result()
+    finally:
+        await cancel([measuring, daemon])
+    return traces[0]
+
+
+async def _set_bids(context: Context, campaign_ids: Sequence[str], bid_micros: int) -> None:
+    """Pin every campaign's bid between its limits, so that the next tick changes them all."""
+    bid = bid_micros / 1e6
+    start = to_datetime(context.clock.now_us()).replace(day=1, hour=0, minute=0)
+    rows = pl.DataFrame({"campaign_id": campaign_ids}).with_columns(
+        budget=pl.lit(_BUDGET), start=pl.lit(start), min_bid=bid, max_bid=bid, initial_bid=bid
+    )
+    await send_table(context, "campaigns", rows)
+
+
+async def _click(context: Context, campaign_id: str) -> None:
+    time = to_datetime(context.clock.now_us()).isoformat()
+    event = {"event_id": "last", "campaign_id": campaign_id, "time": time, "type": "click", "cost": _BUDGET}
+    await context.log.append(context.topics.events.name, 0, [json.dumps(event).encode()])
