@@ -51,7 +51,7 @@ async def run_controller(context: Context) -> None:
                 held = await claim.held(1.0)
                 await journal.require_current()
                 await cancel([owned.pop(number) for number in owned.keys() - held])
-                for number in held - owned.keys():
+                for number in held.intersection(range(journal.layout.shards)) - owned.keys():
                     owned[number] = asyncio.create_task(
                         keep_trying("controller", partial(_own, journal, number))
                     )

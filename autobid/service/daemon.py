@@ -38,9 +38,10 @@ async def keep_trying(role: str, work: Callable[[], Awaitable[T]]) -> T:
             started = time.monotonic()
             try:
                 return await work()
-            except Unavailable as error:
+            except (Unavailable, asyncio.CancelledError) as error:
+                # A client library can leak a cancellation of its own, and a role can fail while tidying up.
                 if (task := asyncio.current_task()) and task.cancelling():
-                    raise asyncio.CancelledError from error  # it failed while tidying up
+                    raise asyncio.CancelledError from error
                 if time.monotonic() - started > _LONGEST_PAUSE_SECONDS:
                     pause_seconds = _FIRST_PAUSE_SECONDS
                 metrics.ERRORS.labels(role).inc()

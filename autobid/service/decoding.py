@@ -17,10 +17,13 @@ from autobid.service.settings import EventField, EventSettings
 from autobid.tables import ReadOptions, check_events
 from autobid.tables.records import column_of
 
+MAX_EVENTS_IN_ARRAY = 10_000  # or one message could become a third of a million dead letters
+
 _UNITS_IN_CURRENCY = {"cents": 100, "millis": 1000, "micros": 1_000_000}
 _UNIT_US = {"seconds": 1e6, "milliseconds": 1e3, "microseconds": 1.0, "nanoseconds": 1e-3}
 # An event must read the same whichever others arrive with it, so nothing is left to be inferred.
 _OPTIONS = ReadOptions(decimal=".")
+_YEAR_NOT_FIRST = r"^\s*(?:[A-Za-z]+\W+)?\d\d?[-/.\s]"
 _BAD_JSON = (ValueError, RecursionError)
 _decode_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
@@ -104,9 +107,8 @@ class EventDecoder:
             elements = _decode_array(message)
         except _BAD_JSON as error:
             return [(message, _json_problem(error))]
-        # Checked first, or half a million zeros in one array would become as many dead letters.
-        if not all(memoryview(element)[0] == ord("{") for element in elements):
-            return [(message, "an array must hold nothing but event objects")]
+        if len(elements) > MAX_EVENTS_IN_ARRAY or any(memoryview(item)[0] != ord("{") for item in elements):
+            return [(message, f"an array must hold only objects, and at most {MAX_EVENTS_IN_ARRAY:,} events")]
         return [(element, self._parse_json(element)) for element in map(bytes, elements)]
 
     def _parse_json(self, payload: bytes) -> Any:
@@ -140,10 +142,19 @@ class EventDecoder:
                 columns[name] = amounts.set(columns[name].is_null(), None)
         problems = {}
         for name in ("charged_at", "time"):
-            if settings.time_format != "auto" and (given := columns.get(name)) is not None:
+            if (given := columns.get(name)) is None:
+                continue
+            if settings.time_format != "auto":
                 columns[name] = self._read_times(given)
-                for row in (columns[name].is_null() & given.is_not_null()).arg_true():
-                    problems[row] = f"{name} {str(given[row])[:60]!r} does not fit '{settings.time_format}'"
+                unfit = columns[name].is_null() & given.is_not_null()
+            elif given.dtype == pl.String:
+                unfit = given.str.contains(_YEAR_NOT_FIRST)
+            else:
+                continue
+            for row in np.flatnonzero(unfit.to_numpy() == 1).tolist():
+                problems[row] = (
+                    f"{name} {str(given[row])[:60]!r} does not fit time_format '{settings.time_format}'"
+                )
         return pl.DataFrame(columns), problems
 
     def _read_times(self, given: pl.Series) -> pl.Series:

@@ -13,7 +13,15 @@ from autobid.errors import InputError
 from autobid.service.context import Context
 from autobid.service.controller import only_withdrawals, publish
 from autobid.service.edits import switch_records
-from autobid.service.journal import Journal, announce, newest, open_journal, read_layouts, start_generation
+from autobid.service.journal import (
+    Journal,
+    announce,
+    ensure_journal,
+    newest,
+    open_journal,
+    read_layouts,
+    start_generation,
+)
 from autobid.service.memory import Memory
 from autobid.service.messages import split_version
 from autobid.service.records import Begin, Layout, Record, Seal, Tick, encode_record, shards_of
@@ -89,7 +97,7 @@ async def _last_ready(context: Context) -> tuple[Journal, int]:
         await open_journal(context)
         layouts, seen = await read_layouts(context)
     ready = newest([layout for layout in layouts if layout.state == "ready"])
-    await context.log.ensure(context.topics.journal(ready.generation, ready.shards))
+    await ensure_journal(context, ready)
     return Journal(context, ready, seen), newest(layouts).generation
 
 

@@ -11,9 +11,8 @@ from itertools import chain
 import numpy as np
 import structlog
 
-from autobid.core.arrays import DAY_US, Ints
+from autobid.core.arrays import Ints
 from autobid.core.events import Events
-from autobid.core.inbox import MAX_DAYS_AHEAD
 from autobid.errors import InputError
 from autobid.service import metrics
 from autobid.service.clocks import to_datetime
@@ -25,7 +24,7 @@ from autobid.service.journal import open_journal
 from autobid.service.messages import DeadLetter
 from autobid.service.ports import Batch
 from autobid.service.records import SourceGap
-from autobid.service.submit import journal_events
+from autobid.service.submit import journal_events, untimely
 from autobid.service.table_files import TableFiles
 from autobid.service.topics import send_dead_letters
 
@@ -73,36 +72,27 @@ async def _take_events(context: Context, decoder: EventDecoder, batches: list[Ba
             gap = SourceGap(read_us, f"{topic}/{batch.partition}")
             await (await open_journal(context)).submit_to_all(gap)
     decoded = decoder.decode(list(chain.from_iterable(batch.values for batch in batches)))
-    events, untimely, rows = timely_events(context, decoded)
+    events, mistimed, rows = timely_events(context, decoded)
     partitions = np.repeat([batch.partition for batch in batches], [len(batch.values) for batch in batches])
     sources = partitions[decoded.positions[rows]]
     spans = (f"{batch.partition}@{batch.offsets[0]}-{batch.offsets[-1]}" for batch in batches if batch.values)
     await journal_events(context, events, f"{topic}/{','.join(spans)}", sources)
-    if unusable := decoded.unusable + untimely:
+    if unusable := decoded.unusable + mistimed:
         await _set_aside(context, batches, unusable)
 
 
 def timely_events(context: Context, decoded: Decoded) -> tuple[Events, list[Unusable], Ints]:
-    """The timely events, the others, and the decoded rows of the former.
-
-    The ledger would refuse the others too, but only here is the message itself still at hand.
-    """
-    events = Events.from_frame(decoded.events)
-    now_us, days = context.clock.now_us(), context.settings.pacing.remember_days
-    ahead = events.time_us > now_us + MAX_DAYS_AHEAD * DAY_US
-    old = (events.cost_micros != 0) & (events.time_us < now_us - days * DAY_US)
-    rows, timely = decoded.events["row"].to_numpy(), ~(ahead | old)
-    if timely.all():
+    """The timely events, the others, and the decoded rows of the former."""
+    events, rows = Events.from_frame(decoded.events), decoded.events["row"].to_numpy()
+    refused = untimely(context, events)
+    if not refused.rows.size:
         return events, [], rows
-    untimely = [
+    unusable = [
         Unusable(decoded.positions[row], decoded.payloads[row], problem)
-        for mask, problem in (
-            (ahead, f"time is over {MAX_DAYS_AHEAD} days ahead; check the sender's clock and time unit"),
-            (old, f"the charge is over {days} days old, too old to check for a repeat; import a correction"),
-        )
-        for row in rows[mask]
+        for row, problem in zip(rows[refused.rows], refused.problems, strict=True)
     ]
-    return events.take(timely), untimely, rows[timely]
+    timely = np.delete(np.arange(len(events)), refused.rows)
+    return events.take(timely), unusable, rows[timely]
 
 
 async def _set_aside(context: Context, batches: Sequence[Batch], unusable: list[Unusable]) -> None:

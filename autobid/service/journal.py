@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 import msgspec
 
+from autobid.errors import InputError
 from autobid.service.context import Context
 from autobid.service.daemon import create_topics
 from autobid.service.ports import Unavailable
@@ -65,7 +66,7 @@ async def open_journal(context: Context) -> Journal:
             "the journal is being replaced; if `autobid reshard` or `recover` was interrupted, run it again"
         )
     # If someone deleted it, input must still have somewhere to go. The controller will see what is missing.
-    await context.log.ensure(context.topics.journal(layout.generation, layout.shards))
+    await ensure_journal(context, layout)
     _opened[context.topics] = layout, seen
     return Journal(context, layout, seen)
 
@@ -77,6 +78,15 @@ async def _first_shards(context: Context) -> int:
             if checkpoint := await store.load(0):
                 return shards_of(checkpoint)
     return context.settings.controller.shards
+
+
+async def ensure_journal(context: Context, layout: Layout) -> None:
+    topic = context.topics.journal(layout.generation, layout.shards)
+    if (found := await context.log.ensure(topic)) < layout.shards:
+        raise InputError(
+            f"The topic '{topic.name}' has {found} partitions for {layout.shards} shards, so someone made it "
+            f"again. Give it {layout.shards} partitions, then run `autobid recover`."
+        )
 
 
 def newest(layouts: Sequence[Layout]) -> Layout:
@@ -101,7 +111,7 @@ async def announce(context: Context, layout: Layout) -> None:
 
 
 async def start_generation(context: Context, layout: Layout, begins: Iterable[Begin]) -> None:
-    await context.log.ensure(context.topics.journal(layout.generation, layout.shards))
+    await ensure_journal(context, layout)
     for shard, begin in enumerate(begins):
         await Journal(context, layout).write(shard, begin)
     await announce(context, layout)

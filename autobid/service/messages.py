@@ -1,12 +1,13 @@
 """The public JSON messages: bids, switches, edits and dead letters. Light to import."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 TableName = Literal["campaigns", "curves", "traffic", "seasons", "budgets", "balances", "live_bids"]
 
+_Micros = Annotated[int, msgspec.Meta(ge=0, le=10**18)]
 _OFFSET_BITS = 40
 
 
@@ -45,7 +46,7 @@ class SwitchMessage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     time: datetime
     market: str | None = None
     campaign_id: str | None = None
-    bids: dict[str, int] = {}  # for a revert: micros by campaign
+    bids: dict[str, _Micros] = {}  # for a revert, by campaign
     to: datetime | None = None  # for a revert: the time that the bids are from
     by: str = ""
     note: str = ""

@@ -55,7 +55,9 @@ async def send_events(context: Context, source: Source) -> pl.DataFrame:
     refused = untimely(context, events)
     await journal_events(context, events.take(np.delete(np.arange(len(events)), refused.rows)), "posted")
     mistimed = checked.original[checked.good["row"].gather(refused.rows)]
-    bad = pl.concat([checked.bad, mistimed.with_columns(problem=pl.Series(refused.problems, dtype=pl.String))])
+    bad = pl.concat(
+        [checked.bad, mistimed.with_columns(problem=pl.Series(refused.problems, dtype=pl.String))]
+    )
     metrics.SET_ASIDE.labels("events").inc(bad.height)
     return bad
 
