@@ -57,7 +57,7 @@ _TEXTS = {
     Reason.FEED_SILENT: "no raise: the event feed has never sent anything",
     Reason.BREAKER: "held by the fleet breaker",
     Reason.CLICK_SPIKE: "held during a spike of clicks",
-    Reason.DEADBAND: "on pace: the change would be too small to write",
+    Reason.DEADBAND: "pacing: the change would be too small to write",
     Reason.HANDOVER: "taking over at the bid that was live",
     Reason.OPENING_SPEND_MISSING: "not live until its opening spend is imported",
     Reason.FROZEN: "frozen by an operator",

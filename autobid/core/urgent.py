@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from autobid.core.arrays import NEVER_US, Bools, Ints
+from autobid.core.arrays import NEVER_US, QUARTER_HOUR_US, Bools, Ints
 from autobid.core.decision import overrule
+from autobid.core.events import Events
 from autobid.core.ledger import Charges, charges_in
 from autobid.core.state import State
 
@@ -13,7 +14,7 @@ class Watch:
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self._batches_read = 0
+        self._batches_read = self._held_read = 0
         self._ahead = Charges()
         self.period_micros = np.zeros(len(state.bids), np.int64)
         self._today_micros = np.zeros(len(state.bids), np.int64)
@@ -34,9 +35,19 @@ class Watch:
         bids.bid_micros[rows], bids.reason[rows] = bid_micros[changed], reason[changed]
         return rows
 
+    def _held_through(self, through_us: int | None) -> Events:
+        """Events that came before the last tick but are dated after it, once their time has come."""
+        state = self._state
+        assert state.tick_us is not None
+        until_us = state.tick_us + QUARTER_HOUR_US if through_us is None else through_us
+        first = self._held_read
+        self._held_read = max(first, int(np.searchsorted(state.inbox.later.time_us, until_us, side="right")))
+        return state.inbox.later.take(slice(first, self._held_read))
+
     def _add_arrivals(self, through_us: int | None) -> Ints:
         accounts, arrived = self._state.accounts, self._state.inbox.arrived
-        charges = Charges.concat([self._ahead, *map(charges_in, arrived[self._batches_read :])])
+        batches = [self._held_through(through_us), *arrived[self._batches_read :]]
+        charges = Charges.concat([self._ahead, *(charges_in(batch) for batch in batches if len(batch))])
         self._batches_read = len(arrived)
         ahead = charges.time_us > (NEVER_US if through_us is None else through_us)
         rows = accounts.roster.index.rows(charges.campaign)

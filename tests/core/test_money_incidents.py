@@ -63,6 +63,14 @@ def test_a_crossed_budget_is_stopped_between_ticks_and_only_once():
     assert pacer.tick(utc("2026-06-10 12:15")).row(0)[1:3] == (0, False)
 
 
+def test_a_charge_that_comes_just_before_a_tick_but_is_dated_after_it_is_urgent():
+    pacer = Pacer([campaign(budget=100)])
+    pacer.observe([event(JUNE + timedelta(seconds=1), 100)])
+    assert only(pacer.tick(JUNE))["bid"] > 0
+
+    assert only(pacer.pending())["spent"] == 100
+
+
 def test_a_daily_cap_stops_at_once_and_lifts_at_local_midnight():
     pacer = Pacer([campaign(daily_cap=10, timezone="Asia/Tokyo")])
     pacer.tick(utc("2026-06-10 12:00"))
