@@ -1,5 +1,7 @@
 """`autobid ctr`: train the click model, predict with it, and check predictions."""
 
+import atexit
+import gc
 import json
 import sys
 from dataclasses import asdict
@@ -8,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from autobid.cli.options import Columns, DecimalMark, Json, read_options
+from autobid.cli.options import Columns, DecimalMark, Json, keep_inputs, read_options
 from autobid.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,6 +22,14 @@ Log = Annotated[Path, typer.Argument(metavar="TABLE", help="One row for each imp
 Label = Annotated[str, typer.Option(metavar="COLUMN", help="The column that is 1 for a click, else 0.")]
 Weight = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of row weights.")]
 Kept = Annotated[float | None, typer.Option(help="The share of non-clicks that this log kept, as in 0.1.")]
+
+
+@app.callback()
+def _start_quickly() -> None:
+    # Importing numba makes a great many lasting objects. Searching them for garbage, again and again
+    # and once more at exit, takes a third of a short command's time.
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
 
 
 @app.command()
@@ -49,7 +59,7 @@ def train(
     """Fit the click model in one pass. Every column but the label is a feature."""
     from autobid.models import ctr
 
-    _keep_inputs(model, table)
+    keep_inputs(model, table)
     settings = ctr.Settings(
         weight=weight,
         ignore=ignore or (),
@@ -82,7 +92,7 @@ def predict(
     from autobid.models.ctr import ClickModel
     from autobid.tables import TableWriter
 
-    _keep_inputs(out, table, model)
+    keep_inputs(out, table, model)
     loaded, rows = ClickModel.load(model), 0
     with TableWriter(out) as writer:
         writer.write(pl.DataFrame(schema={"pctr": pl.Float64}))
@@ -154,11 +164,6 @@ def _pair(text: str) -> tuple[str, str]:
     if not first or not second:
         raise InputError(f"--cross {text!r} needs two columns, as in --cross domain:creative.")
     return first, second
-
-
-def _keep_inputs(output: Path, *inputs: Path) -> None:
-    if output.resolve() in (path.resolve() for path in inputs):
-        raise InputError(f"{output} is an input of this command, and would be lost. Choose another path.")
 
 
 def _print_training(training: "Training", path: Path, *, as_json: bool) -> None:

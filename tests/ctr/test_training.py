@@ -100,7 +100,7 @@ def test_a_log_sorted_by_label_is_mixed(clicks_first):
 
 
 def test_a_sorted_log_too_long_to_mix_gets_a_warning(log, monkeypatch):
-    monkeypatch.setattr(ordering, "WINDOW_BLOCKS", 1)
+    monkeypatch.setattr(ordering, "MOST_MIXED_ROWS", 1000)
     with pytest.warns(InputWarning, match="grouped by 'click'"):
         fit(log.table.sort("click"))
 

@@ -42,20 +42,22 @@ class Features:
             row[: len(column.knots)] = column.knots
         pairs = [[self.names.index(name) for name in pair] for pair in crosses]
         self._pairs = np.array(pairs, np.int64).reshape(-1, 2)
+        self._room_per_row = 4 * len(columns)  # only a guess from the last call, so threads may race for it
 
     def encode(self, cells: Cells) -> SparseRows:
-        columns, rows, _ = cells.spans.shape
+        rows = cells.spans.shape[1]
         starts = np.empty(rows + 1, np.int64)
         limit = max(rows * MAX_FEATURES_PER_ROW, _SMALLEST_LIMIT)
-        room = rows * (4 * columns + 16 * len(self.crosses) + 32)
+        room = min(limit, rows * self._room_per_row + 8)
         while True:
             hashes, values = np.empty(room, np.uint32), np.empty(room, np.float32)
             done = hash_rows(cells.spans, self._seeds, self._knots, self._pairs, starts, hashes, values)
             if done == rows:
+                self._room_per_row = 9 * int(starts[-1]) // (8 * rows or 1) + 4
                 return SparseRows(starts, hashes, values)
             if room >= limit:
                 raise InputError(
                     f"Rows have over {MAX_FEATURES_PER_ROW:,} features each. "
                     "Shorten the lists of values, or cross fewer columns."
                 )
-            room = min(limit, 5 * room * rows // (4 * (done + 1)) + room)
+            room = min(limit, 2 * room)

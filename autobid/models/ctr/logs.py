@@ -99,7 +99,7 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
         running: deque[Future[Result]] = deque()
         for item in items:
             running.append(pool.submit(work, item))
-            if len(running) > threads + 8:
+            if len(running) > threads + 2:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

@@ -5,7 +5,7 @@ In that order an online learner remembers only the last group.
 
 import warnings
 from collections.abc import Iterator
-from itertools import islice
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,25 +13,50 @@ from autobid.core.arrays import Bools
 from autobid.models.ctr.logs import BLOCK_ROWS, Block, stacked
 from autobid.tables import InputWarning
 
-WINDOW_BLOCKS = 16
+MOST_MIXED_ROWS = 1_000_000
 _GOLDEN_RATIO = 0.6180339887498949
+_ENOUGH_TO_TELL = 10
+
+
+@dataclass
+class _Runs:
+    rows: int = 0
+    clicks: int = 0
+    changes: int = 0
+
+    def add(self, clicked: Bools) -> None:
+        self.rows += len(clicked)
+        self.clicks += int(clicked.sum())
+        self.changes += int((clicked[1:] != clicked[:-1]).sum())
+
+    @property
+    def grouped(self) -> bool:
+        rarer = min(self.clicks, self.rows - self.clicks)
+        return rarer >= _ENOUGH_TO_TELL and self.changes < rarer / 20
+
+    @property
+    def mixed(self) -> bool:
+        return self.changes >= _ENOUGH_TO_TELL and not self.grouped
 
 
 def ungrouped(blocks: Iterator[Block], label: str, weight: str | None) -> Iterator[Block]:
-    """Mix the rows of each window in which clicks are grouped. Others keep their order, which is time's."""
-    windows, mixed = 0, False
-    while window := list(islice(blocks, WINDOW_BLOCKS)):
-        clicked = np.concatenate([block.clicked(label) for block in window])
-        windows += 1
-        if _is_grouped(clicked):
-            for block in window:
-                block.weights(weight)  # a bad one must be reported while its row number is still right
-            order = np.argsort(np.arange(len(clicked)) * _GOLDEN_RATIO % 1, kind="stable")
-            frame = stacked([block.frame for block in window])[order]
-            window = [Block(part, window[0].rows_before) for part in frame.iter_slices(BLOCK_ROWS)]
-            mixed = True
-        yield from window
-    if mixed and windows > 1:
+    """Mix a log whose clicks are grouped. Any other keeps its order, which is usually time's."""
+    runs, held = _Runs(), []
+    for block in blocks:
+        held.append(block)
+        runs.add(block.clicked(label))
+        block.weights(weight)  # a bad one must be reported while its row number is still right
+        if runs.mixed or runs.rows > MOST_MIXED_ROWS:
+            break
+    else:
+        yield from _mixed(held) if runs.grouped else held
+        return
+    while held:
+        yield held.pop(0)
+    for block in blocks:
+        runs.add(block.clicked(label))
+        yield block
+    if runs.grouped:
         warnings.warn(
             f"The log is grouped by '{label}' and too long to mix in memory, so the model is biased. "
             "Sort the log by time, or shuffle it, and train again.",
@@ -40,6 +65,7 @@ def ungrouped(blocks: Iterator[Block], label: str, weight: str | None) -> Iterat
         )
 
 
-def _is_grouped(clicked: Bools) -> bool:
-    rarer = min(clicked.sum(), (~clicked).sum())
-    return bool(rarer >= 10 and (clicked[1:] != clicked[:-1]).sum() < rarer / 4)
+def _mixed(blocks: list[Block]) -> list[Block]:
+    frame = stacked([block.frame for block in blocks])
+    order = np.argsort(np.arange(frame.height) * _GOLDEN_RATIO % 1, kind="stable")
+    return [Block(part, 0) for part in frame[order].iter_slices(BLOCK_ROWS)]

@@ -24,11 +24,16 @@ from autobid_sim.click_logs import click_log
 AUTOBID = (sys.executable, "-m", "autobid", "ctr")
 
 
-def write_logs(folder: Path, shape: str, rows: int) -> None:
-    table = click_log(shape, rows, 0.05, seed=100).table
+def make_log(real: Path | None, shape: str, rows: int) -> pl.DataFrame:
+    if real:
+        return pl.read_csv(real, infer_schema=False).sample(rows, with_replacement=True, seed=0)
+    return click_log(shape, rows, 0.05, seed=100).table
+
+
+def write_logs(folder: Path, table: pl.DataFrame) -> None:
     table.write_csv(folder / "log.csv")
     table.write_parquet(folder / "log.parquet")
-    table[: rows // 5].write_csv(folder / "fifth.csv")
+    table[: table.height // 5].write_csv(folder / "fifth.csv")
     table[:20_000].write_csv(folder / "small.csv")
     for part in table.iter_slices(500_000):
         vowpal.write(vowpal.lines(part), folder / "log.vw")
@@ -94,11 +99,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--shape", default="display", help="a kind of simulated log")
+    parser.add_argument("--real", type=Path, help="draw the rows from this CSV log, labelled `click`")
     parser.add_argument("--repeats", type=int, default=2)
     arguments = parser.parse_args()
     vowpal.require()
     with tempfile.TemporaryDirectory() as name:
-        write_logs(Path(name), arguments.shape, arguments.rows)
+        write_logs(Path(name), make_log(arguments.real, arguments.shape, arguments.rows))
         time_commands(Path(name), arguments.rows, arguments.repeats)
         time_calls(Path(name))
 
