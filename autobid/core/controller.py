@@ -4,28 +4,31 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from autobid.core.arrays import Bools, Floats, Ints
+from autobid.core.arrays import DAY_US, Bools, Floats, Ints
 from autobid.core.columns import Columns, column
 from autobid.core.curves import Curves
 from autobid.core.evidence import Evidence, Reading
 from autobid.core.feed import Verdict
 from autobid.core.feedback import Feedback
+from autobid.core.pooling import Markets
 from autobid.core.reasons import Reason
 from autobid.core.roster import UNLIMITED_MICROS, Billing
 from autobid.core.strategy import Proposal, View
 
-_MARGIN = 0.01
-_MARGIN_PER_CLICK_NOISE = 0.4
+_MARGIN = 0.003
+_MARGIN_PER_CLICK_NOISE = 0.25
 _SPARE_TICKS = 0.5
 _MAX_SPARE_SHARE = 0.006
 _FIRST_EVIDENCE = 3.0
 _SETTLED_EVIDENCE = 10.0
-_ENDING_SHARE = 0.1
-_ENDING_RATIO = 1.3
+_ENDING_SHARE = 0.05
+_ENDING_RATIO = 1.45
+_LOWEST_SAVING_RATIO = 0.3  # times the usual bid
 _CEILING_WITHOUT_WINS = 20.0  # times the first bid
 _CEILING_WITH_WINS = 5.0  # times the first bid
 _CEILING_OVER_PAID = 10.0  # times the cost per click
 _SUSPECT_BID_RATIO = 3.0
+_USUAL_PRICE_EFFECT = -0.8
 _UNSEEN_HALF_LIFE_HOURS = 2.0
 
 
@@ -96,7 +99,7 @@ class Controller:
         ordinary = served & (view.traffic_left > _ENDING_SHARE * period_traffic)
         weight = np.minimum(view.traffic_past / (_ENDING_SHARE * period_traffic), 1.0) * ordinary
         pace.usual_log_bid += weight * (pace.log_bid - pace.usual_log_bid)
-        self.feedback.advance(view.hours, view.traffic_past, period_traffic)
+        self.feedback.advance(view.hours, view.traffic_past, period_traffic, _price_effect(view.curves))
 
     def _learn(self, view: View, learn: bool) -> None:
         pace, served = self.pace, (view.bid_in_force_micros > 0) & (self.pace.first_bid_micros > 0)
@@ -112,7 +115,10 @@ class Controller:
 
         whole = flowing & ~view.cut_short & ~reading.postponed
         valid = served & ~reading.spike & learn & (whole | _is_surely_more(reading, predicted))
-        self.feedback.learn(reading.spend_micros, predicted, reading.unit_micros, valid)
+        self.feedback.learn(
+            reading.spend_micros, predicted, reading.unit_micros, valid, Markets(view.market, view.hours)
+        )
+        self._learn_prices(view, valid)
         pace.awaited_micros = predicted * (
             ((view.feed == Verdict.QUIET) | (reading.postponed & flowing)) & ~valid
         )
@@ -120,6 +126,19 @@ class Controller:
         # and the average cost tells how fast spend grows with the bid.
         elasticity = np.clip(1 / (1.001 - self.evidence.paid_share), 1.0, 2.5)
         pace.stretch = 1 + (elasticity - 1) * (~view.curves.present & (self.evidence.paid_counted > 0))
+
+    def _learn_prices(self, view: View, valid: Bools) -> None:
+        """Compare what clicks cost with what the curve says. Impressions need no such help."""
+        seen, curves = view.seen, view.curves
+        useful = (
+            valid & curves.present & ~self.evidence.from_impressions & (view.terms.billing != Billing.CPM)
+        )
+        rows = np.flatnonzero(useful & (seen.clicks > 0) & (seen.billed_micros > 0))
+        if rows.size:
+            cpc_micros = np.exp(curves.log_cpc_at(self.pace.log_bid)[rows])
+            dearer = np.minimum(seen.billed_micros[rows] / seen.clicks[rows] / cpc_micros - 1, 1.0)
+            sensitivity = np.clip(1 - curves.log_cpc_at.slope[rows], 0.0, 1.0)
+            self.feedback.learn_prices(rows, seen.clicks[rows], dearer, sensitivity)
 
     def _track_unseen(self, view: View, predicted_micros: Floats) -> None:
         pace = self.pace
@@ -182,6 +201,7 @@ class Controller:
         unproven = (self.feedback.evidence < _FIRST_EVIDENCE) & unchanged
         wanted[unproven] = pace.first_bid_micros[unproven]
         limits[Reason.FIRST_BID] = unproven
+        self._save_last_click(view, wanted)
 
         ending = view.traffic_left * (1 - _ENDING_SHARE) < _ENDING_SHARE * view.traffic_done
         ceiling = np.where(
@@ -204,6 +224,14 @@ class Controller:
             wanted[over] = bound[over]
         limits[Reason.CANNOT_ABSORB] |= full
         return Proposal(np.maximum(wanted, pace.first_bid_micros / 1000), limits)
+
+    def _save_last_click(self, view: View, wanted: Floats) -> None:
+        """Until the last day, bid less than is left, so that no one click takes a campaign off the air."""
+        left_micros = view.budget_micros - view.spent_micros - 1
+        rows = np.flatnonzero((wanted > left_micros) & (view.period_end_us > view.now_us + DAY_US))
+        rows = rows[view.terms.billing[rows] != Billing.CPM]
+        lowest = _LOWEST_SAVING_RATIO * np.exp(self.pace.usual_log_bid[rows])
+        wanted[rows] = np.minimum(wanted[rows], np.maximum(left_micros[rows], lowest))
 
     def _target_bids(self, view: View) -> Floats:
         """The bid at which the rest of the period brings its average cost per click to the target."""
@@ -236,14 +264,19 @@ class Controller:
             suspect & self.settled[rows]
         )
         feedback.integral[rows] = started * (1 - trust) * seamless[rows]
-        narrowed = rows[prior < feedback.variance[rows]]
-        feedback.variance[narrowed] = curves.knots.uncertainty[narrowed] ** 2
-        feedback.covariance[narrowed] = 0.0
+        feedback.adopt_curve(
+            rows, prior, _price_effect(curves)[rows] * started + _USUAL_PRICE_EFFECT * ~started
+        )
         pace.log_curve_spend, pace.stretch[rows] = log_curve_spend, 1.0
         # Until there is evidence, a campaign simply starts again from its better curve.
         unproven = (feedback.evidence[rows] < _FIRST_EVIDENCE) | (~had_curve & ~self.settled[rows])
         pace.first_bid_micros[rows[unproven & ~suspect]] = 0.0
         return suspect
+
+
+def _price_effect(curves: Curves) -> Floats:
+    """The change in log spend, at the bids last looked up, for a unit rise in log prices."""
+    return np.maximum(1 - curves.log_spend_at.slope, -2.0)
 
 
 def _with_margin(remaining_micros: Floats, charge_micros: Floats) -> Floats:

@@ -26,6 +26,7 @@ class Knots(Columns):
     """How many knots are in use. With none, spend is taken to be in proportion to the bid."""
     log_bid: Table = column(np.inf, np.float32, _WIDTH)
     log_spend: Table = column(np.inf, np.float32, _WIDTH)
+    log_cpc: Table = column(np.inf, np.float32, _WIDTH)
     uncertainty: Floats = column(DEFAULT_UNCERTAINTY)
     """The standard deviation of log spend."""
     full_bid_micros: Floats = column(np.inf)
@@ -80,6 +81,10 @@ class Curves:
     def log_bid_for(self) -> _Lookup:
         return _Lookup(self.knots.size, self.knots.log_spend, self.knots.log_bid)
 
+    @cached_property
+    def log_cpc_at(self) -> _Lookup:
+        return _Lookup(self.knots.size, self.knots.log_bid, self.knots.log_cpc)
+
     def spend_at(self, bid_micros: Floats | Ints) -> Floats:
         return np.exp(self.log_spend_at(np.log(np.maximum(bid_micros, 1.0))))
 
@@ -115,7 +120,7 @@ class Curves:
         return np.concatenate(changed)
 
     def _forget(self) -> None:
-        for name in ("present", "log_spend_at", "log_bid_for"):
+        for name in ("present", "log_spend_at", "log_bid_for", "log_cpc_at"):
             self.__dict__.pop(name, None)
 
 
@@ -135,9 +140,9 @@ def _fit(points: pl.DataFrame) -> tuple[Ints, Knots]:
     x, y = np.log(bid[picked] * MICROS), np.log(spend[picked] * MICROS)
     y += _MIN_SLOPE * (x - x[:, :1])  # a flat stretch could not be inverted
 
+    paid_share = np.clip(spend / np.maximum(clicks * bid, 1e-12), 0.05, 1.0)
     middle = first + size // 2
-    paid_share = np.clip(spend[middle] / np.maximum(clicks[middle] * bid[middle], 1e-12), 0.05, 1.0)
-    lone = np.clip(1 / (1.001 - paid_share), 1, 3)
+    lone = np.clip(1 / (1.001 - paid_share[middle]), 1, 3)
     top, below = used - 1, np.maximum(used - 2, 0)
     low = np.where(used > 1, (y[:, 1] - y[:, 0]) / np.maximum(x[:, 1] - x[:, 0], 1e-9), lone)
     high = np.where(
@@ -148,6 +153,7 @@ def _fit(points: pl.DataFrame) -> tuple[Ints, Knots]:
     # Beyond the points the market is unknown. Too flat a guess would make the loop overreact.
     for table, values, under, over in (
         (knots.log_bid, x, 1.0, 1.0),
+        (knots.log_cpc, x + np.log(paid_share)[picked], 1.0, 1.0),
         (knots.log_spend, y, np.clip(low, 1.5, 5), np.where(flat, 0.5, np.clip(high, 0.5, 3))),
     ):
         table[:, 0] = values[:, 0] - under

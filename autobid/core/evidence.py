@@ -7,7 +7,7 @@ import numpy as np
 from autobid.core.arrays import Bools, Floats
 from autobid.core.columns import Columns, column
 from autobid.core.roster import Billing
-from autobid.core.seen import USUAL_PAID_SHARE
+from autobid.core.seen import USUAL_PAID_SHARE, Seen
 from autobid.core.strategy import View
 
 _UNIT_MEMORY = 30.0  # events
@@ -15,6 +15,7 @@ _CLICK_SPREAD = 1.15  # mean square over squared mean, of the cost of a click
 _IMPRESSION_SPREAD = 3.0
 _BIAS_PRIOR_CLICKS = 25.0  # click rates are taken to be right within about 20%
 _BIAS_MEMORY_CLICKS = 3000.0
+_FLEET_PRIOR_CAMPAIGNS = 3.0
 _SPIKE_CLICKS = 20.0
 _SPIKE_RATIO = 8.0
 _MAX_SPIKE_HOURS = 12.0  # after this, the clicks are taken to be the market's doing
@@ -49,7 +50,9 @@ class Evidence(Columns):
     """The recent cost per click, or 0 if nothing was ever won."""
     bias: Floats = column(1.0)
     """Billed over expected spend."""
-    bias_clicks: Floats = column(_BIAS_PRIOR_CLICKS)
+    billed_clicks: Floats = column(0.0)
+    """With `expected_clicks`, the recent spend behind the bias, counted in clicks."""
+    expected_clicks: Floats = column(0.0)
     spike_hours: Floats = column(0.0)
 
     def read(self, view: View, predicted_micros: Floats, settled: Bools, trusted: Bools) -> Reading:
@@ -112,16 +115,20 @@ class Evidence(Columns):
         share = np.clip(cost_micros / (clicks * bid + 1e-12), 0.01, 1.0)
         self.paid_share += prices * (share - self.paid_share) / (self.paid_counted + 1)
         self.paid_micros += (prices > 0) * (self.paid_share * bid - self.paid_micros)
+        if self.from_impressions.any():
+            self._learn_bias(seen, (trusted & self.from_impressions) / (self.paid_share * bid))
 
-        # Billed spend is Poisson around bias times expected spend; this keeps the running ratio.
-        both = trusted & self.from_impressions
-        click_micros = self.paid_share * bid
-        expected, billed = (
-            seen.expected_micros * both / click_micros,
-            seen.billed_micros * both / click_micros,
-        )
-        self.bias_clicks = np.minimum(self.bias_clicks, _BIAS_MEMORY_CLICKS) + expected
-        self.bias = np.clip(self.bias + (billed - self.bias * expected) / self.bias_clicks, 0.02, 50.0)
+    def _learn_bias(self, seen: Seen, clicks_per_micro: Floats) -> None:
+        """Billed spend is Poisson around bias times expected spend. A thin campaign leans on the fleet."""
+        expected = seen.expected_micros * clicks_per_micro
+        keep = _BIAS_MEMORY_CLICKS / (_BIAS_MEMORY_CLICKS + expected)
+        self.expected_clicks = keep * self.expected_clicks + expected
+        self.billed_clicks = keep * self.billed_clicks + seen.billed_micros * clicks_per_micro
+        weight = 1 / (self.expected_clicks + _BIAS_PRIOR_CLICKS)
+        votes = np.minimum(self.billed_clicks * weight, 3.0).sum(), (self.expected_clicks * weight).sum()
+        fleet = (votes[0] + _FLEET_PRIOR_CAMPAIGNS) / (votes[1] + _FLEET_PRIOR_CAMPAIGNS)
+        bias = np.clip((self.billed_clicks + _BIAS_PRIOR_CLICKS * fleet) * weight, 0.02, 50.0)
+        self.bias += self.from_impressions * (bias - self.bias)
 
 
 def _step(mean: Floats, total: Floats, count: Floats, counted: Floats) -> Floats:

@@ -15,7 +15,7 @@ from autobid.web.pages import Section
 from autobid.web.report import render_report
 from autobid_sim.export import export_into
 from autobid_sim.market import Marketplace
-from autobid_sim.run import INFORMED, record_into, run_month, strategy_for
+from autobid_sim.run import INFORMED, record_into, run_month, strategy_for, without_unread_inputs
 from autobid_sim.scenarios import Setup
 from autobid_sim.scoring import Score
 from autobid_sim.strategies import PEERS
@@ -44,14 +44,23 @@ def run_trial(trial: Trial) -> Run:
 
 def run_trials(trials: Sequence[Trial], jobs: int) -> Iterator[Run]:
     """Yield the runs in order. They do not depend on the number of processes."""
-    if min(jobs, len(trials)) == 1:
-        yield from map(run_trial, trials)
-        return
-    pool = ProcessPoolExecutor(min(jobs, len(trials)), get_context("spawn"))
-    try:
-        yield from pool.map(run_trial, trials)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    needed = [
+        trial
+        if trial.export
+        else Trial("", trial.strategy, without_unread_inputs(trial.strategy, trial.setup))
+        for trial in trials
+    ]
+    distinct, done = list(dict.fromkeys(needed)), {}
+    with ExitStack() as stack:
+        runs: Iterator[Run] = map(run_trial, distinct)
+        if min(jobs, len(distinct)) > 1:
+            pool = ProcessPoolExecutor(min(jobs, len(distinct)), get_context("spawn"))
+            stack.callback(pool.shutdown, cancel_futures=True)
+            runs = pool.map(run_trial, distinct)
+        for trial in needed:
+            if trial not in done:
+                done[trial] = next(runs)
+            yield done[trial]
 
 
 def score_table(trials: Sequence[Trial], runs: Sequence[Run]) -> pl.DataFrame:
@@ -102,7 +111,7 @@ def readable_scores(means: pl.DataFrame) -> list[dict[str, str]]:
             digits = 1 if name in ("dark", "changed") else 2
             spread = "" if row[f"{name}_sd"] is None else f" ±{100 * row[f'{name}_sd']:.{digits}f}"
             shown[label] = "–" if row[name] is None else f"{row[name]:.{digits}%}{spread}"
-        rows.append(shown)
+        rows.append(shown | {"Late bid": "–" if row["late_bid"] is None else f"{row['late_bid']:.2f}×"})
     return rows
 
 

@@ -40,7 +40,7 @@ class Exchange:
         taken = np.nonzero(seats >= 0)
         campaign = seats[taken]
         chance = np.minimum(fit[taken] * self.supply.ctr[campaign], 1.0)
-        thresholds = outcome.thresholds[:, *taken] * scale[campaign]
+        thresholds = outcome.thresholds[:, taken[0], taken[1]] * scale[campaign]
         self._record(campaign, chance, thresholds)
         self._last_log = AuctionLog(campaign, chance * self._rules.slots[-1], thresholds[-1])
 
@@ -48,7 +48,8 @@ class Exchange:
         price = outcome.price[taken] * scale[campaign]
         clicked = self._rng.random(len(campaign)) < chance
         wins, clicks, spend = (
-            np.bincount(campaign, x, len(bids)) for x in (chance > 0, chance, chance * price)
+            np.bincount(campaign, x, len(bids)).astype(np.float64)
+            for x in (chance > 0, chance, chance * price)
         )
         mean_price = spend / np.maximum(clicks, 1e-300)
         return Sales(

@@ -20,6 +20,8 @@ class Feed:
         self._stall = range(stall_start, stall_start + 4 * setup.scenario.stall_hours)
         self._waiting: defaultdict[int, list[Events]] = defaultdict(list)
         self._sent = 0
+        self._impression_rng = rng.spawn(1)[0]
+        self._sends_impressions = setup.scenario.impressions or setup.billing == "cpm"
 
     def charges(self, sales: Sales) -> tuple[Ints, Ints]:
         """The campaign and the cost in micros of everything billed."""
@@ -30,37 +32,38 @@ class Feed:
 
     def deliver(self, tick: int, sales: Sales) -> list[Events]:
         """Send this tick's sales, and return what arrives by its end."""
-        events, scenario = self._events(tick, sales), self._setup.scenario
+        shown = np.flatnonzero(sales.impressions) if self._sends_impressions else np.zeros(0, np.int64)
+        # Clicks have a stream of their own, so their fate does not depend on whether impressions are sent.
+        luck = np.concatenate(
+            [self._impression_rng.random(len(shown)), self._rng.random(len(sales.click_price))]
+        )
+        events, scenario = self._events(tick, sales, shown, luck), self._setup.scenario
         if scenario.late_share or scenario.repeated_share:
-            luck = self._rng.random(len(events.key))
             delay = _DELAY_TICKS[self._rng.integers(len(_DELAY_TICKS))]
-            resent = np.flatnonzero(luck < scenario.late_share + scenario.repeated_share)
-            self._waiting[tick + delay].append(events.take(resent))
-            events = events.take(np.flatnonzero(luck >= scenario.late_share))
+            self._waiting[tick + delay].append(
+                events.take(luck < scenario.late_share + scenario.repeated_share)
+            )
+            events = events.take(luck >= scenario.late_share)
         arriving = [*self._waiting.pop(tick, []), events]
         if tick in self._stall:
             self._waiting[tick + 1] += arriving
-            return [events.take(np.zeros(0, np.int64))]
+            return []
         return arriving
 
-    def _events(self, tick: int, sales: Sales) -> Events:
+    def _events(self, tick: int, sales: Sales, shown: Ints, luck: Floats) -> Events:
         """A summed impression event for each campaign that was shown, then an event for each click."""
-        billing = self._setup.billing
-        reported = self._setup.scenario.impressions or billing == "cpm"
-        shown = np.flatnonzero(sales.impressions) if reported else np.zeros(0, np.int64)
-        clicks, count = len(sales.click_campaign), sales.impressions[shown]
-        cost = np.zeros(len(shown) + clicks, np.int64)
+        billing, clicks, count = self._setup.billing, len(sales.click_campaign), sales.impressions[shown]
+        cost = np.zeros(len(luck), np.int64)
         cost[slice(len(shown)) if billing == "cpm" else slice(len(shown), None)] = self.charges(sales)[1]
         action = EventType.CONVERSION if billing == "cpa" else EventType.CLICK
-        serial = np.arange(self._sent + 1, self._sent + 1 + len(cost), dtype=np.uint64)
-        self._sent += len(cost)
+        serial = np.arange(self._sent + 1, self._sent + 1 + len(luck), dtype=np.uint64)
+        self._sent += len(luck)
         pctr = np.minimum(sales.click_chances[shown] * self._pctr_bias[shown] / count, 1.0)
+        into_tick_us = (luck * 2.0**52).astype(np.int64) % (QUARTER_HOUR_US - 1) + 1
         return Events.build(
             key=serial * _SCRAMBLE,
             campaign=self._keys[np.concatenate([shown, sales.click_campaign])],
-            time_us=START_US
-            + tick * QUARTER_HOUR_US
-            + self._rng.integers(1, QUARTER_HOUR_US, size=len(cost)),
+            time_us=START_US + tick * QUARTER_HOUR_US + into_tick_us,
             type=np.repeat(np.array([EventType.IMPRESSION, action], np.uint8), [len(shown), clicks]),
             count=np.concatenate([count, np.ones(clicks, np.int64)]),
             cost_micros=cost,

@@ -92,7 +92,7 @@ class Marketplace:
         if self.budget is not budget_before:
             budget_micros = pl.Series("budget_micros", np.rint(self.budget * MICROS).astype(np.int64))
             edited = self.campaigns.with_columns(budget_micros).filter(self.budget != budget_before)
-        return Step(batches[0] if len(batches) == 1 else Events.concat(batches), edited, curves)
+        return Step(Events.concat(batches), edited, curves)
 
     def event_frame(self, events: Events) -> pl.DataFrame:
         """Events as a canonical frame."""

@@ -18,7 +18,7 @@ def weekly_shapes(world: World, rng: np.random.Generator) -> Floats:
     shoulder = rng.uniform(0.3, 0.7, (world.markets, 1))
 
     def bump(centre: Floats, sharpness: float) -> Floats:
-        return np.exp(sharpness * (np.cos((hour - centre) * np.pi / 12) - 1))
+        return np.asarray(np.exp(sharpness * (np.cos((hour - centre) * np.pi / 12) - 1)))
 
     day = 0.07 + bump(peak - 1, 2.2) + shoulder * bump(peak + 6, 2.6)
     weekday = np.array([1.06, 1.08, 1.02, 1.0, 0.95, world.weekend, world.weekend])

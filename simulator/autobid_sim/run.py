@@ -1,8 +1,8 @@
 """One strategy through one simulated month, on the engine that the daemon runs."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
-import numpy as np
 import polars as pl
 
 from autobid.core.arrays import MICROS, QUARTER_HOUR_US, Ints
@@ -12,9 +12,9 @@ from autobid.core.strategy import Strategy
 from autobid.replay.results import Timeline
 from autobid_sim.market import Marketplace, Step
 from autobid_sim.peers.informed import Informed
-from autobid_sim.scenarios import TICKS
-from autobid_sim.scoring import summarize
-from autobid_sim.strategies import make_strategy
+from autobid_sim.scenarios import TICKS, Setup
+from autobid_sim.scoring import Tally, summarize
+from autobid_sim.strategies import PEERS, make_strategy
 
 INFORMED = "informed"
 
@@ -26,23 +26,30 @@ def strategy_for(name: str, market: Marketplace) -> Strategy | None:
     return Informed(market) if name == INFORMED else make_strategy(name)
 
 
+def without_unread_inputs(name: str, setup: Setup) -> Setup:
+    """Leave out what a built-in peer never reads, which saves time and changes none of its bids."""
+    if name not in (*PEERS, INFORMED):
+        return setup
+    nightly_curves = setup.scenario.nightly_curves and name == "daily-batch"
+    return replace(setup, scenario=replace(setup.scenario, impressions=False, nightly_curves=nightly_curves))
+
+
 def run_month(market: Marketplace, strategy: Strategy | None, *watchers: Watcher) -> pl.DataFrame:
     """Bid through a fresh market's month, and return each campaign's scores."""
     engine = Engine(Policy(), strategy)
     engine.update(campaigns=market.campaigns, curves=market.first_curves, traffic=market.traffic)
-    dark_ticks, changes = np.zeros((2, len(market.fleet)), np.int64)
+    tally = Tally(len(market.fleet))
     for _ in range(TICKS):
         decisions = engine.tick(market.now_us)
         bids = decisions.bid_micros
-        dark_ticks += (bids == 0) | (market.books.spend_micros >= market.budget * MICROS)
-        changes += decisions.changed
+        tally.add(market, bids, decisions.changed)
         step = market.step(market.now_us + QUARTER_HOUR_US, bids)
         engine.observe(step.events)
         if step.campaigns is not None or step.curves is not None:
             engine.update(campaigns=step.campaigns, curves=step.curves)
         for watcher in watchers:
             watcher(market, bids, step)
-    return summarize(market, dark_ticks, changes)
+    return summarize(market, tally)
 
 
 def record_into(timeline: Timeline) -> Watcher:

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import MICROS, Floats, Ints
+from autobid.core.arrays import MICROS, Bools, Floats, Ints
 from autobid_sim.market import Marketplace
+from autobid_sim.scenarios import TICKS
 
 DARK_LIMIT_HOURS = 24
+_LATE_TICKS = 24
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Score:
     overspent: float  # delivered past the budget, and never billed
     dark: float  # the share of campaigns that were dry or at a zero bid for over a day in all
     changed: float  # the share of bids that an average tick changed
+    late_bid: float  # the mean bid of the last six hours, while serving, over that of the days before
 
     @classmethod
     def of(cls, summary: pl.DataFrame) -> "Score":
@@ -30,11 +33,36 @@ class Score:
             overspent=(used - 1).clip(lower_bound=0),
             dark=pl.col("dark_hours") > DARK_LIMIT_HOURS,
             changed=pl.col("changed_share"),
+            late_bid=pl.col("late_bid_ratio"),
         ).mean()
         return cls(*means.row(0))
 
 
-def summarize(market: Marketplace, dark_ticks: Ints, changes: Ints) -> pl.DataFrame:
+class Tally:
+    """Counts what each campaign's bid did, tick by tick."""
+
+    def __init__(self, campaigns: int) -> None:
+        self.dark_ticks, self.changes = np.zeros((2, campaigns), np.int64)
+        self._bid_micros, self._ticks = np.zeros(
+            (2, 2, campaigns), np.int64
+        )  # before the last hours; in them
+
+    def add(self, market: Marketplace, bid_micros: Ints, changed: Bools) -> None:
+        """Take the bids that are about to be held for a tick."""
+        serving = bid_micros > 0
+        self.dark_ticks += ~serving | (market.books.spend_micros >= market.budget * MICROS)
+        self.changes += changed
+        late = int(market.ticks >= TICKS - _LATE_TICKS)
+        self._bid_micros[late] += bid_micros
+        self._ticks[late] += serving
+
+    def late_bid_ratio(self) -> pl.Series:
+        """Null for a campaign that did not serve in the last hours."""
+        before, late = self._bid_micros / np.where(self._ticks > 0, self._ticks, np.nan)
+        return pl.Series(late / before, nan_to_null=True)
+
+
+def summarize(market: Marketplace, tally: Tally) -> pl.DataFrame:
     """One row per campaign, at the end of the month."""
     books, budget = market.books, market.budget
     best_bid, best_clicks = market.venue.best_constant(budget)
@@ -49,8 +77,9 @@ def summarize(market: Marketplace, dark_ticks: Ints, changes: Ints) -> pl.DataFr
         best_bid=best_bid,
         best_expected_clicks=best_clicks,
         clicks_lost=1 - clicks / best_clicks,
-        dark_hours=dark_ticks / 4,
-        changed_share=changes / market.ticks,
+        dark_hours=tally.dark_ticks / 4,
+        changed_share=tally.changes / market.ticks,
+        late_bid_ratio=tally.late_bid_ratio(),
     )
 
 

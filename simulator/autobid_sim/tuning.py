@@ -5,7 +5,6 @@ The search runs the all-at-once scenario on a seed that no reported result uses.
 
 import sys
 from collections.abc import Generator
-from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -15,8 +14,8 @@ from autobid.core.arrays import Floats
 from autobid_sim.market import Marketplace
 from autobid_sim.peers.base import Gains, Peer
 from autobid_sim.peers.informed import Informed
-from autobid_sim.run import INFORMED, run_month
-from autobid_sim.scenarios import SCENARIOS, Setup
+from autobid_sim.run import INFORMED, run_month, without_unread_inputs
+from autobid_sim.scenarios import Setup
 from autobid_sim.strategies import PEERS
 
 TUNING_SEED = 1001
@@ -55,9 +54,7 @@ def tune(name: str, setup: Setup, runs: int) -> Gains:
     best = [(np.inf, point) for point in points]
     for run in range(runs):
         losses = _losses(name, _as_gains(points), setup)
-        best = [
-            min(old, new, key=lambda pair: pair[0]) for old, *new in zip(best, losses, points, strict=True)
-        ]
+        best = [(new, p) if new < old[0] else old for old, new, p in zip(best, losses, points, strict=True)]
         print(f"{name} {run + 1}/{runs}: {', '.join(f'{loss:.2%}' for loss, _ in best)}", file=sys.stderr)
         points = [search.send(loss) for search, loss in zip(searches, losses, strict=True)]
     return _as_gains([point for _, point in best])
@@ -75,12 +72,10 @@ def _losses(name: str, gains: Gains, setup: Setup) -> Floats:
 
 
 def main(
-    names: Annotated[list[str] | None, typer.Argument()] = None, campaigns: int = 1500, runs_per_gain: int = 7
+    names: Annotated[list[str] | None, typer.Argument()] = None, campaigns: int = 1800, runs_per_gain: int = 8
 ) -> None:
     for name in names or [*PEERS, INFORMED]:
-        # No peer reads impressions and only one reads fresh curves, so leaving them out only saves time.
-        scenario = replace(SCENARIOS["all"], impressions=False, nightly_curves=name == "daily-batch")
-        setup = Setup(campaigns, TUNING_SEED, scenario, sizes=(1, 1, 1, 10, 10, 100))
+        setup = without_unread_inputs(name, Setup(campaigns, TUNING_SEED, sizes=(1, 1, 1, 10, 10, 100)))
         gains = len((Informed if name == INFORMED else PEERS[name]).TUNED)
         print(name, tune(name, setup, runs_per_gain * gains), flush=True)
 

@@ -49,7 +49,7 @@ class Supply:
         """A month's [impressions, clicks, spend] at each of a [point, campaign] table of bids."""
         scale = self.log_scale + price_shift
         tables = self.landscapes.wins, self.landscapes.clicks, self.landscapes.cost
-        factors = 1.0, self.ctr, self.ctr * np.exp(scale)
+        factors: list[Floats | float] = [1.0, self.ctr, self.ctr * np.exp(scale)]
         level = log_bid - scale
         return np.stack(
             [look_up(t, self.kind, level) * (f * self.auctions) for t, f in zip(tables, factors, strict=True)]
@@ -63,7 +63,7 @@ class Supply:
         )
 
     def curve_bids(self, fleet: Fleet) -> Floats:
-        """The [point, campaign] log bids at which curves are reported: a fifth to five times the right one."""
+        """The [point, campaign] log bids of the curves, from a fifth to five times the right one."""
         return np.asarray(self.log_bid_for(fleet.budget) + np.linspace(-1.6, 1.6, 20)[:, None])
 
 

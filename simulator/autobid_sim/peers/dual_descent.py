@@ -16,8 +16,12 @@ class DualDescent(Peer):
     budget needs, as deployed versions do; tuning is free to leave it at zero.
     """
 
-    TUNED: ClassVar[Gains] = {"margin": (0.04, 0.02, 0.01), "step": (4, 8, 16), "catch_up": (0.5, 0.5, 0.5)}
-    MEMORY = ("offset",)
+    TUNED: ClassVar[Gains] = {
+        "margin": (0.00019, 0.0015, 0.0015),
+        "step": (3.3, 8, 16),
+        "catch_up": (1.0, 1.0, 1.0),
+    }
+    MEMORY = ("offset", "spent")
 
     def offset(self, view: View) -> Floats:
         gain, memory = self.gain, self.memory
@@ -25,7 +29,8 @@ class DualDescent(Peer):
         aim = 1 + gain["margin"]
         needed = (aim - spent_share(view)) / np.maximum(1 - done, 0.01)
         target = (aim + gain["catch_up"] * (needed - aim)) * passed
-        gradient = target - view.seen.billed_micros / np.maximum(view.budget_micros, 1)
+        gradient = target - (view.spent_micros - memory["spent"]) / np.maximum(view.budget_micros, 1)
+        memory["spent"] = view.spent_micros.astype(np.float64)
         memory["offset"] = np.clip(
             memory["offset"] + gain["step"] * gradient, -MAX_LOG_OFFSET, MAX_LOG_OFFSET
         )

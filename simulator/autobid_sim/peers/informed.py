@@ -17,7 +17,7 @@ class Informed(Peer):
     through a late or stalled feed. It knows neither the future nor its luck with clicks.
     """
 
-    TUNED: ClassVar[Gains] = {"margin": (0.03, 0.01, 0.005)}
+    TUNED: ClassVar[Gains] = {"margin": (0.016, 0.0016, 0.00025)}
     MEMORY = ()
 
     def __init__(self, market: Marketplace, gains: Gains | None = None) -> None:

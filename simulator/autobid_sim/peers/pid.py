@@ -11,10 +11,10 @@ class TextbookPid(Peer):
     """The error is planned less real spend, as a share of the budget. Time is the period's traffic."""
 
     TUNED: ClassVar[Gains] = {
-        "margin": (0.04, 0.02, 0.01),
-        "kp": (4, 8, 16),
-        "ki": (4, 20, 80),
-        "kd": (0, 0, 0),
+        "margin": (0.01, 0.0058, 0.0026),
+        "kp": (3.1, 6.2, 11.0),
+        "ki": (8.0, 16.0, 26.0),
+        "kd": (0.59, 1.0, 1.9),
     }
     MEMORY = ("integral", "error")
 

@@ -20,10 +20,10 @@ class TrafficAwarePid(Peer):
     """
 
     TUNED: ClassVar[Gains] = {
-        "margin": (0.04, 0.02, 0.01),
-        "kp": (2, 5, 10),
+        "margin": (0.078, 0.016, 0.0021),
+        "kp": (2.3, 4.7, 14.0),
         "ki": (0, 0, 0),
-        "kd": (0.3, 1, 2),
+        "kd": (0.19, 0.78, 2.6),
     }
     MEMORY = ("offset", "integral", "error")
 
