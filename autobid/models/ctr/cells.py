@@ -28,11 +28,13 @@ def frame_cells(frame: pl.DataFrame, names: Sequence[str]) -> Cells:
     spans = np.empty((len(names), frame.height, 2), np.int64)
     owners = []
     for name, out in zip(names, spans, strict=True):
-        for array in nanoarrow.c_array_stream(_column_text(frame[name]).rechunk()):
+        done = 0
+        for array in nanoarrow.c_array_stream(_column_text(frame.get_column(name))):
             assert array.schema.format == "vu", "polars hands text over as Arrow string views"
-            assert array.length == frame.height
-            locate_views(np.array(array.buffers, np.int64), array.offset, out)
+            locate_views(np.array(array.buffers, np.int64), array.offset, out[done : done + array.length])
             owners.append(array)
+            done += array.length
+        assert done == frame.height, "a span that was not filled in would be read as an address"
     return Cells(spans, owners)
 
 
@@ -48,6 +50,8 @@ def row_cells(values: Sequence[object]) -> Cells:
 
 
 def _column_text(column: pl.Series) -> pl.Series:
+    if isinstance(column.dtype, pl.String):
+        return column
     if isinstance(column.dtype, pl.List | pl.Array):
         _require_plain(column.name, column.dtype.inner.base_type())
         return column.cast(pl.List(pl.String)).list.join(",")

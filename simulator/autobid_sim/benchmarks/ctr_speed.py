@@ -65,9 +65,8 @@ def time_commands(folder: Path, rows: int, repeats: int) -> None:
         seconds, cpu, peak = use.seconds, use.cpu_seconds, use.peak_megabytes
         print(f"| {name} | {seconds:.2f} | {commands[name][0] / seconds:,.0f} | {cpu:.1f} | {peak:.0f} |")
     for job in ("train", "predict"):
-        print(
-            f"{job}: {best[f'VW {job}'].seconds / best[f'autobid {job}, CSV'].seconds:.2f} times as fast as VW"
-        )
+        ratio = best[f"VW {job}"].seconds / best[f"autobid {job}, CSV"].seconds
+        print(f"{job}: {ratio:.2f} times as fast as VW")
 
 
 def time_calls(folder: Path) -> None:
