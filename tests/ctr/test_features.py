@@ -113,6 +113,13 @@ def test_every_format_trains_the_same_model_and_predicts_the_same(log, tmp_path)
     assert [model.predict_one(row) for row in rows] == expected[:200].tolist()
 
 
+def test_formatted_amounts_predict_like_plain_ones(model, log):
+    plain = log.table[:4].with_columns(n14=pl.Series([1200, 3, None, 7]))
+    formatted = plain.with_columns(n14=pl.Series(["1,200", "$3.00", "n/a", "7"]))
+    assert model.predict(formatted).tolist() == model.predict(plain).tolist()
+    assert [model.predict_one(row) for row in formatted.to_dicts()] == model.predict(plain).tolist()
+
+
 def test_a_missing_feature_is_named(model, log):
     with pytest.raises(InputError, match="no 'c3' column"):
         model.predict(log.table.drop("c3"))

@@ -4,7 +4,8 @@ Every value is hashed from its text, whatever its type. That is why a row predic
 CSV file, a typed frame and a JSON object.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -14,6 +15,9 @@ import polars as pl
 
 from autobid.errors import InputError
 from autobid.models.ctr.text import Spans, locate_views
+from autobid.tables.numbers import read_both_ways
+
+_PLAIN = re.compile(r"-?[0-9.]+|[^0-9]*")
 
 
 @dataclass(frozen=True)
@@ -24,12 +28,13 @@ class Cells:
     """Keeps that memory alive."""
 
 
-def frame_cells(frame: pl.DataFrame, names: Sequence[str]) -> Cells:
+def frame_cells(frame: pl.DataFrame, names: Sequence[str], amounts: Collection[str] = ()) -> Cells:
     spans = np.empty((len(names), frame.height, 2), np.int64)
     owners = []
     for name, out in zip(names, spans, strict=True):
         done = 0
-        for array in nanoarrow.c_array_stream(_column_text(frame.get_column(name))):
+        column = frame.get_column(name)
+        for array in nanoarrow.c_array_stream(_column_text(_bare(column) if name in amounts else column)):
             assert array.schema.format == "vu", "polars hands text over as Arrow string views"
             locate_views(np.array(array.buffers, np.int64), array.offset, out[done : done + array.length])
             owners.append(array)
@@ -47,6 +52,21 @@ def row_cells(values: Sequence[object]) -> Cells:
     spans[:, 0, 0] = list(accumulate(lengths[:-1], initial=memory.ctypes.data))
     spans[:, 0, 1] = lengths
     return Cells(spans, memory)
+
+
+def bare_amount(value: object) -> object:
+    """`$1,200.50` as `1200.50`, as in a table. Anything else stays as it is."""
+    if not isinstance(value, str) or _PLAIN.fullmatch(value):
+        return value
+    return _bare(pl.Series([value.encode(errors="replace").decode()]))[0]
+
+
+def _bare(column: pl.Series) -> pl.Series:
+    if column.dtype != pl.String:
+        return column
+    odd = column.filter(column.cast(pl.Float64, strict=False).is_null()).drop_nulls().unique()
+    odd = odd.filter(odd.str.contains("[0-9]"))
+    return column.replace(odd, read_both_ways(odd).point.fill_null(odd)) if len(odd) else column
 
 
 def _column_text(column: pl.Series) -> pl.Series:

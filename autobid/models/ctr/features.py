@@ -1,15 +1,16 @@
 """Which columns a model reads, and how it turns them into features."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
+import polars as pl
 import xxhash
 
 from autobid.core.arrays import Ints
 from autobid.errors import InputError
-from autobid.models.ctr.cells import Cells
+from autobid.models.ctr.cells import Cells, bare_amount, frame_cells, row_cells
 from autobid.models.ctr.hashing import MAX_KNOTS, Hashes, Values, hash_rows
 
 MAX_FEATURES_PER_ROW = 4096
@@ -34,6 +35,7 @@ class Features:
         self.columns = tuple(columns)
         self.crosses = tuple(crosses)
         self.names = [column.name for column in columns]
+        self.amounts = {column.name for column in columns if column.knots}
         for name in {name for pair in crosses for name in pair} - set(self.names):
             raise InputError(f"Cannot cross '{name}': the features are {', '.join(self.names)}.")
         self._seeds = np.array([xxhash.xxh64_intdigest(name.encode()) for name in self.names], np.uint64)
@@ -43,6 +45,17 @@ class Features:
         pairs = [[self.names.index(name) for name in pair] for pair in crosses]
         self._pairs = np.array(pairs, np.int64).reshape(-1, 2)
         self._room_per_row = 4 * len(columns)  # only a guess from the last call, so threads may race for it
+
+    def of_frame(self, frame: pl.DataFrame) -> SparseRows:
+        return self.encode(frame_cells(frame, self.names, self.amounts))
+
+    def of_row(self, row: Mapping[str, object]) -> SparseRows:
+        try:
+            values = [bare_amount(row[name]) if name in self.amounts else row[name] for name in self.names]
+        except KeyError:
+            absent = ", ".join(name for name in self.names if name not in row)
+            raise InputError(f"The impression lacks {absent}. Give null for an unknown value.") from None
+        return self.encode(row_cells(values))
 
     def encode(self, cells: Cells) -> SparseRows:
         rows = cells.spans.shape[1]

@@ -8,9 +8,7 @@ import numpy as np
 import polars as pl
 
 from autobid.core.arrays import Floats
-from autobid.errors import InputError
-from autobid.models.ctr.cells import Cells, frame_cells, row_cells
-from autobid.models.ctr.features import Features
+from autobid.models.ctr.features import Features, SparseRows
 from autobid.models.ctr.logs import in_parallel, scan_blocks
 from autobid.models.ctr.storage import Header, read_model, write_model
 from autobid.models.ctr.update import predict_rows
@@ -47,16 +45,11 @@ class ClickModel:
 
     def predict_frame(self, frame: pl.DataFrame) -> Floats:
         """The same on the calling thread, for a frame that has the model's exact column names."""
-        return self._predict(frame_cells(frame, self.columns))
+        return self._predict(self.features.of_frame(frame))
 
     def predict_one(self, features: Mapping[str, object]) -> float:
         """The probability for one impression. Every feature needs a key; None stands for unknown."""
-        try:
-            values = [features[name] for name in self.columns]
-        except KeyError:
-            absent = ", ".join(name for name in self.columns if name not in features)
-            raise InputError(f"The impression lacks {absent}. Give null for an unknown value.") from None
-        return float(self._predict(row_cells(values))[0])
+        return float(self._predict(self.features.of_row(features))[0])
 
-    def _predict(self, cells: Cells) -> Floats:
-        return predict_rows(self.state, *self.features.encode(cells), self.header.base_log_odds)
+    def _predict(self, rows: SparseRows) -> Floats:
+        return predict_rows(self.state, *rows, self.header.base_log_odds)

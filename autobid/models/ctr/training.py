@@ -216,7 +216,7 @@ def _resumed(start: ClickModel, label: str, settings: Settings) -> ClickModel:
 
 
 def _examples(features: Features, label: str, weight: str | None, block: Block) -> _Examples:
-    rows = features.encode(frame_cells(block.frame, features.names))
+    rows = features.of_frame(block.frame)
     return _Examples(rows, 2.0 * block.clicked(label) - 1, block.weights(weight))
 
 
