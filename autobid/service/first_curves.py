@@ -1,4 +1,4 @@
-"""Forecast curves for new campaigns. They travel in the campaigns' own journal record, so replay needs no model."""
+"""Forecast curves for new campaigns. They are journaled with the campaigns, so replay needs no model."""
 
 from functools import lru_cache
 from pathlib import Path

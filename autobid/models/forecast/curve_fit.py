@@ -50,7 +50,9 @@ def _fit(columns: Columns, features: pl.DataFrame, curves: Curves, campaign: Int
     whole = fitted.held_rows < len(curves.campaign)
     held, scores = curves.take(fitted.held_rows[whole]), fitted.held_scores[:, whole]
     smallest, largest = np.quantile(np.log(curves.capacity), [0.1, 0.999])
-    budgets = rungs(smallest - np.log(100), largest + np.log(1.5))
+    first_point = np.quantile(np.log(curves.spend[curves.first]), 0.25)
+    lowest = np.clip(first_point, smallest - np.log(10_000), smallest - np.log(100))
+    budgets = rungs(lowest, largest + np.log(1.5))
     real = np.log(held.clicks_at(np.exp(budgets))).T
     bends = np.quantile(scores[0], (np.arange(_BENDS) + 0.5) / _BENDS)
     ladder = Ladder(budgets, bends, _decoder(score_terms(scores, bends), real))

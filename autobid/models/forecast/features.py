@@ -85,7 +85,7 @@ def build_features(
         parts.append(_neighbours(asking, _advertisers(known, profiles)))
     found = pl.concat(parts) if parts else _neighbours(profiles, _advertisers(activity, profiles))
     if found["global_count"].sum() + found["market_count"].sum() == 0:
-        message = "No campaign has others' auctions in the 30 days before its start. Give an earlier log, or --as-of."
+        message = "No campaign has auctions in the 30 days before its start. Give an earlier log, or --as-of."
         warnings.warn(message, InputWarning, stacklevel=2)
     computed = [name for name in found.columns if name not in table]
     return table.join(found.select("campaign_id", *computed), on="campaign_id", maintain_order="left")

@@ -20,7 +20,7 @@ def fit(examples: Examples) -> Model:
     singles = np.unique(report.campaign[report.clicks > 0])
     if (usable := len(curves.campaign) + len(singles)) < FEWEST_CAMPAIGNS:
         raise InputError(
-            f"Only {usable} campaigns have features, spend and clicks. Training needs {FEWEST_CAMPAIGNS} or more."
+            f"Only {usable} campaigns have features, spend and clicks. Training needs {FEWEST_CAMPAIGNS}."
         )
     features = examples.features
     columns = learn_columns(features[np.union1d(curves.campaign, report.campaign)].drop("campaign_id"))

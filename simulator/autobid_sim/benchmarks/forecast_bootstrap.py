@@ -17,8 +17,9 @@ from autobid.core.zones import from_us
 from autobid.models.forecast import Forecaster
 from autobid.models.forecast.training import fit
 from autobid_sim.advertisers.cohorts import cohorts
-from autobid_sim.advertisers.market import FIRST_DAY_US, MONTH_US, SHAPES, simulate_market
+from autobid_sim.advertisers.market import FIRST_DAY_US, MONTH_US, SHAPES, Market, simulate_market
 
+_CAMPAIGNS = 400
 _DAYS = 3
 _TICKS_A_DAY = 96
 _START_US = FIRST_DAY_US + 2 * MONTH_US
@@ -64,36 +65,45 @@ def pacing_errors(pacer: Pacer, market: Newcomers, impressions: bool) -> dict[st
         set_aside = pacer.observe(events.with_columns(**stamps))
         assert set_aside.is_empty(), set_aside
     off = spend / (market.campaigns["budget"].to_numpy() / 30) - 1
-    daily, whole = np.abs(off).mean(axis=(1, 2)), np.abs(off.mean(axis=1)).mean(axis=1)
-    return {"expected": daily[0], "billed": daily[1], "expected_3_days": whole[0], "billed_3_days": whole[1]}
+    expected, billed = np.abs(off).mean(axis=(1, 2))
+    return {"expected": expected, "billed": billed}
+
+
+def compare_starts(market: Market) -> pl.DataFrame:
+    """Errors from the forecast, the true curve, the default bid, and bids tuned to this very market."""
+    training, testing = cohorts(market)
+    rows = np.flatnonzero((market.month == 2) & (market.spend[:, -1] > market.budget))[:_CAMPAIGNS]
+    campaigns, rate = market.campaigns()[rows], market.weight[rows] / (30 * _TICKS_A_DAY)
+    newcomers = Newcomers(campaigns, market.price[rows], market.pctr[rows], rate, market.shape.first_price)
+    right_bids = market.price[rows, (market.spend[rows] < market.budget[rows, None]).sum(axis=1)]
+    true_curves = market.curves().join(campaigns, on="campaign_id", how="semi").with_columns(uncertainty=0.05)
+    starts = [
+        ("forecast", campaigns, Forecaster(fit(training)).bootstrap(campaigns, testing.table)),
+        ("default bid", campaigns, None),
+        *(
+            ("best single bid", campaigns.with_columns(initial_bid=np.median(right_bids) * factor), None)
+            for factor in (0.7, 1, 1.4)
+        ),
+        ("true curve", campaigns, true_curves),
+    ]
+    results = [
+        {"feed": feed, "start": start, **pacing_errors(Pacer(table, curves), newcomers, impressions)}
+        for feed, impressions in (("impressions", True), ("clicks only", False))
+        for start, table, curves in starts
+    ]
+    return pl.DataFrame(results).group_by("feed", "start", maintain_order=True).min()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--market", choices=SHAPES, default="local")
-    parser.add_argument("--advertisers", type=int, default=2000, help="new ones each month")
-    parser.add_argument("--seed", type=int, default=100)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[100, 101, 102])
     arguments = parser.parse_args()
-    market = simulate_market(SHAPES[arguments.market], arguments.advertisers, arguments.seed)
-    training, testing = cohorts(market)
-    rows = np.flatnonzero((market.month == 2) & (market.spend[:, -1] > market.budget))[:800]
-    campaigns, rate = market.campaigns()[rows], market.weight[rows] / (30 * _TICKS_A_DAY)
-    newcomers = Newcomers(campaigns, market.price[rows], market.pctr[rows], rate, market.shape.first_price)
-    curves = Forecaster(fit(training)).bootstrap(campaigns, testing.table)
-    right_bids = market.price[rows, (market.spend[rows] < market.budget[rows, None]).sum(axis=1)]
-    results = []
-    for feed, impressions in (("impressions", True), ("clicks only", False)):
-        pacers = {"forecast": Pacer(campaigns, curves)}
-        for bid in np.median(right_bids) * np.array([0.5, 0.7, 1, 1.4]):
-            pacers[f"bid {bid:.2f}"] = Pacer(campaigns.with_columns(initial_bid=bid))
-        for start, pacer in pacers.items():
-            results.append({"feed": feed, "start": start, **pacing_errors(pacer, newcomers, impressions)})
-    errors, forecast = pl.col("^(expected|billed).*$"), pl.col("start") == "forecast"
-    ratios = errors.filter(forecast).first() / errors.filter(~forecast).min()
-    table = pl.DataFrame(results)
+    runs = [compare_starts(simulate_market(SHAPES[arguments.market], 2000, seed)) for seed in arguments.seeds]
+    means = pl.concat(runs).group_by("feed", "start", maintain_order=True).mean()
+    error = pl.col("expected")
     with pl.Config(tbl_rows=-1, float_precision=3):
-        print(table, "The forecast's error over that of the best single bid:", sep="\n")
-        print(table.group_by("feed", maintain_order=True).agg(ratios))
+        print(means.with_columns(forecast_over_this=error.first().over("feed") / error))
 
 
 if __name__ == "__main__":

@@ -1,11 +1,14 @@
 """Training and predicting for 75,600 simulated campaigns, against the time spent inside XGBoost's calls."""
 
 import argparse
+import json
+import socket
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,14 +17,12 @@ from unittest.mock import patch
 import numpy as np
 import polars as pl
 import xgboost
-from fastapi import FastAPI
-from fastapi.testclient import TestClient
 
 from autobid.models.forecast import Forecaster
 from autobid.tables import write_table
-from autobid.web.forecast import make_router
 from autobid_sim.advertisers.cohorts import market_features
 from autobid_sim.advertisers.market import LOCAL, simulate_market
+from autobid_sim.benchmarks.processes import measure
 
 BUDGETS = [300, 450, 750]
 _CALLS = ((xgboost, "train"), (xgboost.QuantileDMatrix, "__init__"), (xgboost.Booster, "inplace_predict"))
@@ -57,22 +58,49 @@ def time_commands(folder: Path) -> None:
         ["train", "--curves", "curves.csv"],
         ["predict", "--budgets", "300,450,750", "--out", "forecast.csv"],
     ):
-        with timed(f"autobid forecast {command[0]}, CSV files"):
-            line = [sys.executable, "-m", "autobid", "forecast", *command, *given]
-            subprocess.run(line, cwd=folder, check=True, capture_output=True)
+        usage = measure([sys.executable, "-m", "autobid", "forecast", *command, *given], folder)
+        print(f"autobid forecast {command[0]} on CSV: {usage.seconds:.1f} s, {usage.peak_megabytes:.0f} MB")
 
 
 def time_requests(folder: Path, features: pl.DataFrame) -> None:
-    app = FastAPI()
-    app.include_router(make_router(folder / "model.json", folder / "features.csv"))
-    seconds = []
-    with TestClient(app) as client:
-        for campaign_id in features["campaign_id"].sample(300, with_replacement=True, seed=0):
-            start = time.perf_counter()
-            client.post("/forecast", json={"campaign_id": campaign_id, "budgets": BUDGETS}).raise_for_status()
-            seconds.append(time.perf_counter() - start)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+    settings = {
+        "AUTOBID_HTTP__PORT": str(port),
+        "AUTOBID_MODELS__FORECAST_MODEL": "model.json",
+        "AUTOBID_MODELS__FORECAST_FEATURES": "features.csv",
+    }
+    daemon = subprocess.Popen(
+        [sys.executable, "-m", "autobid", "run"], cwd=folder, env=settings, stderr=subprocess.DEVNULL
+    )
+    try:
+        connection = _connect(port, daemon)
+        seconds = [_ask(connection, name) for name in features["campaign_id"].sample(300, seed=0)]
+    finally:
+        daemon.terminate()
+        daemon.wait()
     median, slow = np.quantile(seconds, [0.5, 0.99]) * 1000
-    print(f"POST /forecast, in process: median {median:.1f} ms, 99th percentile {slow:.1f} ms")
+    print(f"POST /forecast to the daemon: median {median:.1f} ms, 99th percentile {slow:.1f} ms")
+
+
+def _connect(port: int, daemon: subprocess.Popen[bytes]) -> HTTPConnection:
+    while daemon.poll() is None:
+        with suppress(ConnectionRefusedError):
+            connection = HTTPConnection("127.0.0.1", port)
+            connection.connect()
+            return connection
+        time.sleep(0.1)
+    raise SystemExit("The daemon did not start.")
+
+
+def _ask(connection: HTTPConnection, campaign_id: str) -> float:
+    body = json.dumps({"campaign_id": campaign_id, "budgets": BUDGETS}).encode()
+    start = time.perf_counter()
+    connection.request("POST", "/forecast", body, {"Content-Type": "application/json"})
+    response = connection.getresponse()
+    answer = response.read()
+    assert response.status == 200, answer
+    return time.perf_counter() - start
 
 
 def main() -> None:
