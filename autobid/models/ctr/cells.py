@@ -4,8 +4,7 @@ Every value is hashed from its text, whatever its type. That is why a row predic
 CSV file, a typed frame and a JSON object.
 """
 
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -17,8 +16,6 @@ from autobid.errors import InputError
 from autobid.models.ctr.text import Spans, locate_views
 from autobid.tables.numbers import read_both_ways
 
-_PLAIN = re.compile(r"-?[0-9.]+|[^0-9]*")
-
 
 @dataclass(frozen=True)
 class Cells:
@@ -28,13 +25,12 @@ class Cells:
     """Keeps that memory alive."""
 
 
-def frame_cells(frame: pl.DataFrame, names: Sequence[str], amounts: Collection[str] = ()) -> Cells:
+def frame_cells(frame: pl.DataFrame, names: Sequence[str]) -> Cells:
     spans = np.empty((len(names), frame.height, 2), np.int64)
     owners = []
     for name, out in zip(names, spans, strict=True):
         done = 0
-        column = frame.get_column(name)
-        for array in nanoarrow.c_array_stream(_column_text(_bare(column) if name in amounts else column)):
+        for array in nanoarrow.c_array_stream(_column_text(frame.get_column(name))):
             assert array.schema.format == "vu", "polars hands text over as Arrow string views"
             locate_views(np.array(array.buffers, np.int64), array.offset, out[done : done + array.length])
             owners.append(array)
@@ -45,7 +41,7 @@ def frame_cells(frame: pl.DataFrame, names: Sequence[str], amounts: Collection[s
 
 def row_cells(values: Sequence[object]) -> Cells:
     """The cells of a single row, without the cost of building a frame."""
-    texts = [_value_text(value).encode(errors="replace") for value in values]
+    texts = [_utf8(value) for value in values]
     memory = np.frombuffer(b"".join(texts), np.uint8)
     lengths = [len(text) for text in texts]
     spans = np.empty((len(texts), 1, 2), np.int64)
@@ -54,14 +50,12 @@ def row_cells(values: Sequence[object]) -> Cells:
     return Cells(spans, memory)
 
 
-def bare_amount(value: object) -> object:
-    """`$1,200.50` as `1200.50`, as in a table. Anything else stays as it is."""
-    if not isinstance(value, str) or _PLAIN.fullmatch(value):
-        return value
-    return _bare(pl.Series([value.encode(errors="replace").decode()]))[0]
+def row_frame(names: Sequence[str], values: Sequence[object]) -> pl.DataFrame:
+    return pl.DataFrame({name: [_utf8(value).decode()] for name, value in zip(names, values, strict=True)})
 
 
-def _bare(column: pl.Series) -> pl.Series:
+def without_formatting(column: pl.Series) -> pl.Series:
+    """`$1,200.50` as `1200.50`. Anything else stays as it is."""
     if column.dtype != pl.String:
         return column
     odd = column.filter(column.cast(pl.Float64, strict=False).is_null()).drop_nulls().unique()
@@ -85,6 +79,10 @@ def _require_plain(name: str, dtype: object) -> None:
             f"The feature '{name}' holds {dtype} values. A feature is text, a number or a flat list "
             "of those: flatten the column, or leave it out of the model."
         )
+
+
+def _utf8(value: object) -> bytes:
+    return _value_text(value).encode(errors="replace")
 
 
 def _value_text(value: object) -> str:

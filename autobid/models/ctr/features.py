@@ -1,6 +1,7 @@
 """Which columns a model reads, and how it turns them into features."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import msgspec
@@ -8,9 +9,9 @@ import numpy as np
 import polars as pl
 import xxhash
 
-from autobid.core.arrays import Ints
+from autobid.core.arrays import Bools, Ints
 from autobid.errors import InputError
-from autobid.models.ctr.cells import Cells, bare_amount, frame_cells, row_cells
+from autobid.models.ctr.cells import Cells, frame_cells, row_cells, row_frame, without_formatting
 from autobid.models.ctr.hashing import MAX_KNOTS, Hashes, Values, hash_rows
 
 MAX_FEATURES_PER_ROW = 4096
@@ -35,7 +36,6 @@ class Features:
         self.columns = tuple(columns)
         self.crosses = tuple(crosses)
         self.names = [column.name for column in columns]
-        self.amounts = {column.name for column in columns if column.knots}
         for name in {name for pair in crosses for name in pair} - set(self.names):
             raise InputError(f"Cannot cross '{name}': the features are {', '.join(self.names)}.")
         self._seeds = np.array([xxhash.xxh64_intdigest(name.encode()) for name in self.names], np.uint64)
@@ -47,27 +47,33 @@ class Features:
         self._room_per_row = 4 * len(columns)  # only a guess from the last call, so threads may race for it
 
     def of_frame(self, frame: pl.DataFrame) -> SparseRows:
-        return self.encode(frame_cells(frame, self.names, self.amounts))
+        rows, odd = self._encode(frame_cells(frame, self.names))
+        if odd.any():
+            bare = frame.with_columns(without_formatting(frame[name]) for name in compress(self.names, odd))
+            rows, _ = self._encode(frame_cells(bare, self.names))
+        return rows
 
     def of_row(self, row: Mapping[str, object]) -> SparseRows:
         try:
-            values = [bare_amount(row[name]) if name in self.amounts else row[name] for name in self.names]
+            values = [row[name] for name in self.names]
         except KeyError:
             absent = ", ".join(name for name in self.names if name not in row)
             raise InputError(f"The impression lacks {absent}. Give null for an unknown value.") from None
-        return self.encode(row_cells(values))
+        rows, odd = self._encode(row_cells(values))
+        return self.of_frame(row_frame(self.names, values)) if odd.any() else rows
 
-    def encode(self, cells: Cells) -> SparseRows:
+    def _encode(self, cells: Cells) -> tuple[SparseRows, Bools]:
+        odd = np.zeros(len(self.names), np.bool_)
         rows = cells.spans.shape[1]
         starts = np.empty(rows + 1, np.int64)
         limit = max(rows * MAX_FEATURES_PER_ROW, _SMALLEST_LIMIT)
         room = min(limit, rows * self._room_per_row + 8)
         while True:
             hashes, values = np.empty(room, np.uint32), np.empty(room, np.float32)
-            done = hash_rows(cells.spans, self._seeds, self._knots, self._pairs, starts, hashes, values)
+            done = hash_rows(cells.spans, self._seeds, self._knots, self._pairs, starts, hashes, values, odd)
             if done == rows:
                 self._room_per_row = 9 * int(starts[-1]) // (8 * rows or 1) + 4
-                return SparseRows(starts, hashes, values)
+                return SparseRows(starts, hashes, values), odd
             if room >= limit:
                 raise InputError(
                     f"Rows have over {MAX_FEATURES_PER_ROW:,} features each. "

@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from autobid.core.arrays import Floats, Ints
+from autobid.core.arrays import Bools, Floats, Ints
 from autobid.models.ctr.memory import word_at
 from autobid.models.ctr.text import MISSING, Spans, mix, next_token, read_token
 
@@ -25,11 +25,19 @@ _MEMO_SIZE = 4096
 
 @njit(cache=True, nogil=True)
 def hash_rows(
-    spans: Spans, seeds: Seeds, knots: Floats, crosses: Ints, starts: Ints, hashes: Hashes, values: Values
+    spans: Spans,
+    seeds: Seeds,
+    knots: Floats,
+    crosses: Ints,
+    starts: Ints,
+    hashes: Hashes,
+    values: Values,
+    odd: Bools,
 ) -> int:
     """Put row r's features at `starts[r]:starts[r + 1]`. Return how many rows there was room for.
 
     `knots` has a row for each column: its quantiles, padded with NaN, or all NaN if it holds no amounts.
+    `odd` is set for each column of amounts in which a cell held anything but one plain number.
     """
     columns, rows = spans.shape[0], spans.shape[1]
     bounds = np.empty(columns + 1, np.int64)
@@ -49,7 +57,10 @@ def hash_rows(
                 start, stop, at = next_token(at, end)
                 token, amount = read_token(start, stop)
                 is_category = token != MISSING or (at > end and used == bounds[column])
-                if not math.isnan(knots[column, 0]) and not math.isnan(amount):
+                of_amounts = not math.isnan(knots[column, 0])
+                if of_amounts and (at <= end or (math.isnan(amount) and token != MISSING)):
+                    odd[column] = True
+                if of_amounts and not math.isnan(amount):
                     _add_amount(amount, seeds[column], knots, column, hashes, values, used)
                     used += 3
                     is_category = _may_recur(amount)

@@ -192,9 +192,10 @@ def _text_hash(start: int, stop: int) -> np.uint64:
     elif _is_timestamp(start, stop):
         # An instant never comes again, but its hour does, and every writer spells that alike.
         start, stop = start + 11, start + 13
-    bits = np.uint64(stop - start)
+    bits = np.uint64(stop - start) * _LOW_BITS
     while start < stop:
-        bits = mix(bits, word_at(start, stop))
+        bits = (bits ^ word_at(start, stop)) * _GOLDEN
+        bits ^= bits >> np.uint64(29)
         start += 8
     return bits
 

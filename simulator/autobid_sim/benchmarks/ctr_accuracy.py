@@ -15,8 +15,8 @@ from autobid.models import ctr
 from autobid_sim.benchmarks import vowpal
 from autobid_sim.click_logs import SHAPES, click_log
 
-SIZES = ((2_000, 0.2), (30_000, 0.05), (200_000, 0.003))
-TEST_ROWS = 30_000
+SIZES = ((2_000, 0.2), (30_000, 0.05), (150_000, 0.004))
+TEST_ROWS = 20_000
 GRID = (
     *(("-l", rate) for rate in ("0.1", "0.25", "1")),
     *(("--adaptive", "--invariant", "-l", rate) for rate in ("0.05", "0.1", "0.2")),
@@ -32,12 +32,10 @@ def compare(train: pl.DataFrame, test: pl.DataFrame, amounts: Collection[str] = 
     ours = _judge(test, ctr.train(train, "click").model.predict(test))
     text = vowpal.lines(pl.concat([train, test]), amounts)
     with tempfile.TemporaryDirectory() as folder:
-        data = Path(folder, "log.vw")
-        vowpal.write(text[: train.height], data)
-        vowpal.write(text[train.height :].select(pl.all().str.replace(r"^-?1 ", "")), data)
-        stock, *others = (
-            _judge(test, vowpal.progressive(data, *options)[train.height :]) for options in ((), *GRID)
-        )
+        files = Path(folder, "train.vw"), Path(folder, "test.vw")
+        vowpal.write(text[: train.height], files[0])
+        vowpal.write(text[train.height :], files[1])
+        stock, *others = (_judge(test, vowpal.learn_and_predict(*files, *options)) for options in ((), *GRID))
     tuned = min([stock, *others], key=lambda check: check.log_loss)
     cells = [f"{check.log_loss:.5f} ({check.auc:.3f})" for check in (ours, stock, tuned)]
     return " | ".join([*cells, f"{ours.constant_log_loss:.5f}"])

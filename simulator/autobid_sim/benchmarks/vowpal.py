@@ -10,7 +10,8 @@ import polars as pl
 
 from autobid.core.arrays import Floats
 
-COMMAND = (sys.executable, "-m", "vowpalwabbit", "--quiet", "--loss_function", "logistic", "-b", "22")
+_OPTIONS = ("--quiet", "--loss_function", "logistic", "-b", "22")
+COMMAND = (sys.executable, "-m", "vowpalwabbit", *_OPTIONS)
 
 
 def require() -> None:
@@ -44,12 +45,12 @@ def write(text: pl.DataFrame, path: Path) -> None:
         text.write_csv(file, include_header=False, quote_style="never")
 
 
-def progressive(data: Path, *options: str) -> Floats:
-    """The probability that it gives each line before learning from it. Unlabelled lines teach nothing."""
+def learn_and_predict(train: Path, test: Path, *options: str) -> Floats:
     import vowpalwabbit
 
-    out = data.with_suffix(".predictions")
-    vowpalwabbit.Workspace(arg_list=[*COMMAND[3:], *options, "-d", str(data), "-p", str(out)]).finish()
+    model, out = str(train.with_suffix(".model")), test.with_suffix(".predictions")
+    vowpalwabbit.Workspace(arg_list=[*_OPTIONS, *options, "-d", str(train), "-f", model]).finish()
+    vowpalwabbit.Workspace(arg_list=["--quiet", "-t", "-i", model, "-d", str(test), "-p", str(out)]).finish()
     scores = pl.read_csv(out, has_header=False, schema={"score": pl.Float64})["score"].to_numpy()
     probabilities: Floats = 1 / (1 + np.exp(-scores))
     return probabilities
