@@ -38,26 +38,39 @@ class KafkaLog:
     async def ensure(self, topic: Topic) -> int:
         if count := await self.partitions(topic.name):
             return count
+        await self.create(topic)
+        with translated():
+            async with asyncio.timeout(_REQUEST_SECONDS):
+                while not (count := await self.partitions(topic.name)):  # noqa: ASYNC110 - brokers lag
+                    await asyncio.sleep(0.02)
+        return count
+
+    async def create(self, topic: Topic, only_validate: bool = False) -> None:
         async with self._using(AIOKafkaAdminClient) as admin:
             brokers = len((await admin.describe_cluster())["brokers"])
             wanted = _new_topic(topic, self._settings.replication_factor or min(3, brokers))
-            ((_, code, message),) = (await admin.create_topics([wanted])).topic_errors
+            ((_, code, message),) = (
+                await admin.create_topics([wanted], validate_only=only_validate)
+            ).topic_errors
             failure = errors.for_code(code)
             if failure.retriable:
                 raise failure(message)
             if failure not in (errors.NoError, errors.TopicAlreadyExistsError):
-                raise InputError(f"Kafka would not create the topic '{topic.name}': {message}")
-            while not (count := await self.partitions(topic.name)):  # noqa: ASYNC110 - brokers learn of it later
-                await asyncio.sleep(0.02)
-        return count
+                raise InputError(
+                    f"Kafka would not create the topic '{topic.name}': {message} "
+                    "Check kafka.replication_factor, and the rights listed in docs/deploying.md."
+                )
 
-    async def partitions(self, topic: str) -> int:
-        # Asking for one topic by name would create it on a broker with default settings.
+    async def topics(self) -> dict[str, int]:
+        """Every topic's number of partitions. Asking for one by name can make the broker create it."""
         async with self._using(AIOKafkaAdminClient) as admin:
             self._known = {
                 found["topic"]: len(found["partitions"]) for found in await admin.describe_topics()
             }
-        return self._known.get(topic, 0)
+        return self._known
+
+    async def partitions(self, topic: str) -> int:
+        return (await self.topics()).get(topic, 0)
 
     async def delete(self, topic: str) -> None:
         if not await self.partitions(topic):

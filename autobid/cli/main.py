@@ -10,6 +10,7 @@ from autobid.cli import bench, ctr, forecast, switches
 from autobid.cli.curves import curves
 from autobid.cli.dead_letters import dead_letters
 from autobid.cli.demo import demo
+from autobid.cli.doctor import doctor
 from autobid.cli.explain import explain
 from autobid.cli.generations import recover, reshard
 from autobid.cli.import_spend import import_spend
@@ -30,7 +31,7 @@ app.command()(run)
 app.command()(replay)
 app.command()(curves)
 app.command()(simulate)
-for command in (status, explain, ledger, shadow):
+for command in (doctor, status, explain, ledger, shadow):
     app.command()(command)
 for switch in (switches.freeze, switches.stop, switches.revert, switches.resume, switches.switches):
     app.command()(switch)

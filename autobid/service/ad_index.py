@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Hashable, Sequence
 from enum import Enum
-from typing import Literal, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import msgspec
 
@@ -43,15 +43,6 @@ class Failure(NamedTuple):
     ad: Ad
     fault: Fault
     problem: str = ""
-
-
-class Finding(msgspec.Struct, frozen=True):
-    """Something that a check saw. An error means that autobid cannot work until it is fixed."""
-
-    level: Literal["ok", "warning", "error"]
-    subject: str
-    message: str
-    fix: str = ""
 
 
 class AdIndex(Protocol):

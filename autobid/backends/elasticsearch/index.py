@@ -128,6 +128,9 @@ class SearchAdIndex:
         async for page in self._scroll({"bool": unversioned} if only_new else {"match_all": {}}):
             yield page
 
+    async def sample(self) -> list[Ad]:
+        return self._ads((await self._search({"match_all": {}})).hits.hits)
+
     async def reread(self, ads: Sequence[Ad]) -> list[Ad]:
         fresh = []
         for some in chunks(ads, _PAGE):

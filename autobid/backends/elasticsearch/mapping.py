@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from autobid.service.ad_index import Finding
+from autobid.service.findings import Finding
 from autobid.service.server_settings import IndexSettings
 
 _INTEGER_BITS = {"byte": 7, "short": 15, "integer": 31, "long": 63, "unsigned_long": 64}

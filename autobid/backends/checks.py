@@ -1,0 +1,194 @@
+"""Checks of the servers, for `autobid doctor`. None creates or changes anything."""
+
+import secrets
+from collections.abc import AsyncIterator, Iterator
+from contextlib import closing, suppress
+from typing import Any
+
+from sqlalchemy import Connection, func, inspect, select
+
+from autobid.backends.elasticsearch.index import SearchAdIndex
+from autobid.backends.kafka import KafkaLog
+from autobid.backends.redis import RedisCheckpoints
+from autobid.backends.sql import schema
+from autobid.backends.sql.database import Database
+from autobid.core.arrays import MICROS
+from autobid.errors import InputError
+from autobid.service.ad_index import Ad, Change
+from autobid.service.findings import Finding
+from autobid.service.ports import MAX_MESSAGE_BYTES, Topic, Unavailable
+from autobid.service.server_settings import IndexSettings, RedisSettings
+from autobid.service.topics import Topics
+
+_DAY_MS = 86_400_000
+_LEAST_EVENT_DAYS = 3  # a long weekend's outage
+_LEAST_DAYS = 2  # the archived checkpoint is up to a day old, and so is an unchanged bid
+
+
+async def check_kafka(log: KafkaLog, topics: Topics) -> AsyncIterator[Finding]:
+    existing = await log.topics()
+    yield Finding("ok", "kafka", "Connected.")
+    journal_prefix = topics.journal(1, 1).name.removesuffix("1")
+    journals = [
+        Topic(name, retention_days=_LEAST_DAYS) for name in existing if name.startswith(journal_prefix)
+    ]
+    if absent := [topic for topic in topics.owned if topic.name not in existing]:
+        await log.create(absent[0], only_validate=True)
+        yield Finding(
+            "ok", "kafka", f"{len(absent)} of autobid's topics do not exist yet; it may create them."
+        )
+    single = []
+    for topic in dict.fromkeys([topics.events, *topics.owned, *journals]):
+        if topic.name in existing:
+            for finding in _topic_findings(
+                topic, await log.topic_settings(topic.name), topic == topics.events
+            ):
+                yield finding
+            single += [topic.name] if await log.replicas(topic.name) == 1 else []
+    if single:
+        message = f"{len(single)} topics, such as '{single[0]}', have one replica: a lost disk loses charges."
+        yield Finding("warning", "kafka", message, "Use three brokers, and a replication factor of 3.")
+    if topics.events.name in existing:
+        await log.committed(
+            topics.events.name, topics.intake_group("events")
+        )  # raises if groups are forbidden
+
+
+def _topic_findings(topic: Topic, config: dict[str, str], is_source: bool) -> Iterator[Finding]:
+    def change(setting: str) -> str:
+        return f"kafka-configs.sh --alter --topic {topic.name} --add-config {setting}"
+
+    name, retention_ms = topic.name, int(config["retention.ms"])
+    kept = "for ever" if retention_ms < 0 else f"for {retention_ms / _DAY_MS:.3g} days"
+    least_days = _LEAST_EVENT_DAYS if is_source else _LEAST_DAYS
+    level: Any = "warning" if is_source else "error"
+    if topic.retention_days is None and retention_ms >= 0:
+        yield Finding(
+            "error", "kafka", f"'{name}' keeps records {kept}, not for ever.", change("retention.ms=-1")
+        )
+    elif 0 <= retention_ms < least_days * _DAY_MS:
+        message = f"'{name}' keeps records only {kept}, so an outage could lose them."
+        yield Finding(level, "kafka", message, change(f"retention.ms={14 * _DAY_MS}"))
+    else:
+        yield Finding("ok", "kafka", f"'{name}' keeps records {kept}.")
+    if "compact" in config["cleanup.policy"]:
+        message = f"'{name}' is compacted, which drops all but one record of each key."
+        yield Finding(level, "kafka", message, change("cleanup.policy=delete"))
+    if not is_source and int(config["retention.bytes"]) >= 0:
+        yield Finding("warning", "kafka", f"'{name}' is also trimmed by size.", change("retention.bytes=-1"))
+    if not is_source and int(config["max.message.bytes"]) < MAX_MESSAGE_BYTES + 1000:
+        yield Finding(
+            "error", "kafka", f"'{name}' refuses messages of 1 MB.", change("max.message.bytes=1048588")
+        )
+
+
+async def check_redis(settings: RedisSettings, prefix: str) -> AsyncIterator[Finding]:
+    store = RedisCheckpoints(settings, prefix)
+    try:
+        info = await store.server_info()
+        version = str(info["redis_version"])
+        yield Finding("ok", "redis", f"Connected to Redis {version}.")
+        if int(version.partition(".")[0]) < 7 or info.get("cluster_enabled") or info["role"] != "master":
+            yield Finding(
+                "error",
+                "redis",
+                "This is a replica, a cluster, or too old.",
+                "Use a primary of Redis 7 or later.",
+            )
+        elif not await store.may_save():
+            yield Finding(
+                "error", "redis", "The account may not write.", f"Grant it ~{prefix}:* +@hash +@scripting."
+            )
+    finally:
+        await store.close()
+    if not info["aof_enabled"]:
+        message = "The append-only file is off. After a restart of Redis, up to a day of journal is replayed."
+        yield Finding("warning", "redis", message, "Set `appendonly yes`.")
+    if info["maxmemory"] and info["maxmemory_policy"].startswith("allkeys"):
+        yield Finding("warning", "redis", "Checkpoints can be evicted.", "Set `maxmemory-policy noeviction`.")
+
+
+class _UntouchedDatabase(Database):
+    def _check_schema(self, connection: Connection) -> None:
+        """Do not create the tables."""
+
+
+def check_history(url: str) -> Iterator[Finding]:
+    with closing(_UntouchedDatabase(url)) as database:
+        if database.address.startswith("sqlite"):
+            yield Finding("ok", "history", f"It is kept in {database.address}.")
+            return
+        with database.reading() as connection:
+            exists = inspect(connection).has_table(schema.schema.name)
+            version = connection.scalar(select(func.max(schema.schema.c.version))) if exists else None
+            right = (
+                func.has_table_privilege(schema.schema.name, "INSERT")
+                if exists
+                else func.has_schema_privilege(func.current_schema(), "CREATE")
+            )
+            allowed = connection.scalar(select(right))
+        if version not in (None, schema.VERSION):
+            yield Finding(
+                "error",
+                "history",
+                f"Its schema has version {version}, not {schema.VERSION}.",
+                "Upgrade autobid.",
+            )
+        elif not allowed:
+            yield Finding(
+                "error", "history", "The account may not write its tables.", "Make it the database's owner."
+            )
+        else:
+            yield Finding("ok", "history", f"Connected to {database.address}.")
+
+
+async def check_index(settings: IndexSettings, live: bool) -> AsyncIterator[Finding]:
+    index = SearchAdIndex(settings)
+    try:
+        layout = await index.layout()
+        yield Finding("ok", "index", f"Connected; '{settings.name}' is {', '.join(sorted(layout.indexes))}.")
+        for finding in layout.findings:
+            yield finding
+        yield _sample_finding(await index.sample(), settings)
+        if problem := await _why_not_writable(index, min(layout.indexes)):
+            fix = "Grant the rights in docs/deploying.md" + ("." if live else " before going live.")
+            yield Finding("error" if live else "warning", "index", problem, fix)
+        if settings.stop == "remove" and not await _runs_scripts(index):
+            message = "The server runs no inline Painless script, which removing a field needs."
+            yield Finding("error", "index", message, 'Allow them, or set index.stop to "flag" or "zero".')
+    finally:
+        await index.close()
+
+
+def _sample_finding(ads: list[Ad], settings: IndexSettings) -> Finding:
+    if not ads:
+        fix = "Check index.name and index.campaign_field."
+        return Finding("warning", "index", f"No ad has a campaign in '{settings.campaign_field}'.", fix)
+    ad = max(ads, key=lambda ad: ad.bid_micros is not None)
+    bid = "no bid" if ad.bid_micros is None else f"a bid of {ad.bid_micros / MICROS:g}"
+    return Finding("ok", "index", f"The ad '{ad.id}' is read as campaign '{ad.campaign_id}' with {bid}.")
+
+
+async def _why_not_writable(index: SearchAdIndex, name: str) -> str | None:
+    """Rights are checked before the document is looked for, so an update of none shows them."""
+    absent = Ad(
+        "", f"autobid-doctor-{secrets.token_hex(16)}", None, None, revision=(1, 0), index=name, routing="any"
+    )
+    try:
+        await index.refresh()
+        (failure,) = await index.write([Change(absent, 1, 0)])
+    except InputError as error:
+        return str(error)
+    return (
+        f"Writes are refused: {failure.problem}"
+        if "security" in failure.problem or "block" in failure.problem
+        else None
+    )
+
+
+async def _runs_scripts(index: SearchAdIndex) -> bool:
+    with suppress(Unavailable, InputError):
+        body = {"size": 0, "terminate_after": 1, "query": {"script": {"script": "true"}}}
+        await index.client.json("POST", f"{index.path}/_search", body)
+        return True
+    return False

@@ -1,0 +1,105 @@
+"""`autobid doctor`."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Iterable
+from typing import TYPE_CHECKING
+
+import typer
+
+from autobid.cli.operating import print_json, printable
+from autobid.cli.options import Config, Json
+from autobid.errors import InputError
+
+if TYPE_CHECKING:
+    from autobid.service.findings import Finding
+    from autobid.service.settings import Settings
+
+
+def doctor(config: Config = None, as_json: Json = False) -> None:
+    """Check the servers, rights, topics, mapping and a few real events. It changes nothing; errors exit 1."""
+    import asyncio
+    import logging
+
+    from autobid.service.settings import load_settings
+
+    settings = load_settings(config)
+    logging.disable(logging.CRITICAL)  # the clients' retries would bury the findings
+    findings = asyncio.run(examine(settings))
+    errors, warnings = (sum(found.level == level for found in findings) for level in ("error", "warning"))
+    if as_json:
+        print_json({"errors": errors, "warnings": warnings, "findings": findings})
+    else:
+        for found in findings:
+            print(printable(f"{found.level:<8} {found.subject:<10} {found.message}"))
+            if found.fix:
+                print(printable(f"{'':<19} Fix: {found.fix}"))
+        print(f"\nErrors: {errors}. Warnings: {warnings}.")
+    if errors:
+        raise typer.Exit(1)
+
+
+async def examine(settings: Settings) -> list[Finding]:
+    import asyncio
+
+    from autobid.backends import checks
+    from autobid.service import input_checks
+
+    work = {
+        "rollout": _each(input_checks.check_rollout(settings)),
+        "storage": _each(input_checks.check_storage(settings)),
+        "tables": _each(input_checks.check_files(settings)),
+        "kafka" if settings.kafka else "events": _check_log(settings),
+    }
+    if settings.redis:
+        work["redis"] = checks.check_redis(settings.redis, settings.topics.prefix)
+    if settings.history.url:
+        work["history"] = _each(checks.check_history(settings.history.url.get_secret_value()))
+    if settings.index:
+        work["index"] = checks.check_index(settings.index, settings.is_live)
+    by_subject = await asyncio.gather(*(_collect(subject, check) for subject, check in work.items()))
+    return [finding for findings in by_subject for finding in findings]
+
+
+async def _check_log(settings: Settings) -> AsyncIterator[Finding]:
+    from contextlib import nullcontext
+
+    from autobid.backends.checks import check_kafka
+    from autobid.backends.kafka import KafkaLog
+    from autobid.cli.wiring import open_log
+    from autobid.service.clocks import SystemClock
+    from autobid.service.input_checks import check_events
+    from autobid.service.topics import Topics
+
+    exists = settings.kafka or (settings.storage.folder / "log.sqlite").exists()  # opening would create it
+    async with open_log(settings) if exists else nullcontext() as log:
+        if isinstance(log, KafkaLog):
+            async for finding in check_kafka(log, Topics(settings)):
+                yield finding
+        for finding in await _collect("events", check_events(settings, log, SystemClock().now_us())):
+            yield finding
+
+
+async def _each(findings: Iterable[Finding]) -> AsyncIterator[Finding]:
+    """In a thread, so that a large file or a silent database does not time out the other checks."""
+    import asyncio
+
+    for finding in await asyncio.to_thread(list, findings):
+        yield finding
+
+
+async def _collect(subject: str, check: AsyncIterator[Finding]) -> list[Finding]:
+    """A check that fails is one more finding, and the others go on."""
+    from autobid.service.findings import Finding
+    from autobid.service.ports import Unavailable
+
+    findings = []
+    try:
+        async for finding in check:
+            findings.append(finding)
+    except InputError as error:
+        findings.append(Finding("error", subject, str(error)))
+    except Unavailable as error:
+        fix = f"Check that the server is up, and its address, TLS settings and account in [{subject}]."
+        findings.append(Finding("error", subject, str(error), fix))
+    return findings
