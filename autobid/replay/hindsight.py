@@ -15,6 +15,7 @@ from autobid.replay.auctions import Auctions
 _BINS_PER_E = 2**14
 _BIN_BITS = 20
 _MOST_WIDENINGS = 13
+_FRESH_ROWS = 1_000_000
 
 
 @dataclass
@@ -52,7 +53,7 @@ class Hindsight:
         self._ceiling_micros = self._max_bid_micros.copy()
         self._periods = _Periods(np.arange(size), np.zeros(size))
         self._current = np.arange(size)
-        self._most_bins = min(max(200 * size, 500_000), 3_000_000)
+        self._most_bins = min(max(60 * size, 400_000), 3_000_000)
         self._widenings = 0
         self._bins, self._fresh, self._fresh_rows = _Bins(), list[_Bins](), 0
         self._best = Best()
@@ -71,7 +72,7 @@ class Hindsight:
         weight = auctions.weight[at]
         self._fresh.append(_Bins(key, auctions.expected_micros[at] * weight, auctions.pctr[at] * weight))
         self._fresh_rows += len(at)
-        if self._fresh_rows > self._most_bins:
+        if self._fresh_rows > max(self._most_bins, _FRESH_ROWS):
             self._gather()
             closed = self._period != self._current[self._periods.row[self._period]]
             self._settle(self._bins.take(closed))
@@ -92,13 +93,15 @@ class Hindsight:
     def _gather(self) -> None:
         bins = _Bins.concat([self._bins, *self._fresh])
         self._fresh, self._fresh_rows = [], 0
-        while True:
-            key, inverse = np.unique(bins.key >> self._widenings << self._widenings, return_inverse=True)
-            sums = (np.bincount(inverse, values, len(key)) for values in (bins.cost_micros, bins.clicks))
-            self._bins = bins = _Bins(key, *(np.asarray(total, np.float64) for total in sums))
-            if len(key) <= self._most_bins or self._widenings == _MOST_WIDENINGS:
-                return
+        bins = bins.take(np.argsort(bins.key))
+        steps = bins.key ^ np.append(-(1 << _BIN_BITS), bins.key[:-1])
+        while (
+            self._widenings < _MOST_WIDENINGS and np.count_nonzero(steps >> self._widenings) > self._most_bins
+        ):
             self._widenings += 1
+        starts = np.flatnonzero(steps >> self._widenings)
+        sums = (np.add.reduceat(values, starts) for values in (bins.cost_micros, bins.clicks))
+        self._bins = _Bins(bins.key[starts] >> self._widenings << self._widenings, *sums)
 
     def _drop_unaffordable(self) -> None:
         """More auctions only lower the best bid, so what is too dear now stays too dear."""
