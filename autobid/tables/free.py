@@ -14,6 +14,7 @@ from autobid.tables.source import Origin, ReadOptions
 
 _ID_HEADER = re.compile(r"(?:^|[\W_])(?i:id)$|[a-z]I[dD]$")
 _CODE = r"^\s*(?:0\d|\d{16,}\s*$)"  # digits that a number would not keep
+_UNNAMED = re.compile(r"column_\d+")
 _SAMPLE_ROWS = 200
 
 
@@ -37,7 +38,11 @@ def as_given(cells: Cells, numeric: Sequence[str] = ()) -> pl.DataFrame:
 
 def with_numbers(cells: Cells) -> pl.DataFrame:
     """The rows, with each text column that holds only numbers as floats."""
-    frame = as_given(cells)
+    frame = as_given(cells).with_columns(pl.col(pl.String).str.strip_chars())
+    # A delimiter at the end of each line leaves a column with no header and no cells.
+    frame = frame.drop(
+        name for name in frame.columns if _UNNAMED.fullmatch(name) and frame[name].count() == 0
+    )
     numerals = _numerals(cells, frame, _texts(frame))
     return frame.with_columns(column.cast(pl.Float64, strict=False) for column in numerals)
 
