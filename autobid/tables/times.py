@@ -16,6 +16,7 @@ _ISO = re.compile(
     re.ASCII,
 )
 _FAST_FORMS = 8
+_MOST = 0.9
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
     name[:length]: number for number, name in enumerate(_MONTHS.split(), 1) for length in range(3, 10)
@@ -66,8 +67,16 @@ def from_iso(text: pl.Series) -> Times:
         alike = untried & (lengths == lengths[first])
         if match["zone"] not in (None, "Z"):
             alike &= text.str.ends_with(match["zone"]).fill_null(False).to_numpy()
-        rows = np.flatnonzero(alike)
-        times.put(rows, _in_one_form(text if alike.all() else text.gather(rows), match))
+        if np.count_nonzero(alike) > _MOST * len(text):
+            # Parsing a few cells in vain costs less than picking out all the others.
+            whole = _in_one_form(text, match)
+            whole.valid[:] &= alike
+            done = np.flatnonzero(times.valid)
+            whole.put(done, Times(times.us[done], times.valid[done], times.local[done]))
+            times = whole
+        else:
+            rows = np.flatnonzero(alike)
+            times.put(rows, _in_one_form(text.gather(rows), match))
         untried &= ~alike
     return times
 

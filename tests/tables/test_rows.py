@@ -138,6 +138,18 @@ def test_one_record_cannot_change_how_the_others_are_read():
     assert good["cost_micros"].to_list() == [1_234_000, 2_500_000, 1_234_000]
 
 
+def test_a_rare_form_of_time_can_come_before_or_after_the_common_one():
+    cells = [
+        "2027-03-15T13:00:00+01:00",
+        *["2027-03-15T12:00:00.000Z"] * 50,
+        "2027-03-15 12:00",
+        "1805112000",
+    ]
+    assert set(
+        tables.check_events([CLICK | {"time": cell} for cell in cells]).good["time_us"].value_counts().rows()
+    ) == {(to_us(NOON), 53)}
+
+
 def test_a_heartbeat_needs_no_campaign():
     beat = {"event_id": 1, "time": NOON, "type": "heartbeat"}
     for source in ([beat], pl.DataFrame([beat])):
