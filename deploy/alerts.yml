@@ -26,7 +26,7 @@ groups:
           runbook: docs/runbook.md#autobidtickoverdue
 
       - alert: AutobidServerErrors
-        expr: sum by (role) (increase(autobid_errors_total[2m])) > 0
+        expr: sum by (role) (increase(autobid_errors_total{role!~"history-writer|vitals"}[2m])) > 0
         for: 5m
         labels: {severity: page}
         annotations:
@@ -44,11 +44,11 @@ groups:
           runbook: docs/runbook.md#autobidcheckpointold
 
       - alert: AutobidIndexBehind
-        expr: min_over_time(autobid_index_backlog[10m]) > 0
-        for: 10m
+        expr: min_over_time(autobid_index_backlog[5m]) > 0
+        for: 5m
         labels: {severity: page}
         annotations:
-          summary: "Bids have waited for the ad index for over ten minutes."
+          summary: "The ad index has not caught up with the bids for five minutes or more."
           runbook: docs/runbook.md#autobidindexbehind
 
       - alert: AutobidIndexRefusals
@@ -77,11 +77,13 @@ groups:
           runbook: docs/runbook.md#autobideventssetaside
 
       - alert: AutobidHistoryBehind
-        expr: min_over_time(autobid_lag_records{role="history-writer"}[15m]) > 0
+        expr: |
+          max(min_over_time(autobid_lag_records{role="history-writer"}[15m])) > 0
+          or sum(increase(autobid_errors_total{role=~"history-writer|vitals"}[2m])) > 0
         for: 15m
         labels: {severity: ticket}
         annotations:
-          summary: "The SQL history trails the controllers."
+          summary: "The SQL history is down, or trails the controllers."
           runbook: docs/runbook.md#autobidhistorybehind
 
       - alert: AutobidHistoryGap

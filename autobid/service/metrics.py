@@ -52,3 +52,7 @@ SWITCHES = _gauge("switches", "Switches in force, by action.", "action")
 
 # HTTP
 HTTP_SECONDS = _seconds("http_seconds", "Time to answer a request.", "route")
+
+# Prometheus sees no increase in a series that first appears above zero.
+SET_ASIDE.labels("events")
+INDEX_WRITES.labels("set_aside")

@@ -135,29 +135,34 @@ class SwitchLog:
 
 
 def in_force(entries: list[SwitchEntry]) -> list[SwitchEntry]:
-    """The switches that still matter, oldest first. A campaign obeys the last one that covers it.
+    """The switches that still matter, oldest first.
 
-    A resume is listed only while it may exempt campaigns from an earlier switch.
+    A campaign obeys the last one that covers it, except that a freeze ends no stop or revert. A resume is
+    listed only while it may exempt campaigns from an earlier switch.
     """
     standing: list[SwitchEntry] = []
     for entry in entries:
-        everyone = entry.market is None and entry.campaign_id is None
-        standing = [] if everyone else [old for old in standing if old.scope != entry.scope]
-        standing.append(entry)
-    return [
-        entry
-        for index, entry in enumerate(standing)
-        if entry.action != "resume"
-        or any(old.action != "resume" and _may_overlap(old, entry) for old in standing[:index])
-    ]
+        standing = [*(old for old in standing if not _ends(entry, old)), entry]
+        earlier = (old for old in standing if old.action != "resume")
+        if entry.action == "resume" and not any(_may_overlap(old, entry) for old in earlier):
+            standing.pop()
+    return standing if any(entry.action != "resume" for entry in standing) else []
 
 
 def covering(entries: list[SwitchEntry], campaign_id: str, market: str) -> SwitchEntry | None:
     """The switch that a campaign obeys after these entries, if any."""
-    for entry in reversed(entries):
-        if entry.campaign_id in (None, campaign_id) and entry.market in (None, market):
-            return None if entry.action == "resume" else entry
-    return None
+    obeyed = None
+    for entry in entries:
+        covers = entry.campaign_id in (None, campaign_id) and entry.market in (None, market)
+        if covers and not (entry.action == "freeze" and obeyed):
+            obeyed = None if entry.action == "resume" else entry
+    return obeyed
+
+
+def _ends(new: SwitchEntry, old: SwitchEntry) -> bool:
+    everyone = new.market is None and new.campaign_id is None
+    same_scope = (new.market, new.campaign_id) == (old.market, old.campaign_id)
+    return (everyone or same_scope) and (new.action != "freeze" or old.action == "freeze")
 
 
 def _may_overlap(one: SwitchEntry, other: SwitchEntry) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from importlib.resources import files
 
+import numpy as np
 from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse
 from markupsafe import Markup
@@ -66,12 +67,13 @@ def _fleet_charts(ticks: Sequence[Tick]) -> list[Markup]:
         values = [getattr(tick, name) for tick in ticks]
         return Series(label, times, values, dashed=color == GREY, color=color)
 
+    lag_minutes = np.array([tick.lag_seconds for tick in ticks], np.float64) / 60
     spend = [series("spent", "spent_share", PALETTE[0]), series("planned", "planned_share", GREY)]
     return [
         chart("Budget fulfillment", spend, _TIME, Axis(kind="percent", low=0)),
         chart("Events per tick", [series("events", "events", PALETTE[2])], _TIME),
         chart("Bids changed per tick", [series("bids", "changed", PALETTE[4])], _TIME),
-        chart("Feed lag in seconds", [series("lag", "lag_seconds", PALETTE[1])], _TIME),
+        chart("Feed lag in minutes", [Series("lag", times, lag_minutes, color=PALETTE[1])], _TIME),
     ]
 
 

@@ -83,7 +83,7 @@ async def test_a_feed_that_stops_alerts_and_shows_as_lag(site):
         await site.tick()
 
     assert "feed_stalled" in await raised(site)
-    assert (await site.status())["feed_lag_seconds"] == 2 * 3600 + 450
+    assert (await site.status())["feed_lag_seconds"] == 2 * 3600 + 900
 
 
 async def test_one_bad_row_alerts_and_the_rest_of_the_file_applies(tmp_path):

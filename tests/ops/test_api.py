@@ -59,7 +59,7 @@ async def test_bad_requests_are_refused_with_their_cause(site):
     for answer, status, words in [
         (await post("/events", "[{"), 400, "JSON"),
         (await post("/events", "[" * 100_000), 400, "JSON"),
-        (await post("/campaigns", '[{"campaign_id": "x"}]'), 400, "budget"),
+        (await post("/campaigns", '[{"campaign_id": "x"}]'), 207, "budget"),
         (await post("/switches", '{"action": "stop", "campaign": "a"}'), 422, "campaign"),
         (await post("/switches", '{"action": NaN}'), 422, "action"),
         (await post("/switches", '{"action": "stop", "note": "\\ud800"}'), 400, "note"),

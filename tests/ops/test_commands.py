@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 
 import polars as pl
 import pytest
@@ -51,7 +52,9 @@ async def test_explain_shows_each_step_and_the_index(site):
     past = await site.json("explain", "a", "--at", "2026-06-01T02:05+02:00")
     _, error = await site.run("explain", "a", "--at", "2026-05-01", exits=2)
 
-    assert all(label in text for label in ("Spent", "Planned", "Curve's bid", "P +", "I ", "D +", "Guards"))
+    assert re.search(
+        r"Spent .*Planned .*Curve's bid +\d.*P [+-]\d.*I [+-]\d.*D [+-]\d.*Guards", text, re.DOTALL
+    )
     assert f"{bid / 1e6:.4f} USD on 1 ad" in text
     assert past["decision"]["time"] == "2026-06-01T00:00:00Z"
     assert "no bid at or before 2026-05-01" in error

@@ -113,6 +113,12 @@ def test_a_late_charge_is_held_to_the_budget_of_its_closed_period(history):
     assert books(history) == [(29, 98, 0, 98), (30, 5, 0, 2), (1, 7, 0, 7)]
 
 
+def test_a_charge_that_no_budget_covers_is_not_billable(history):
+    record(history, *charges(posting("a", day(1), 5, budget=None)))
+
+    assert books(history) == [(1, 5, 0, 0)]
+
+
 @pytest.mark.parametrize("together", [True, False])
 def test_a_budget_cut_keeps_what_was_billable_and_no_more(history, together):
     reports = charges(posting("a", day(1), 90), posting("a", day(1), 5, budget=50))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from autobid.service.switching import SwitchEntry, in_force
+from autobid.service.switching import SwitchEntry, covering, in_force
 from tests.ops.reports import JUNE
 
 
@@ -28,3 +28,17 @@ def entry(text):
 )
 def test_only_the_switches_that_still_matter_are_listed(thrown, shown):
     assert in_force(list(map(entry, thrown))) == list(map(entry, shown))
+
+
+@pytest.mark.parametrize(
+    ("thrown", "obeyed"),
+    [
+        (["stop m2", "stop c2"], None),
+        (["stop", "resume c1"], None),
+        (["stop m1", "freeze"], "stop m1"),
+        (["freeze c1", "stop m1"], "stop m1"),
+        (["stop", "resume m1", "freeze"], "freeze"),
+    ],
+)
+def test_a_campaign_obeys_the_last_switch_that_changes_it(thrown, obeyed):
+    assert covering(list(map(entry, thrown)), "c1", "m1") == (obeyed and entry(obeyed))

@@ -41,7 +41,8 @@ def read_ledger(
         query = query.where(periods.c.time_us >= start_us)
     after = pl.col("running_micros")
     before = after - pl.col("delivered_micros") + pl.col("refunded_micros")
-    billable = pl.min_horizontal(after, "ceiling_micros") - pl.min_horizontal(before, "ceiling_micros")
+    ceiling = pl.col("ceiling_micros").fill_null(0)  # no budget covers a charge from before the start
+    billable = pl.min_horizontal(after, ceiling) - pl.min_horizontal(before, ceiling)
     for rows in fetch(connection, query, _COLUMNS):
         yield rows.filter(pl.col("day") >= (first or date.min)).select(
             *("campaign_id", "day", "currency", "period_start_us", "delivered_micros", "refunded_micros"),
