@@ -1,4 +1,4 @@
-"""Build the wheel, install it in an empty environment outside the checkout, and use it as a stranger would."""
+"""Build the wheel, install it in an empty environment outside the checkout, and use it there."""
 
 import json
 import re

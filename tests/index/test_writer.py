@@ -4,6 +4,10 @@ import asyncio
 
 import pytest
 
+from autobid.service.journal import open_journal
+from autobid.service.records import TableEdit, decode_record
+from autobid.service.reports import unpack_frame
+from autobid.service.topics import read_to_end
 from tests.index.helpers import FIELDS, Gate, counted, eventually, open_rig
 
 NO_SCANS = {"new_ads_seconds": 3600, "reconcile_seconds": 3600}
@@ -229,3 +233,26 @@ async def test_a_campaign_that_goes_back_to_shadow_is_left_to_the_other_system(r
     rig.start()
     await rig.switch("stop")
     await eventually(store.bids, {"ad-a": 7, "ad-b": 0})
+
+
+async def test_the_bids_of_campaigns_in_shadow_are_handed_to_the_journal_when_they_change(rig, store):
+    async def handed():
+        journal = await open_journal(rig.context)
+        records = [
+            decode_record(value)
+            async for batch in read_to_end(rig.log, journal.topic)
+            for value in batch.values
+        ]
+        return [
+            dict(unpack_frame(record.rows).iter_rows()) for record in records if isinstance(record, TableEdit)
+        ]
+
+    await rig.publish({"ours": 100}, version=1)
+    ads = {"ad1": ("a", 5), "ad2": ("a", 7), "ad3": ("b", 0), "ad4": ("no-bid", None), "ad5": ("ours", 9)}
+    await store.put({key: {"campaign_id": name, "bid_micros": bid} for key, (name, bid) in ads.items()})
+    rig.start()
+    await eventually(handed, [{"a": 7, "b": 0}])
+
+    await store.put({"ad3": {"campaign_id": "b", "bid_micros": 3}})
+
+    await eventually(handed, [{"a": 7, "b": 0}, {"b": 3}])

@@ -23,6 +23,7 @@ from autobid.service.ports import Unavailable
 from autobid.service.topics import send_dead_letters
 
 _LONGEST_PAUSE_SECONDS = 5.0
+_SMALL_BATCH = 200
 _OUTCOMES = {
     Fault.CHANGED: "retried",
     Fault.BUSY: "retried",
@@ -84,7 +85,9 @@ class Writer:
         """Return False if the index was too busy for all of it."""
         book = self._book
         stops = book.waiting_stops > 0
-        batch = book.take(self._settings.batch_size)
+        # Toward the end the batches shrink, so that the workers finish together.
+        fair_share = max(_SMALL_BATCH, -(-book.waiting // self._settings.concurrency))
+        batch = book.take(min(self._settings.batch_size, fair_share))
         last = not book.waiting_stops if stops else not book.waiting and book.taken == len(batch)
         again: list[Entry] = []
         try:
