@@ -39,7 +39,7 @@ def simulate(
     seed: Annotated[int, typer.Option(min=0, help="The first seed.")] = 1,
     seeds: Annotated[int, typer.Option(min=1, max=100, help="How many seeds, to show the spread.")] = 1,
     world: Annotated[
-        str, typer.Option(help="The kind of marketplace: local, retail or unrelated.")
+        str, typer.Option(help="The marketplace: local, retail, unrelated or classifieds.")
     ] = "local",
     real_auctions: Annotated[
         bool, typer.Option("--real-auctions", help="Run every auction, so that campaigns compete. Slower.")

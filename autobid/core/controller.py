@@ -13,17 +13,19 @@ from autobid.core.feedback import Feedback
 from autobid.core.pooling import Markets
 from autobid.core.reasons import Reason
 from autobid.core.roster import UNLIMITED_MICROS, Billing
+from autobid.core.seen import USUAL_PAID_SHARE
 from autobid.core.strategy import Proposal, View
 
-_MARGIN = 0.003
-_MARGIN_PER_CLICK_NOISE = 0.25
+_MARGIN = 0.002
+_MARGIN_PER_CLICK_NOISE = 0.15
 _SPARE_TICKS = 0.5
 _MAX_SPARE_SHARE = 0.006
 _FIRST_EVIDENCE = 3.0
 _SETTLED_EVIDENCE = 10.0
 _ENDING_SHARE = 0.05
-_ENDING_RATIO = 1.45
-_LOWEST_SAVING_RATIO = 0.3  # times the usual bid
+_ENDING_RATIO = 1.6
+_LOWEST_SAVING_RATIO = 0.35  # times the usual bid
+_LAST_CLICK_REACH = 1.5  # times what is left, on top of the usual cost of a click
 _CEILING_WITHOUT_WINS = 20.0  # times the first bid
 _CEILING_WITH_WINS = 5.0  # times the first bid
 _CEILING_OVER_PAID = 10.0  # times the cost per click
@@ -201,7 +203,7 @@ class Controller:
         unproven = (self.feedback.evidence < _FIRST_EVIDENCE) & unchanged
         wanted[unproven] = pace.first_bid_micros[unproven]
         limits[Reason.FIRST_BID] = unproven
-        self._save_last_click(view, wanted)
+        self._mind_last_click(view, wanted)
 
         ending = view.traffic_left * (1 - _ENDING_SHARE) < _ENDING_SHARE * view.traffic_done
         ceiling = np.where(
@@ -225,13 +227,20 @@ class Controller:
         limits[Reason.CANNOT_ABSORB] |= full
         return Proposal(np.maximum(wanted, pace.first_bid_micros / 1000), limits)
 
-    def _save_last_click(self, view: View, wanted: Floats) -> None:
-        """Until the last day, bid less than is left, so that no one click takes a campaign off the air."""
+    def _mind_last_click(self, view: View, wanted: Floats) -> None:
+        """Limit the bids at which one click could finish the budget.
+
+        Until the last day, they stay under what is left, so that the campaign stays on the air. After
+        that, they may not chase a click of which most could not be billed.
+        """
         left_micros = view.budget_micros - view.spent_micros - 1
-        rows = np.flatnonzero((wanted > left_micros) & (view.period_end_us > view.now_us + DAY_US))
+        rows = np.flatnonzero(wanted > left_micros)
         rows = rows[view.terms.billing[rows] != Billing.CPM]
-        lowest = _LOWEST_SAVING_RATIO * np.exp(self.pace.usual_log_bid[rows])
-        wanted[rows] = np.minimum(wanted[rows], np.maximum(left_micros[rows], lowest))
+        left, usual = np.maximum(left_micros[rows], 0), np.exp(self.pace.usual_log_bid[rows])
+        saving = np.maximum(left, _LOWEST_SAVING_RATIO * usual)
+        finishing = USUAL_PAID_SHARE * usual + _LAST_CLICK_REACH * left
+        last_day = view.period_end_us[rows] <= view.now_us + DAY_US
+        wanted[rows] = np.minimum(wanted[rows], np.where(last_day, finishing, saving))
 
     def _target_bids(self, view: View) -> Floats:
         """The bid at which the rest of the period brings its average cost per click to the target."""

@@ -25,8 +25,8 @@ _ArrayPID: Any = PID
 # Variances are of logarithms. A drift is the variance that a part gains.
 NO_CURVE_VARIANCE = 1.0
 _TRAFFIC_NOISE = 0.006  # of a tick's traffic, which no number of events averages out
-_SWING_VARIANCE = 0.03
-_SWING_HOURS = 3.0
+_SWING_VARIANCE = 0.05
+_SWING_HOURS = 4.0
 _DRIFT_PER_30_DAYS = 0.03
 _DRIFT_PER_PERIOD = 0.07  # a short period has no time to wait out a drift
 _SHARED_VARIANCE = 0.01  # of the error that all curves of a market have in common
@@ -36,7 +36,7 @@ _PRICE_DRIFT_PER_30_DAYS = 0.06
 _CLICK_PRICE_NOISE = 0.07  # of one click's cost
 _MAX_CORRECTION = 30.0
 _LEAN_MEMORY = 300.0  # in units of evidence
-_JUMP_SCORE = 7.0
+_JUMP_SCORE = 9.0
 
 
 @dataclass

@@ -76,13 +76,16 @@ class Plan:
         self._at_end[rows] = self._position(self._group[rows], self._current.local_end_us[rows])
 
     def progress(self, last_us: int, now_us: int) -> Progress:
-        local_us, last_local_us = self._local_us(now_us), self._local_us(last_us)
+        last_local_us, local_us = self._local_us(last_us), self._local_us(now_us)
         # Measured on one offset, so that a clock change neither skips nor repeats an hour.
-        past = self._position(self._each, last_local_us + (now_us - last_us)) - self._position(
-            self._each, last_local_us
+        moments = (
+            last_local_us,
+            last_local_us + (now_us - last_us),
+            local_us,
+            (local_us // DAY_US + 1) * DAY_US,
         )
-        position = self._position(self._each, local_us)
-        today = self._position(self._each, (local_us // DAY_US + 1) * DAY_US) - position
+        before, after, position, midnight = self._position(self._each, np.array(moments))
+        past, today = after - before, midnight - position
         is_open = self._open[self._each, (local_us - _MONDAY_US) % WEEK_US // QUARTER_HOUR_US]
         now = np.clip(position.take(self._group), self._at_start, self._at_end)
         return Progress(

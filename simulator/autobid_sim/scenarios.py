@@ -48,6 +48,19 @@ WORLDS = {
         daily_noise=0.1,
     ),
     "unrelated": World(shared=0.0, daily_noise=0.0),
+    # Held out: never choose one of the controller's constants by looking at this world.
+    "classifieds": World(
+        price_spreads=(0.25, 0.55),
+        win_rates=(0.2, 0.6),
+        typical_cpc=3.0,
+        typical_ctr=0.04,
+        peak_hour=16.0,
+        weekend=1.0,
+        markets=4,
+        shared=0.4,
+        hourly_noise=0.2,
+        daily_noise=0.05,
+    ),
 }
 
 
