@@ -5,7 +5,6 @@ import json
 import signal
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -33,10 +32,14 @@ def run_demo(campaigns: int, seed: int, port: int | None, as_json: bool) -> None
     """With a port, serve the dashboard there and stay until told to stop."""
     market = demo_market(campaigns, seed)
     _say(f"Running the daemon through {DAYS} days of a simulated marketplace with {campaigns:,} campaigns.")
-    with TemporaryDirectory(prefix="autobid-demo-") as folder, suppress(asyncio.CancelledError):
+    with TemporaryDirectory(prefix="autobid-demo-") as folder:
         settings = _settings(Path(folder), port)
         configure_logging(settings.logging)
-        asyncio.run(_run(settings, market, port is not None, as_json))
+        try:
+            asyncio.run(_run(settings, market, port is not None, as_json))
+        except asyncio.CancelledError:
+            if port is None:
+                sys.exit("Stopped before the end of the month.")
 
 
 def _settings(folder: Path, port: int | None) -> Settings:
@@ -52,7 +55,8 @@ def _settings(folder: Path, port: int | None) -> Settings:
 async def _run(settings: Settings, market: Marketplace, serving: bool, as_json: bool) -> None:
     this = asyncio.current_task()
     assert this is not None
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, this.cancel)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, lambda: this.cancelling() or this.cancel())
     roles = with_companions(ROLES) if serving else {name: ROLES[name] for name in ROLES if name != "http"}
     async with open_context(settings, ManualClock(START_US)) as context, drive(context, roles) as driver:
         if serving:

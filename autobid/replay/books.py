@@ -8,6 +8,7 @@ import polars as pl
 
 from autobid.core.arrays import LONG_AGO_US, MICROS, NEVER_US, Floats, Ints
 from autobid.core.plan import Plan
+from autobid.core.roster import Status
 from autobid.core.state import State
 from autobid.replay.results import with_ratios
 
@@ -42,8 +43,9 @@ class Books:
     def open_periods(self, now_us: int) -> Ints:
         """Count the periods that the replay now goes on into, and return their campaigns."""
         current = self._current
-        rows = np.flatnonzero(current.start_us != self._start_us)
+        rows: Ints = np.flatnonzero(current.start_us != self._start_us)
         rows = rows[(current.start_us[rows] <= now_us) & (now_us < current.end_us[rows])]
+        rows = rows[self._roster.terms.status[rows] != Status.DELETED]
         self._start_us[rows], self._end_us[rows] = current.start_us[rows], current.end_us[rows]
         self._earlier_micros[rows] += self.budget_micros[rows]
         self.budget_micros[rows] = current.budget_micros[rows]

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import DAY_US, MICROS, QUARTER_HOUR_US, Bools, Floats
+from autobid.core.arrays import DAY_US, MICROS, QUARTER_HOUR_US, Bools, Floats, Ints
 from autobid.core.roster import Billing, Status
 from autobid.errors import InputError
 from autobid.replay.ad_server import AdServer
 from autobid.replay.auctions import Auctions, LogReader
 from autobid.replay.bid_log import BidLog
 from autobid.replay.books import Books
-from autobid.replay.hindsight import Best, Hindsight
+from autobid.replay.hindsight import Hindsight
 from autobid.replay.job import Job, Replay, by_quarter_hour, when
 from autobid.replay.meter import Meter
 from autobid.replay.notes import auction_notes
@@ -39,6 +39,7 @@ class _Bidder:
     def __init__(self, job: Job, name: str, bids: BidLog, delay_us: int) -> None:
         self.name, self.engine = name, job.engine(name)
         self._timeline = Timeline(job.campaigns)
+        self._earlier_micros = np.zeros(job.campaigns.height)
         logged = name == LOGGED
         on_change = (lambda *_: None) if logged else partial(bids.add, list(job.strategies).index(name))
         self._server = AdServer(job.campaigns.height, 0 if logged else delay_us, on_change, logged)
@@ -64,12 +65,18 @@ class _Bidder:
             bid_micros=bid_micros,
         )
 
+    def begin_periods(self, rows: Ints) -> None:
+        self._earlier_micros[rows] = self._meter.total.expected_micros[rows]
+
     def serve(self, auctions: Auctions) -> None:
         for won, bid_micros in self._server.serve(auctions):
             self._meter.count(won, bid_micros)
 
-    def close(self, books: Books, best: Best, won_only: Bools) -> Run:
+    def close(self, books: Books, hindsight: Hindsight, won_only: Bools) -> Run:
         total = self._meter.total
+        # Running ahead of the plan in a period that the log does not finish must not pass for skill.
+        used_micros = total.expected_micros - self._earlier_micros
+        best = hindsight.best(np.clip(used_micros, books.due_micros, books.budget_micros))
         per_conversion = self.engine.state.accounts.roster.terms.billing == Billing.CPA
         amounts = {
             "spend": total.spend_micros / MICROS,
@@ -111,8 +118,7 @@ class _AuctionReplay:
                 self._serve(auctions.take(rows))
         self._refuse_unusable_log(started)
         self._tick(self._now_us + QUARTER_HOUR_US)
-        best = self._hindsight.finish(self._books.due_micros)
-        runs = [bidder.close(self._books, best, self._reader.won_only) for bidder in self._bidders]
+        runs = [bidder.close(self._books, self._hindsight, self._reader.won_only) for bidder in self._bidders]
         late_us = self._first_tick_us if self._first_tick_us > self._job.start_us else None
         notes = auction_notes(self._reader, runs, self._entered, late_us)
         return Replay(runs, self._first_tick_us, self._now_us, self._reader.auctions, notes)
@@ -148,6 +154,8 @@ class _AuctionReplay:
         begun = self._books.open_periods(self._now_us)
         if len(begun):
             self._hindsight.begin(begun, self._books.budget_micros[begun])
+            for bidder in self._bidders:
+                bidder.begin_periods(begun)
         running = (self._terms.status == Status.ACTIVE) & (self._terms.start_us <= self._now_us)
         running &= self._books.progress.on_schedule
         self._serves_until_us = np.where(running, self._state.accounts.periods.current.end_us, self._now_us)

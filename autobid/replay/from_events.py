@@ -96,6 +96,8 @@ class _EventReplay:
                 f"none of the {set_aside.read:,} events can be used. Event {position}: {problem}"
             )
         self._tick()
+        if self._next_us == self._first_tick_us:
+            self._books.open_periods(self._next_us)
         runs = [self._close(listener) for listener in self._listeners]
         late_us = self._first_tick_us if self._first_tick_us > self._job.start_us else None
         notes = event_notes(set_aside.count, self._strangers, runs[0], late_us)

@@ -4,6 +4,7 @@ The best constant bid buys the cheapest clicks until their expected cost fills t
 summed in bins of log price, which start 0.006% wide and widen only if there are too many of them.
 """
 
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,8 +57,8 @@ class Hindsight:
         self._most_bins = min(max(60 * size, 400_000), 3_000_000)
         self._widenings = 0
         self._bins, self._fresh, self._fresh_rows = _Bins(), list[_Bins](), 0
-        self._best = Best()
-        self._best.grow(size)
+        self._settled = Best()
+        self._settled.grow(size)
 
     def begin(self, rows: Ints, budget_micros: Floats) -> None:
         """Start these campaigns on a new period."""
@@ -75,16 +76,17 @@ class Hindsight:
         if self._fresh_rows > max(self._most_bins, _FRESH_ROWS):
             self._gather()
             closed = self._period != self._current[self._periods.row[self._period]]
-            self._settle(self._bins.take(closed))
+            self._settle(self._bins.take(closed), self._settled)
             self._bins = self._bins.take(~closed)
             self._drop_unaffordable()
 
-    def finish(self, due_micros: Floats) -> Best:
-        """Settle every period. The last ones may spend only `due_micros`, since the log may end early."""
-        self._periods.budget_micros[self._current] = due_micros
+    def best(self, allowed_micros: Floats) -> Best:
+        """So far, if the latest periods may spend only this much, since the log may end inside them."""
+        self._periods.budget_micros[self._current] = allowed_micros
         self._gather()
-        self._settle(self._bins)
-        return self._best
+        best = deepcopy(self._settled)
+        self._settle(self._bins, best)
+        return best
 
     @property
     def _period(self) -> Ints:
@@ -111,15 +113,15 @@ class Hindsight:
         np.minimum.at(self._ceiling_micros, rows, self._price_micros(dropped, 0.0))
         self._bins = self._bins.take(~dear)
 
-    def _settle(self, bins: _Bins) -> None:
+    def _settle(self, bins: _Bins, best: Best) -> None:
         left_micros, period = self._left_micros(bins), bins.key >> _BIN_BITS
         share = np.clip(left_micros / np.maximum(bins.cost_micros, 1e-9), 0, 1)
         bid_micros = np.zeros(len(self._periods))
         np.maximum.at(bid_micros, period, self._price_micros(bins, share) * (share > 0))
         rows, spend_micros = self._periods.row[period], share * bins.cost_micros
-        np.add.at(self._best.clicks, rows, share * bins.clicks)
-        np.add.at(self._best.spend_micros, rows, spend_micros)
-        np.add.at(self._best.spend_times_bid, rows, spend_micros * bid_micros[period])
+        np.add.at(best.clicks, rows, share * bins.clicks)
+        np.add.at(best.spend_micros, rows, spend_micros)
+        np.add.at(best.spend_times_bid, rows, spend_micros * bid_micros[period])
 
     def _left_micros(self, bins: _Bins) -> Floats:
         """What is left of the period's budget when every cheaper bin is bought."""

@@ -161,6 +161,22 @@ def test_explicit_budgets_and_seasons_shape_the_plan(tmp_path):
     assert any("ends inside the budget period" in note for note in document["notes"])
 
 
+def test_spending_ahead_of_plan_is_not_taken_for_beating_hindsight(tmp_path):
+    greedy = campaign(initial_bid=3.0, billing="cpm")
+    gone = campaign("gone", status="deleted")
+
+    summary = replay(
+        tmp_path,
+        *CONSTANT,
+        campaigns=[greedy | {"status": "active"}, gone],
+        auctions=auction_log(300, hours=2),
+    )[1]
+
+    assert summary["spend"][0] > 2 * summary["planned"][0]
+    assert summary["share_of_best"][0] == pytest.approx(1, abs=1e-4)
+    assert summary["budget"].to_list() == [100, 0]
+
+
 def test_strategies_side_by_side_do_what_they_do_alone(tmp_path):
     tables = {"campaigns": [campaign()], "auctions": auction_log().with_columns(bid=0.5)}
     names = ["logged", "autobid", "pid", "dual-descent"]

@@ -50,7 +50,7 @@ def test_the_best_bid_stays_accurate_when_its_bins_must_widen():
         for one in range(3):
             best[one] += best_constant_clicks([(p, p / 10, 0.1) for p in price[row == one].tolist()], budget)
 
-    assert hindsight.finish(np.full(size, 900e6)).clicks[:3] == pytest.approx(best[:3], rel=1e-5)
+    assert hindsight.best(np.full(size, 900e6)).clicks[:3] == pytest.approx(best[:3], rel=1e-5)
 
 
 def test_out_is_replaced_whole_or_not_at_all_and_keeps_other_files(tmp_path):
