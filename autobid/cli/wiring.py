@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from autobid.cli import ops_wiring
+from autobid.cli.operating import nothing_here
+from autobid.errors import InputError
 from autobid.service.ad_index import AdIndex
 from autobid.service.clocks import SystemClock
 from autobid.service.context import Context, Role
@@ -62,6 +64,8 @@ def run_command(config: Path | None, work: Callable[[Context], Awaitable[T]]) ->
     from autobid.service.logs import configure_logging
 
     settings = load_settings(config)
+    if problem := nothing_here(settings):
+        raise InputError(problem)
     configure_logging(settings.logging)
 
     async def connected() -> T:

@@ -1,9 +1,10 @@
 """What every role is given."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from autobid.service.ports import CheckpointStore, Clock, Log
+from autobid.service.precedence import Precedence
 from autobid.service.settings import Settings
 from autobid.service.topics import Topics
 
@@ -16,7 +17,7 @@ class Context:
     clock: Clock
     checkpoints: CheckpointStore
     archive: CheckpointStore | None = None  # gets a daily copy, for when `checkpoints` loses its data
-    roles: tuple[str, ...] = ()  # those that run in this process
+    precedence: Precedence = field(default_factory=Precedence)
 
 
 # A role runs until it is cancelled, and tidies up in `finally`. One that raises `Unavailable` is started

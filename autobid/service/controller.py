@@ -128,6 +128,7 @@ class _Owner:
         for warning in outcome.warnings:
             _warn(warning)
         if outcome.status:
+            self._context.precedence.tick_published(shard.number)
             metrics.TICK_SECONDS.observe(time.perf_counter() - started)
             self._gauges.show_tick(shard.tick_us, outcome.status)
 

@@ -3,7 +3,7 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
@@ -113,11 +113,19 @@ class RolloutSettings(Section):
     mode: Literal["shadow", "live"] | None = Field(
         None, description="Default: shadow with Kafka or an ad index, live on the embedded default."
     )
-    markets: tuple[str, ...] = Field((), description="When live: only these markets...")
-    campaigns: tuple[str, ...] = Field((), description="...and these campaigns...")
-    percent: Annotated[float, Field(ge=0, le=100)] | None = Field(
-        None, description="...and this stable share of the rest. With none of the three, everyone is live."
+    markets: tuple[str, ...] = Field((), description="When live: markets that are.")
+    campaigns: tuple[str, ...] = Field(
+        (), description="When live: campaigns that are, whatever their market."
     )
+    percent: Annotated[float, Field(ge=0, le=100)] | None = Field(
+        None, description="When live: a stable share of the rest. With none of the three, everyone is."
+    )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.mode is None and (self.markets or self.campaigns or self.percent is not None):
+            raise ValueError("markets, campaigns and percent choose who is live, so set mode too")
+        return self
 
 
 class ModelSettings(Section):
@@ -186,7 +194,7 @@ def load_settings(path: Path | None = None) -> Settings:
     if unknown := unknown + [key for key in values if key not in sections]:
         raise InputError(f"Unknown setting '{unknown[0]}'. The sections are: {', '.join(sections)}.")
     try:
-        return Settings(**values)
+        return Settings(**(_beside(path.parent, values) if path else values))
     except SettingsError as error:
         raise InputError(f"In the environment: {error}. Write lists and tables as JSON.") from None
     except ValidationError as error:
@@ -201,6 +209,21 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"Cannot read the configuration {path}: {error.strerror}.") from None
     except ValueError as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
+
+
+def _beside(folder: Path, values: dict[str, Any]) -> dict[str, Any]:
+    """Take the file's paths as relative to it, so that every command finds the same data folder."""
+    for name, section in values.items():
+        annotation = Settings.model_fields[name].annotation
+        model: Any = (get_args(annotation) or [annotation])[0]
+        for key, field in model.model_fields.items():
+            if (
+                "Path" in repr(field.annotation)
+                and isinstance(section, dict)
+                and isinstance(section.get(key), str)
+            ):
+                section[key] = folder.absolute() / section[key]
+    return values
 
 
 def _explain(error: ValidationError) -> list[str]:

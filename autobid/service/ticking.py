@@ -26,6 +26,7 @@ async def append_ticks(journal: Journal, shard: Shard) -> None:
         time_us = now_us if at_once else now_us // interval_us * interval_us
         at_once = False
         if time_us > last_us:
+            journal.context.precedence.tick_due(shard.number)
             await journal.write(shard.number, await _tick_when_read(journal.context, time_us))
             last_us = time_us
 

@@ -1,0 +1,92 @@
+"""The embedded daemon at ten times the size, and its memory over a long run with the index down."""
+
+import asyncio
+import gc
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import typer
+
+from autobid.backends.embedded.ads import SqliteAdIndex
+from autobid.core.arrays import HOUR_US, QUARTER_HOUR_US
+from autobid.service.ad_index import Change, Failure
+from autobid.service.context import Context
+from autobid.service.controller import run_controller
+from autobid.service.driver import drive
+from autobid.service.indexing.role import run_index_writer
+from autobid.service.intake import run_intake
+from autobid.service.ports import Unavailable
+from autobid.service.submit import send_table
+from autobid_sim.benchmarks.installation import START_US, as_messages, campaign_rows, event_rows, installation
+from autobid_sim.benchmarks.intake import through_the_daemon
+
+_SOAK_CAMPAIGNS = 5000
+_SOAK_EVENTS_PER_TICK = 5000
+_SOAK_TICK_HOURS = 3
+
+
+class _DownIndex(SqliteAdIndex):
+    async def write(self, changes: Sequence[Change], refresh: bool = False) -> list[Failure]:
+        raise Unavailable("the index is down")
+
+
+async def _seconds(campaigns: int, events: int) -> tuple[float, float]:
+    """CPU from a table of campaigns to their published bids, and from events on the topic to the ledger."""
+    table = campaign_rows(campaigns)
+    messages = as_messages(event_rows(events, campaigns, START_US, START_US + QUARTER_HOUR_US, 1.0))
+    async with installation() as context, drive(context, {"controller": run_controller}) as driver:
+        started = time.process_time()
+        await send_table(context, "campaigns", table)
+        await driver.tick(START_US)
+        first_bids = time.process_time() - started
+        await driver.send_events(messages)
+        return first_bids, (await through_the_daemon(driver))[0]
+
+
+async def _writer(context: Context) -> None:
+    index = _DownIndex(context.settings.storage.folder / "index.sqlite")
+    try:
+        await run_index_writer(context, index)
+    finally:
+        await index.close()
+
+
+async def _soak(weeks: int) -> list[float]:
+    """Resident megabytes at the end of each simulated week. Charges are remembered for one."""
+    roles = {"intake": run_intake, "controller": run_controller, "index-writer": _writer}
+    megabytes = []
+    async with installation(pacing={"remember_days": 7}) as context, drive(context, roles) as driver:
+        await send_table(context, "campaigns", campaign_rows(_SOAK_CAMPAIGNS))
+        await driver.tick(now_us := START_US)
+        for _ in range(weeks):
+            for _ in range(7 * 24 // _SOAK_TICK_HOURS):
+                last_us, now_us = now_us, now_us + _SOAK_TICK_HOURS * HOUR_US
+                await driver.send_events(
+                    event_rows(_SOAK_EVENTS_PER_TICK, _SOAK_CAMPAIGNS, last_us, now_us, 1.0)
+                )
+                await driver.tick(now_us)
+            megabytes.append(_resident_megabytes())
+    return megabytes
+
+
+def _resident_megabytes() -> float:
+    gc.collect()
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+def main(campaigns: int = 75_600, events: int = 200_000, weeks: int = 8) -> None:
+    # The soak comes first, because memory that the large runs free would hide its growth.
+    print("Resident MB by week:", ", ".join(f"{size:.0f}" for size in asyncio.run(_soak(weeks))), flush=True)
+    usual = asyncio.run(_seconds(campaigns, events))
+    print("\n| Work | Usual, CPU seconds | Ten times | Ratio |\n| --- | --- | --- | --- |")
+    for name, small, large in (
+        (f"{campaigns:,} campaigns to first bids", usual[0], asyncio.run(_seconds(10 * campaigns, 100))[0]),
+        (f"{events:,} clicks to the ledger", usual[1], asyncio.run(_seconds(campaigns, 10 * events))[1]),
+    ):
+        print(f"| {name} | {small:.2f} | {large:.2f} | {large / small:.1f} |")
+
+
+if __name__ == "__main__":
+    typer.run(main)
