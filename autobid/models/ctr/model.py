@@ -9,7 +9,7 @@ import polars as pl
 
 from autobid.core.arrays import Floats
 from autobid.models.ctr.features import Features, SparseRows
-from autobid.models.ctr.logs import in_parallel, scan_blocks
+from autobid.models.ctr.logs import BLOCK_ROWS, in_parallel, scan_blocks
 from autobid.models.ctr.storage import Header, read_model, write_model
 from autobid.models.ctr.update import predict_rows
 from autobid.tables import ReadOptions, Source
@@ -36,6 +36,13 @@ class ClickModel:
 
     def predict(self, source: Source, options: ReadOptions | None = None) -> Floats:
         """A probability for each row of a table or a file, in order. Other columns are ignored."""
+        if (
+            isinstance(source, pl.DataFrame)
+            and 0 < source.height <= BLOCK_ROWS
+            and options is None
+            and set(self.columns) <= set(source.columns)
+        ):
+            return self.predict_frame(source)  # starting threads would take longer
         return np.concatenate([np.empty(0), *self.predict_batches(source, options)])
 
     def predict_batches(self, source: Source, options: ReadOptions | None = None) -> Iterator[Floats]:

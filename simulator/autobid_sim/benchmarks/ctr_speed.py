@@ -52,7 +52,8 @@ def time_commands(folder: Path, rows: int, repeats: int) -> None:
         "VW train": (rows, [*vowpal.COMMAND, "-d", "log.vw", "-f", "vw.model"]),
         "autobid train, Parquet": (rows, train("log.parquet")),
         "autobid predict, CSV": (rows, [*AUTOBID, "predict", "log.csv", *model, "--out", "pctr.csv"]),
-        "VW predict": (rows, [*vowpal.COMMAND, "-t", "-d", "log.vw", "-i", "vw.model", "-p", "vw.txt"]),
+        # Without its output, which it writes unbuffered and which would triple its time.
+        "VW predict": (rows, [*vowpal.COMMAND, "-t", "-d", "log.vw", "-i", "vw.model"]),
         "autobid check, CSV": (rows, [*AUTOBID, "check", "log.csv", "--label", "click", *model]),
     }
     measure(train("small.csv"), folder)  # compiles, if this is the first start
