@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import partial
@@ -47,7 +48,9 @@ async def http(context: Context) -> None:
     settings = context.settings
     with open_history(settings) as history:
         async with open_index(settings) as index:
-            await serve(make_app(Desk(context, history, index.find)), settings.http.host, settings.http.port)
+            # Loading a model takes seconds, which the other roles cannot spare.
+            app = await asyncio.to_thread(make_app, Desk(context, history, index.find))
+            await serve(app, settings.http.host, settings.http.port)
 
 
 def with_companions(roles: Mapping[str, Role]) -> dict[str, Role]:

@@ -35,6 +35,7 @@ class Desk:
     async def run(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         """Block in a few threads of our own. A flood of requests, or a hung database, then queues here and
         takes neither the event loop nor asyncio's threads from a tick in the same process."""
+        await self.context.precedence.give_way()
         return await to_thread.run_sync(work, *arguments, limiter=self._threads)
 
     def now(self) -> datetime:

@@ -60,6 +60,7 @@ def upload_router(context: Context) -> APIRouter:
             except ClientDisconnect:
                 raise InputError("The body ended early.") from None
             async with turn:
+                await context.precedence.give_way()
                 bad = await send(await asyncio.to_thread(_source, name, media_type(request.headers), body))
             response.status_code = 207 if len(bad) else 200
             return Receipt(len(bad), bad.head(_MOST_SHOWN).to_dicts())

@@ -153,8 +153,8 @@ async def team(tmp_path, unique, kafka_address, redis_url, opensearch_url, postg
 async def test_from_doctor_through_shadow_to_one_market_and_the_switches(team):
     untouched = await team.store.documents()
     await team.click_on_each()
-    findings = json.dumps(await team.run("doctor"))
-    assert '"error"' not in findings and "n1" in findings
+    doctor = await team.run("doctor")
+    assert doctor["errors"] == 0 and "n1" in json.dumps(doctor["findings"])
 
     async with team.daemon():
         status = await team.after_ticks(2)

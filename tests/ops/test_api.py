@@ -1,12 +1,15 @@
 """The HTTP API of a running daemon."""
 
+import asyncio
 import csv
 import io
 import json
 from urllib.parse import quote
 
+import polars as pl
 import pytest
 
+from autobid.models import ctr
 from tests.core.helpers import JUNE, TICK, campaign, event
 from tests.ops.site import fleet, open_site, until
 
@@ -138,3 +141,33 @@ async def test_probes_metrics_and_the_schema_answer(site):
     assert {"/events", "/bids", "/explain/{campaign_id}", "/switches", "/ledger"} <= paths.keys()
     assert not {"/forecast", "/prices"} & paths.keys()
     assert "POST /balances" in (await site.client.get("/docs")).text
+
+
+async def test_lookups_wait_for_a_tick_in_hand_and_switches_do_not(site):
+    precedence = site.driver.context.precedence
+    precedence.tick_due(7)
+    lookup = asyncio.create_task(site.get("/campaigns/a"))
+
+    await site.post("/switches", {"action": "freeze"})
+    await site.get("/health")
+    await asyncio.sleep(0.2)
+    assert not lookup.done()
+
+    precedence.tick_published(7)
+    assert (await lookup)["campaign_id"] == "a"
+
+
+async def test_configured_models_are_served_behind_the_guard(tmp_path):
+    clicks = pl.DataFrame({"slot": ["top", "side"] * 200, "click": [1, 0, 0, 0] * 100})
+    ctr.train(clicks, "click").model.save(tmp_path / "click.model")
+    asked = [{"campaign_id": "a", "features": {"slot": "top"}}]
+
+    async with open_site(tmp_path, fleet("a"), models={"click_model": tmp_path / "click.model"}) as site:
+        answer = await site.post("/prices", asked)
+        foreign = await site.client.post("/prices", json=asked, headers={"Origin": "https://other.example"})
+
+    assert foreign.status_code == 403
+    assert answer[0]["price"] == pytest.approx(
+        site.driver.bids["a"] / 1e6 * answer[0]["probability"], rel=1e-4
+    )
+    assert 0.3 < answer[0]["probability"] < 0.7
