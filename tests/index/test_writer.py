@@ -247,12 +247,20 @@ async def test_the_bids_of_campaigns_in_shadow_are_handed_to_the_journal_when_th
             dict(unpack_frame(record.rows).iter_rows()) for record in records if isinstance(record, TableEdit)
         ]
 
+    async def latest():
+        return {name: bid for bids in await handed() for name, bid in bids.items()}
+
+    async def more_than(records):
+        return len(await handed()) > records
+
     await rig.publish({"ours": 100}, version=1)
     ads = {"ad1": ("a", 5), "ad2": ("a", 7), "ad3": ("b", 0), "ad4": ("no-bid", None), "ad5": ("ours", 9)}
     await store.put({key: {"campaign_id": name, "bid_micros": bid} for key, (name, bid) in ads.items()})
     rig.start()
-    await eventually(handed, [{"a": 7, "b": 0}])
+    await eventually(latest, {"a": 7, "b": 0})
 
     await store.put({"ad3": {"campaign_id": "b", "bid_micros": 3}})
 
-    await eventually(handed, [{"a": 7, "b": 0}, {"b": 3}])
+    await eventually(latest, {"a": 7, "b": 3})
+    sent = len(await handed())
+    await eventually(lambda: more_than(sent), True)  # again, for campaigns that were unknown at first

@@ -11,7 +11,9 @@ from autobid.service.indexing.book import Book
 from autobid.service.indexing.feed import BidFeed
 from autobid.service.submit import send_table
 
-_REPEAT_SECONDS = 3600  # unchanged bids are sent again for campaigns that the controllers did not know yet
+# A controller drops the bid of a campaign that it does not know yet, so unchanged bids are sent again:
+# often just after a start, when campaigns may still be loading, and then at this interval.
+_REPEAT_SECONDS = 900
 
 
 class LiveBids:
@@ -21,7 +23,7 @@ class LiveBids:
         self._feed = feed
         self._seen: dict[str, int] = {}
         self._sent: dict[str, int] = {}
-        self._all_sent_at = time.monotonic()
+        self._started_at = self._repeat_at = time.monotonic()
 
     def begin(self) -> None:
         self._seen = {}
@@ -36,8 +38,8 @@ class LiveBids:
                 self._seen[ad.campaign_id] = max(ad.bid_micros, self._seen.get(ad.campaign_id, 0))
 
     async def send(self) -> None:
-        if time.monotonic() - self._all_sent_at > _REPEAT_SECONDS:
-            self._sent, self._all_sent_at = {}, time.monotonic()
+        if (now := time.monotonic()) >= self._repeat_at:
+            self._sent, self._repeat_at = {}, now + min(now - self._started_at, _REPEAT_SECONDS)
         if news := {name: bid for name, bid in self._seen.items() if self._sent.get(name) != bid}:
             frame = pl.DataFrame({"campaign_id": list(news), "bid_micros": list(news.values())})
             await send_table(self._context, "live_bids", frame)

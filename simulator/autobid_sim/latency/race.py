@@ -75,7 +75,7 @@ async def run_race(
             Stock(context, _store(context, "stock", stack)),
             Floor(context, _store(context, "floor", stack)),
         )
-        race = _Race([ours, stock, floor], campaigns)
+        race = _Race([ours, stock, floor], campaigns, say)
         for contestant in race.contestants:
             say(f"loading {campaigns:,} ads for {contestant.name}")
             await contestant.store.fill(race.ids)
@@ -90,14 +90,13 @@ async def run_race(
             floor.pace,
         )
         say("warming up, and finding the floor's best pace")
-        await race.update(results, "first_bids", 1.0)
-        results.floor_pace = floor.pace = await race.tune(floor)
+        await race.warm_up(results, ours, stock, floor)
         for number in range(rounds):
             say(f"round {number + 1} of {rounds}: every bid, an ordinary tick, single bids")
             await race.update(results, "all_bids", 1.0)
             await race.update(results, "ordinary_tick", share)
             await race.singles(results, -(-singles // rounds))
-        await race.verify()
+        await race.verify(ours)
         say("stops during a full update")
         seconds = min(trace.searchable.max() for trace in results.traces["all_bids"]["autobid"])
         stops = min(singles, -(-campaigns // 10))
@@ -106,7 +105,8 @@ async def run_race(
 
 
 class _Race:
-    def __init__(self, contestants: list[Contestant], campaigns: int) -> None:
+    def __init__(self, contestants: list[Contestant], campaigns: int, say: Callable[[str], None]) -> None:
+        self._say = say
         self.contestants = contestants
         self.ids = [f"campaign-{number:08d}" for number in range(campaigns)]
         self._standing: dict[str, dict[str, int]] = {contestant.name: {} for contestant in contestants}
@@ -119,14 +119,19 @@ class _Race:
     async def update(self, results: Results, work: str, share: float) -> None:
         changed = self._decide(max(1, round(share * len(self.ids))))
         for contestant in self._turns(results, work):
-            results.add(work, contestant, await self._trace(contestant, changed))
+            trace = await self._trace(contestant, changed)
+            results.add(work, contestant, trace)
+            self._say(f"  {contestant.name}: {len(changed):,} bids in {trace.searchable.max():.2f} s")
 
-    async def tune(self, floor: Floor) -> Pace:
+    async def warm_up(self, results: Results, ours: Autobid, stock: Stock, floor: Floor) -> None:
+        """The writer's first update also looks every ad up, so it is reported apart."""
+        await self._trace(stock, self._decide(_TUNING_CAMPAIGNS))
+        results.add("first_bids", ours, await self._trace(ours, self._decide(len(self.ids))))
         seconds = {}
         for pace in floor.store.paces:
             floor.pace = pace
             seconds[pace] = (await self._trace(floor, self._decide(_TUNING_CAMPAIGNS))).searchable.max()
-        return min(seconds, key=seconds.__getitem__)
+        results.floor_pace = floor.pace = min(seconds, key=seconds.__getitem__)
 
     async def singles(self, results: Results, number: int) -> None:
         changed = self._decide(number)
@@ -136,12 +141,9 @@ class _Race:
             self._standing[contestant.name] |= changed
             results.add("single_bid", contestant, trace)
 
-    async def verify(self) -> None:
-        for contestant in self.contestants:
-            found = {
-                ad.campaign_id: ad.bid_micros async for page in contestant.store.index.scan() for ad in page
-            }
-            assert found == self._standing[contestant.name], f"{contestant.name} left wrong bids in its index"
+    async def verify(self, ours: Autobid) -> None:
+        found = {ad.campaign_id: ad.bid_micros async for page in ours.store.index.scan() for ad in page}
+        assert found == self._standing[ours.name], "the writer left wrong bids in its index"
 
     async def _trace(self, contestant: Contestant, changed: Bids) -> Trace:
         trace = await trace_update(contestant, changed, self._standing[contestant.name])

@@ -67,6 +67,8 @@ def headline_rows(document: dict[str, Any]) -> list[dict[str, str]]:
         seconds = document[key]
         if work == "stop":  # the rivals have no stops, so it is set against stock's one bid when idle
             seconds = seconds | {"stock": document["single_bid_p99_seconds"]["stock"]}
+        if work == "first_bids":
+            seconds = document["all_bids_seconds"] | seconds
         ours, floor = seconds["autobid"], seconds.get("floor")
         row = {"Until searchable": title} | {name: _shown(seconds.get(name)) for name in _CONTESTANTS}
         ratios = {
