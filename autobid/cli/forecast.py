@@ -128,6 +128,7 @@ def evaluate(
     budgets: Annotated[str, typer.Option(help="Where to read the curves.")] = "300,450,750",
     out: Annotated[Path | None, typer.Option(help="A folder for report.html, scores and importance.")] = None,
     columns: Columns = None,
+    date_order: DateOrder = None,
     decimal: DecimalMark = None,
     as_json: Json = False,
 ) -> None:
@@ -136,7 +137,7 @@ def evaluate(
 
     if next_curves and not next_features:
         raise InputError("--next-curves needs --next-features.")
-    asked, options = _amounts(budgets), read_options(columns, None, decimal)
+    asked, options = _amounts(budgets), read_options(columns, date_order, decimal)
     training, testing, how = evaluation.hold_out(features, curves, next_features, next_curves, options)
     result = evaluation.evaluate(training, testing, asked)
     summary = f"Trained on {result.trained_on:,} campaigns and tested on {result.tested_on:,}: {how}."

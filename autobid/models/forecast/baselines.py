@@ -112,7 +112,7 @@ def clicks_xgboost(examples: Examples) -> Predict:
     def predict(table: pl.DataFrame, budgets: Floats) -> Floats:
         inputs = flat(table)
         logs = [booster.inplace_predict(_beside(inputs, column)) for column in budgets.T]
-        return np.exp(np.column_stack(logs), dtype=np.float64)
+        return np.asarray(np.exp(np.column_stack(logs)), np.float64)
 
     return predict
 

@@ -59,10 +59,12 @@ class Category:
     often_missing: bool
 
     @property
-    def tree_types(self) -> list[str]:
-        if self.tags:
-            return ["q"] * min(len(self.levels), _MOST_TREE_TAGS)
-        return [] if self.coded else ["c"]
+    def tree_width(self) -> int:
+        """Trees see a flag for each common tag, or a label's rank.
+
+        XGBoost's own categorical splits are no more accurate beside the linear model, and predict slowly.
+        """
+        return min(len(self.levels), _MOST_TREE_TAGS) if self.tags else int(not self.coded)
 
     def lookup(self, cells: pl.Series) -> Lookup:
         """The row of each cell in a table of the levels it holds. A cell with no known level has none."""
@@ -120,8 +122,8 @@ class Columns:
         return [*self.numbers, *self.categories]
 
     @property
-    def tree_types(self) -> list[str]:
-        return ["q"] * len(self.numbers) + [kind for column in self.categories for kind in column.tree_types]
+    def tree_width(self) -> int:
+        return len(self.numbers) + sum(column.tree_width for column in self.categories)
 
     def owners(self) -> Ints:
         """For each term of the linear model, its column's place among numbers, categories and crosses."""
@@ -141,7 +143,7 @@ class Columns:
         """`features` has Float64 for each number, and String for the other columns."""
         count, rows = len(self.numbers), len(features)
         usual = np.array([column.often_missing for column in self._all], np.bool_)
-        trees = np.empty((len(self.tree_types), rows), np.float32)
+        trees = np.empty((self.tree_width, rows), np.float32)
         dense = np.empty((2 * count + usual[:count].sum(), rows), np.float32)
         unknown = np.empty((len(usual), rows), np.bool_)
         for index, number in enumerate(self.numbers):
@@ -153,7 +155,7 @@ class Columns:
         labels, filled = [column.lookup(features[column.name]) for column in self.categories], count
         for index, (column, (found, table)) in enumerate(zip(self.categories, labels, strict=True), count):
             unknown[index] = (np.diff(table.indptr) == 0)[found]
-            width = len(column.tree_types)
+            width = column.tree_width
             if column.tags:
                 trees[filled : filled + width] = table[:, :width].toarray().T.astype(np.float32)[:, found]
             elif width:

@@ -41,7 +41,8 @@ def _targets(curves: Curves) -> Floats:
     capacity = curves.capacity
     usual = np.full(len(capacity), _USUAL_DEPTH * np.median(capacity))
     budgets = np.column_stack([np.outer(capacity, _DEPTHS), usual])
-    return np.log(np.column_stack([capacity, budgets / curves.clicks_at(budgets)]))
+    targets: Floats = np.log(np.column_stack([capacity, budgets / curves.clicks_at(budgets)]))
+    return targets
 
 
 def _fit(columns: Columns, features: pl.DataFrame, curves: Curves, campaign: Ints, targets: Floats) -> Model:

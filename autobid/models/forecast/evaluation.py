@@ -13,7 +13,7 @@ from autobid.models.forecast.baselines import BASELINES, Learn
 from autobid.models.forecast.inputs import Examples, conform, read_examples
 from autobid.models.forecast.model import Model, checked_budgets
 from autobid.models.forecast.training import fit
-from autobid.tables import ReadOptions, Source
+from autobid.tables import ReadOptions, Source, read_campaigns
 
 OURS = "autobid"
 _RANDOM_SHARE = 0.25
@@ -44,7 +44,7 @@ def hold_out(
 ) -> tuple[Examples, Examples, str]:
     """Examples to train on, examples to test on, and how the latter were chosen."""
     if next_features is None:
-        return _split(read_examples(features, curves, options))
+        return _split(read_examples(features, curves, options), options)
     with warnings.catch_warnings():
         if next_curves is None:
             # One curves table then serves both months, so each leaves out the other's rows.
@@ -55,24 +55,25 @@ def hold_out(
     return earlier, Examples.join(new, later.outcomes), "the next table's new campaigns"
 
 
-def _split(examples: Examples) -> tuple[Examples, Examples, str]:
-    """Hold out the last month of `start` or `month`, or else a random quarter. Also says which."""
+def _split(examples: Examples, options: ReadOptions | None) -> tuple[Examples, Examples, str]:
+    """Hold out the last month of `start`, or else a random quarter. Also says which."""
     table = examples.table.filter(pl.col("campaign_id").is_in(examples.outcomes["campaign_id"].implode()))
     held = pl.Series(np.random.default_rng(0).permutation(len(table)) < _RANDOM_SHARE * len(table))
     how = "a random quarter of the campaigns"
-    if (month := _months(table)) is not None and month.drop_nulls().n_unique() > 1:
+    if (month := _months(table, options)).drop_nulls().n_unique() > 1:
         held, how = (month == month.max()).fill_null(False), f"the campaigns that started in {month.max()!s}"
     earlier, later = (Examples.join(table.filter(rows), examples.outcomes) for rows in (~held, held))
     return earlier, later, how
 
 
-def _months(table: pl.DataFrame) -> pl.Series | None:
-    for name in ("month", "start"):
-        if name in table and table[name].dtype.is_numeric() and name == "month":
-            return table[name].cast(pl.Int64, strict=False)
-        if name in table:
-            return table[name].cast(pl.String).str.extract(r"^\s*(\d{4}-\d\d)")
-    return None
+def _months(table: pl.DataFrame, options: ReadOptions | None) -> pl.Series:
+    """The UTC month of each `start`, read as a campaign's would be; null where there is none."""
+    if "start" not in table:
+        return pl.repeat(None, len(table), dtype=pl.String, eager=True)
+    started = table.select("campaign_id", "start", budget=0).drop_nulls("start")
+    starts = read_campaigns(started, ReadOptions(date_order=options.date_order if options else None))
+    rows = table.select("campaign_id").join(starts, on="campaign_id", how="left", maintain_order="left")
+    return rows["start_us"].cast(pl.Datetime("us")).dt.strftime("%Y-%m")
 
 
 def evaluate(

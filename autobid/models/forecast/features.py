@@ -84,7 +84,7 @@ def build_features(
         known = activity.filter(pl.col("day").is_between(cutoff - WINDOW_DAYS, cutoff - 1))
         parts.append(_neighbours(asking, _advertisers(known, profiles)))
     found = pl.concat(parts) if parts else _neighbours(profiles, _advertisers(activity, profiles))
-    if found["global_count"].sum() + found["market_count"].sum() == 0:
+    if not (found["global_count"] + found["market_count"]).sum():
         message = "No campaign has auctions in the 30 days before its start. Give an earlier log, or --as-of."
         warnings.warn(message, InputWarning, stacklevel=2)
     computed = [name for name in found.columns if name not in table]

@@ -51,7 +51,9 @@ class Examples:
 
 
 def read_features(source: Source, options: ReadOptions | None = None) -> pl.DataFrame:
-    return read_table(source, options, required=["campaign_id"])
+    table = read_table(source, options, required=["campaign_id"])
+    starts = [name for name in table.columns if squash(name) in ("start", "startdate")]
+    return table.rename({starts[0]: "start"}) if starts and "start" not in table else table
 
 
 def read_examples(features: Source, curves: Source, options: ReadOptions | None = None) -> Examples:
@@ -125,7 +127,7 @@ def _as_number(cells: pl.Series, strict: bool = True) -> pl.Series:
 
 
 def _finite(numbers: pl.Series) -> pl.Series:
-    if abs(numbers.sum()) < _LARGEST:
+    if abs(float(numbers.sum())) < _LARGEST:
         return numbers
     return numbers.set(~(numbers.abs() < _LARGEST).fill_null(False), None)
 

@@ -7,7 +7,7 @@ import xgboost
 
 from autobid.core.arrays import Floats, Ints
 from autobid.models.forecast import ridge
-from autobid.models.forecast.columns import Columns, Encoded
+from autobid.models.forecast.columns import Columns, Encoded, Singles
 
 _FOLDS = 5
 # Fewer folds are fitted once this many rows have been held out: enough to calibrate on.
@@ -21,7 +21,6 @@ _TREES = {
     "lambda": 20,
     "subsample": 0.7,
     "colsample_bynode": 0.5,
-    "max_cat_threshold": 16,
     "base_score": 0.0,
 }
 
@@ -74,8 +73,8 @@ def fit_scorer(
         terms.append(ridge.solve(gram - held_gram, moments - held_moments, penalties))
         linear = design.times(terms[-1])
         held_scores.append(linear[held])
-        if columns.tree_types:
-            boosters.append(_boost(columns, encoded, targets - linear, weights, held))
+        if columns.tree_width:
+            boosters.append(_boost(encoded.trees.T, targets - linear, weights, held))
             held_scores[-1] += boosters[-1].inplace_predict(encoded.trees.T[held]).reshape(len(held), -1)
     mean_terms = np.mean(terms, axis=0)
     variances, explained = _column_variances(gram, mean_terms[1:, -1], columns.owners())
@@ -91,16 +90,9 @@ def _folds(campaign: Ints) -> list[Ints]:
     return [np.flatnonzero(fold == number) for number in range(fitted)]
 
 
-def _boost(columns: Columns, encoded: Encoded, left: Floats, weights: Floats, held: Ints) -> xgboost.Booster:
+def _boost(inputs: Singles, left: Floats, weights: Floats, held: Ints) -> xgboost.Booster:
     def matrix(rows: Ints, ref: xgboost.QuantileDMatrix | None = None) -> xgboost.QuantileDMatrix:
-        return xgboost.QuantileDMatrix(
-            encoded.trees.T[rows],
-            left[rows],
-            weight=weights[rows],
-            feature_types=columns.tree_types,
-            enable_categorical=True,
-            ref=ref,
-        )
+        return xgboost.QuantileDMatrix(inputs[rows], left[rows], weight=weights[rows], ref=ref)
 
     training = matrix(np.delete(np.arange(len(left)), held))
     booster = xgboost.train(

@@ -165,8 +165,8 @@ def simulate_market(
     volume = effect(shape.volume_spread, shape.local_spread) - 0.3 * np.log(1 + place) + 0.3 * (second >= 0)
     ctr = 0.02 * np.exp(effect(0.25, 0.05))
     crowd = shape.rivals * np.exp(effect(0.15, 0.1))
-    budgets, shares = np.array(list(COMMON_BUDGETS.items())).T
-    budget = rng.choice(budgets, count, p=shares / shares.sum())
+    budgets, shares = np.array(list(COMMON_BUDGETS.items()), np.float64).T
+    budget = budgets[rng.choice(len(budgets), count, p=shares / shares.sum())]
     stars = np.where(reviews > 0, rating - 3.8, -0.5)
     merit = shape.rating_effect * stars + 0.05 * np.log1p(reviews) - 0.15
     merit += shape.rating_threshold_effect * (stars > 0.5)
@@ -211,9 +211,9 @@ def _scores_to_beat(
     first = np.searchsorted(cell[order], cell)
     size = np.bincount(cell)[cell]
     own_rank = np.argsort(order) - first
-    best = np.zeros((shape.slots, len(cell), samples))
+    best, each = np.zeros((shape.slots, len(cell), samples)), (len(cell), samples)
     for _ in range(_MOST_RIVALS):
-        step = 1 + (rng.random(best.shape[1:]) * (size - 1)[:, None]).astype(np.int64)
+        step: Ints = 1 + (rng.random(each) * (size - 1)[:, None]).astype(np.int64)
         rival = order[first[:, None] + (own_rank[:, None] + step) % size[:, None]]
         # An advertiser that is alone in its cell meets chains that advertise everywhere.
         score = np.where(size[:, None] > 1, strength[rival], 1.0)

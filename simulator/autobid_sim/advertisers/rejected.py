@@ -25,7 +25,7 @@ _BATCH = 128
 
 
 def _sampled_cpc(examples: Examples) -> Floats:
-    return COMMON_BUDGETS / examples.curves.clicks_at(COMMON_BUDGETS)
+    return np.asarray(COMMON_BUDGETS / examples.curves.clicks_at(COMMON_BUDGETS))
 
 
 def _clicks(budgets: Floats, cpc: Floats) -> Floats:
@@ -66,7 +66,7 @@ def slope_and_intercept(examples: Examples) -> Predict:
 def slope_and_cpc(examples: Examples) -> Predict:
     """Section 5.3.2: XGBoost for the slope, for the advertiser's own budget and for its cost per click."""
     slope, _ = np.polyfit(COMMON_BUDGETS / 1000, _sampled_cpc(examples).T, 1)
-    _, spend, clicks = (values[: len(slope)] for values in observed(examples))
+    spend, clicks = (values[: len(slope)] for values in observed(examples)[1:])
     return _boosted_line(examples, slope, spend, spend / clicks)
 
 
