@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import signal
 import sys
 import time
 from pathlib import Path
@@ -12,6 +11,7 @@ import polars as pl
 
 from autobid.cli.ops_wiring import with_companions
 from autobid.cli.printing import print_rows
+from autobid.cli.signals import run_until_signalled
 from autobid.cli.wiring import ROLES, open_context
 from autobid.service.clocks import ManualClock
 from autobid.service.driver import Driver, drive
@@ -35,11 +35,9 @@ def run_demo(campaigns: int, seed: int, port: int | None, as_json: bool) -> None
     with TemporaryDirectory(prefix="autobid-demo-") as folder:
         settings = _settings(Path(folder), port)
         configure_logging(settings.logging)
-        try:
-            asyncio.run(_run(settings, market, port is not None, as_json))
-        except asyncio.CancelledError:
-            if port is None:
-                sys.exit("Stopped before the end of the month.")
+        finished = run_until_signalled(_run(settings, market, port is not None, as_json))
+    if not finished and port is None:
+        sys.exit("Stopped before the end of the month.")
 
 
 def _settings(folder: Path, port: int | None) -> Settings:
@@ -52,11 +50,7 @@ def _settings(folder: Path, port: int | None) -> Settings:
     )
 
 
-async def _run(settings: Settings, market: Marketplace, serving: bool, as_json: bool) -> None:
-    this = asyncio.current_task()
-    assert this is not None
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, lambda: this.cancelling() or this.cancel())
+async def _run(settings: Settings, market: Marketplace, serving: bool, as_json: bool) -> bool:
     roles = with_companions(ROLES) if serving else {name: ROLES[name] for name in ROLES if name != "http"}
     async with open_context(settings, ManualClock(START_US)) as context, drive(context, roles) as driver:
         if serving:
@@ -68,6 +62,7 @@ async def _run(settings: Settings, market: Marketplace, serving: bool, as_json: 
             _say("The month is over. The dashboard stays up until you press Ctrl-C.")
         while serving:
             await driver.reports(1.0)
+    return True
 
 
 async def _play(driver: Driver, market: Marketplace, least_seconds: float) -> dict[str, int]:

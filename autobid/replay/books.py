@@ -43,9 +43,9 @@ class Books:
     def open_periods(self, now_us: int) -> Ints:
         """Count the periods that the replay now goes on into, and return their campaigns."""
         current = self._current
-        rows: Ints = np.flatnonzero(current.start_us != self._start_us)
+        listed = self._roster.terms.status != Status.DELETED
+        rows = np.flatnonzero(listed & (current.start_us != self._start_us))
         rows = rows[(current.start_us[rows] <= now_us) & (now_us < current.end_us[rows])]
-        rows = rows[self._roster.terms.status[rows] != Status.DELETED]
         self._start_us[rows], self._end_us[rows] = current.start_us[rows], current.end_us[rows]
         self._earlier_micros[rows] += self.budget_micros[rows]
         self.budget_micros[rows] = current.budget_micros[rows]

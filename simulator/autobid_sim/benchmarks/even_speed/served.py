@@ -30,6 +30,7 @@ _COMMANDS = {
     "explain": f"explain {_CAMPAIGN}",
     "ledger": "ledger --out ledger.csv",
     "shadow": "shadow",
+    "doctor": "doctor",
     "freeze": "freeze",
     "revert": "revert --to 1s",
     "resume": "resume",
