@@ -7,7 +7,7 @@ from pathlib import Path
 
 from autobid import tables
 from autobid_sim.auction_log import AuctionLog
-from autobid_sim.benchmarks.processes import measure
+from autobid_sim.benchmarks.processes import Usage, measure
 
 # The plain sums by campaign and price, with no checks, weights, borrowing or traffic shape. It is told the
 # time format, which makes it several times faster.
@@ -25,6 +25,10 @@ curves.write_csv(sys.argv[2])
 """
 
 
+def _times(usage: Usage) -> str:
+    return f"{usage.seconds:.1f} s ({usage.cpu_seconds:.1f} s of CPU)"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--millions", type=float, nargs="+", default=[10, 100])
@@ -33,7 +37,7 @@ def main() -> None:
     parser.add_argument("--won-only", action="store_true")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the logs for the next run")
     arguments = parser.parse_args()
-    print("| Auctions | File | `autobid curves` | Per million | Peak memory | Polars query |")
+    print("| Auctions | File | `autobid curves` | CPU a million | Peak memory | Polars query |")
     print("| --- | --- | --- | --- | --- | --- |")
     for millions in arguments.millions:
         log = AuctionLog(int(millions * 1e6), arguments.campaigns, won_only=arguments.won_only)
@@ -48,9 +52,8 @@ def main() -> None:
             )
             query = measure([sys.executable, "-c", _QUERY, path, out])
             print(
-                f"| {millions:g} million | {path.stat().st_size / 1e9:.1f} GB | {ours.seconds:.1f} s "
-                f"| {ours.seconds / millions:.2f} s | {ours.peak_megabytes:,.0f} MB "
-                f"| {query.seconds:.1f} s |",
+                f"| {millions:g} million | {path.stat().st_size / 1e9:.1f} GB | {_times(ours)} "
+                f"| {ours.cpu_seconds / millions:.2f} s | {ours.peak_megabytes:,.0f} MB | {_times(query)} |",
                 flush=True,
             )
 

@@ -1,4 +1,4 @@
-"""Reading and checking a campaigns table in each form, against the bare library call that parses it."""
+"""CPU time to read and check a campaigns table in each form, against the bare call that parses it."""
 
 import argparse
 import tempfile
@@ -17,10 +17,10 @@ _WORKBOOK_ROWS = 100_000
 
 def _seconds(work: Callable[[], object]) -> float:
     times = []
-    for _ in range(3):
-        start = time.perf_counter()
+    for _ in range(2):
+        start = time.process_time()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return min(times)
 
 
