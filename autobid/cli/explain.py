@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from autobid.cli.operating import installation, print_json, print_rows
+from autobid.cli.operating import installation, print_columns, print_json
 from autobid.cli.options import Config, Json
 from autobid.cli.status import switch_entries
 from autobid.errors import InputError
@@ -38,7 +38,7 @@ def explain(
     if as_json:
         print_json(explanation)
     else:
-        print_rows([("Campaign", campaign), *explaining.in_words(explanation).items()], "<<")
+        print_columns([("Campaign", campaign), *explaining.in_words(explanation).items()], "<<")
 
 
 async def _ads(settings: Settings, campaign_id: str) -> list[IndexedAd] | None:

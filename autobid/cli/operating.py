@@ -50,7 +50,7 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
-def print_rows(rows: Iterable[Sequence[str]], align: str) -> None:
+def print_columns(rows: Iterable[Sequence[str]], align: str) -> None:
     """Print in columns; `align` has a `<` or a `>` for each."""
     cells = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

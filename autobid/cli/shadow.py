@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from autobid.cli.operating import installation, print_json, print_rows
+from autobid.cli.operating import installation, print_columns, print_json
 from autobid.cli.options import Config, Json
 from autobid.service import wording
 
@@ -38,7 +38,7 @@ def _print_report(report: ShadowReport) -> None:
         print("No campaign is in shadow.")
         return
     head = ("Market", "Campaigns", "Compared", "Ours/live: p10", "median", "p90", "Within 10%", "Would stop")
-    print_rows(
+    print_columns(
         [(*head, "Off plan", "Corrected"), *map(_row, [report.overall, *report.markets])], "<>>>>>>>>>"
     )
     if unknown := report.overall.no_live_bid:
@@ -58,7 +58,7 @@ def _print_report(report: ShadowReport) -> None:
             )
             for it in report.largest
         ]
-        print_rows([("Furthest apart", "Ours", "Live", "Ratio", "Reason"), *rows], "<>>><")
+        print_columns([("Furthest apart", "Ours", "Live", "Ratio", "Reason"), *rows], "<>>><")
 
 
 def _row(it: Comparison) -> tuple[str, ...]:

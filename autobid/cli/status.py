@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from autobid.cli.operating import installation, nothing_here, print_json, print_rows, printable
+from autobid.cli.operating import installation, nothing_here, print_columns, print_json, printable
 from autobid.cli.options import Config, Json
 from autobid.service import wording
 
@@ -63,10 +63,10 @@ def _print_health(health: Health) -> None:
         print(printable(f"  switch: {switch.in_words}"))
     if health.last_tick or health.processes:
         print()
-        print_rows(_figures(health), "<<")
+        print_columns(_figures(health), "<<")
     if health.off_plan:
         print()
-        print_rows(_off_plan(health), "<>>>><")
+        print_columns(_off_plan(health), "<>>>><")
 
 
 def _figures(health: Health) -> list[tuple[str, str]]:

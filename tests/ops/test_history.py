@@ -247,6 +247,15 @@ def test_a_database_that_is_down_is_unavailable_and_keeps_its_password(tmp_path)
     assert "hunter2" not in str(raised.value)
 
 
+def test_a_damaged_file_is_unavailable_and_left_as_it_is(tmp_path):
+    path = tmp_path / "history.sqlite"
+    path.write_text("someone's notes\n" * 100)
+
+    with pytest.raises(Unavailable, match="not a database"):
+        SqlHistory(Database(path)).position()
+    assert path.read_text() == "someone's notes\n" * 100
+
+
 @pytest.mark.parametrize("url", ["mysql://me:hunter2@db/x", "hunter2", "sqlite://"])
 def test_other_addresses_are_refused(url):
     with pytest.raises(InputError, match="url must look like"):

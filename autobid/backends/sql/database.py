@@ -8,14 +8,12 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, func, inspect, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.exc import ArgumentError, InterfaceError, InternalError, OperationalError, TimeoutError
+from sqlalchemy.exc import ArgumentError, DBAPIError, TimeoutError
 
 from autobid.backends.sql import schema
 from autobid.errors import InputError
 from autobid.service.ports import Unavailable
 
-# PostgreSQL reports a database that has become read-only, as in a failover, as an internal error.
-_PASSING = (OperationalError, InterfaceError, InternalError, TimeoutError)
 _TUNING = threading.Lock()  # two connections that turn a new file to WAL at once fail rather than wait
 _WRITE_LOCK = int.from_bytes(b"autobid")
 
@@ -51,15 +49,20 @@ class Database:
 
     @contextmanager
     def _connection(self) -> Iterator[Connection]:
+        # Whatever the database refuses is retried and alerted on: ending the process would end bidding too.
         # Bulk loads use the driver's own cursor, so its errors come unwrapped.
-        passing: tuple[type[Exception], ...] = (*_PASSING, self._engine.dialect.loaded_dbapi.OperationalError)
+        passing: tuple[type[Exception], ...] = (
+            DBAPIError,
+            TimeoutError,
+            self._engine.dialect.loaded_dbapi.Error,
+        )
         try:
             with self._engine.connect() as connection:
                 if not self._checked:
                     self._check_schema(connection)
                 yield connection
         except passing as error:
-            cause = str(getattr(error, "orig", error)).splitlines()[0]
+            cause = str(getattr(error, "orig", error)).partition("\n")[0]
             raise Unavailable(f"The history at {self.address} cannot be used: {cause}") from error
 
     def _check_schema(self, connection: Connection) -> None:
