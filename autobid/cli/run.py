@@ -16,12 +16,10 @@ def run(
     ] = None,
 ) -> None:
     """Run the daemon. With no configuration it runs every role, on files in ./autobid-data."""
-    import asyncio
-    import signal
-
     import structlog
 
     from autobid.cli.ops_wiring import with_companions
+    from autobid.cli.signals import run_until_signalled
     from autobid.cli.wiring import ROLES, open_context
     from autobid.service.daemon import run_roles
     from autobid.service.logs import configure_logging
@@ -37,16 +35,5 @@ def run(
         async with open_context(settings) as context:
             await run_roles(context, with_companions({name: ROLES[name] for name in names}))
 
-    async def serve_until_signalled() -> None:
-        serving = asyncio.create_task(serve())
-        for number in (signal.SIGTERM, signal.SIGINT):
-            # A second signal must not cut short the last checkpoint.
-            asyncio.get_running_loop().add_signal_handler(
-                number, lambda: serving.cancelling() or serving.cancel()
-            )
-        await asyncio.wait([serving])
-        if not serving.cancelled():
-            serving.result()
-        structlog.get_logger().info("stopped")
-
-    asyncio.run(serve_until_signalled())
+    run_until_signalled(serve())
+    structlog.get_logger().info("stopped")

@@ -52,7 +52,7 @@ async def take_edits(context: Context, batch: Batch, read_us: int) -> None:
             now = to_datetime(read_us)
             letters = [DeadLetter("edit", str(error), now, place, message) for message in run.messages]
             await send_dead_letters(context.log, context.topics, letters)
-        origin = _origin(f"edits {batch.partition}", run.offset, run.messages[-1])
+        origin = _origin(f"edits {batch.partition}", batch, run.offset, run.messages[-1])
         await journal_table(context, table, origin, read_us)
         await set_aside_rows(context, table, place)
 
@@ -69,7 +69,7 @@ async def take_switches(context: Context, batch: Batch, read_us: int) -> None:
 
 async def switch_records(context: Context, batch: Batch, read_us: int) -> list[SwitchEdit]:
     return [
-        SwitchEdit(read_us, switch, _origin("switches", offset, value))
+        SwitchEdit(read_us, switch, _origin("switches", batch, offset, value))
         for offset, value, switch in await _decode(
             context, context.topics.switches.name, batch, SwitchMessage
         )
@@ -95,8 +95,8 @@ async def set_aside_rows(context: Context, table: Table, place: str) -> None:
     await send_dead_letters(context.log, context.topics, letters)
 
 
-def _origin(source: str, offset: int, value: bytes) -> Origin:
-    return Origin(source, offset, xxh3_64_intdigest(value, offset))
+def _origin(source: str, batch: Batch, offset: int, value: bytes) -> Origin:
+    return Origin(source, offset, xxh3_64_intdigest(value, offset), batch.next_offset)
 
 
 async def _decode(context: Context, topic: str, batch: Batch, shape: type[T]) -> list[tuple[int, bytes, T]]:

@@ -11,7 +11,6 @@ import msgspec
 from autobid.core.reshard import reshard
 from autobid.errors import InputError
 from autobid.service.context import Context
-from autobid.service.controller import only_withdrawals, publish
 from autobid.service.edits import switch_records
 from autobid.service.journal import (
     Journal,
@@ -24,6 +23,7 @@ from autobid.service.journal import (
 )
 from autobid.service.memory import Memory
 from autobid.service.messages import split_version
+from autobid.service.publishing import only_withdrawals, publish
 from autobid.service.records import Begin, Layout, Record, Seal, Tick, encode_record, shards_of
 from autobid.service.restoring import StateLost, catch_up, restore
 from autobid.service.shard import Outcome, Shard

@@ -54,15 +54,15 @@ class Memory(msgspec.Struct):
     def is_news(self, origin: Origin | None, read_us: int) -> bool:
         """False for a repeat, and for what a frozen worker read before its successor read on.
 
-        An earlier position that was read later is news: a file was rolled back, or a topic made again.
+        An earlier position is news only if the source started over: a file was rolled back, or a topic
+        was made again.
         """
         if origin is None or read_us < self.edits_from_us:
             return read_us >= self.edits_from_us
         if known := self.origins.get(origin.source):
             last, last_read_us = known
-            if origin.digest == last.digest != 0 or (
-                origin.position < last.position and read_us <= last_read_us
-            ):
+            started_over = read_us > last_read_us and origin.end <= last.position
+            if origin.digest == last.digest != 0 or (origin.position < last.position and not started_over):
                 return False
         self.origins[origin.source] = origin, read_us
         return True

@@ -24,6 +24,7 @@ class Origin(msgspec.Struct, frozen=True):
     source: str
     position: int  # an offset, or a file's time of change
     digest: int
+    end: int = 0  # for a topic: it held no more than this, as far as the reader knew
 
 
 class Begin(_Record, frozen=True):

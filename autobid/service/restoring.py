@@ -4,18 +4,15 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 
-import structlog
 from xxhash import xxh3_64_intdigest
 
 from autobid.errors import InputError
 from autobid.service import records
 from autobid.service.journal import Journal
 from autobid.service.messages import split_version
-from autobid.service.ports import Bounds, Checkpoint, CheckpointStore, Unavailable
+from autobid.service.ports import Bounds, Checkpoint, Unavailable
 from autobid.service.shard import Outcome, Shard
 from autobid.service.topics import read_to_end
-
-_log = structlog.get_logger()
 
 
 class StateLost(Exception):
@@ -102,21 +99,3 @@ async def catch_up(journal: Journal, shard: Shard, start: int | None = None) -> 
             raise Unavailable("journal records expired while they were being read")
         for offset, value in zip(batch.offsets, batch.values, strict=True):
             yield shard.apply(offset, value)
-
-
-class Saver:
-    """Saves one shard's checkpoints, sending only the parts that a store does not have yet."""
-
-    def __init__(self, store: CheckpointStore) -> None:
-        self._store = store
-        self.stored: frozenset[str] = frozenset()
-
-    async def save(self, number: int, checkpoint: Checkpoint) -> bool:
-        """A failure is only logged: the journal still holds everything, and bidding must go on."""
-        try:
-            saved = await self._store.save(number, checkpoint)
-        except Unavailable as error:
-            _log.warning("could not save a checkpoint", cause=str(error))
-            saved = False
-        self.stored = checkpoint.names if saved else frozenset()
-        return saved

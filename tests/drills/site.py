@@ -1,4 +1,4 @@
-"""An installation of real processes on the real clock, with a steady flow of events and its own account of them."""
+"""Real processes on the real clock, with a steady flow of events and an independent account of them."""
 
 import asyncio
 import json
@@ -170,7 +170,7 @@ class Site:
         await self.until(lambda: max(self.versions.values(), default=0) > version)
 
     async def check(self):
-        """Each campaign's spend is the sum of its events, the index has the newest bids, and none went back."""
+        """Spend is the sum of the events, the index has the newest bids, and no version went down."""
         self.flowing = False
         await self.background[0]
         spent = net_spend_micros(self.sent)

@@ -14,8 +14,8 @@ import pytest
 
 from autobid.backends.embedded.checkpoints import SqliteCheckpoints
 from autobid.cli.wiring import open_index
-from autobid.service import controller
 from autobid.service import daemon as supervision
+from autobid.service import saving
 from autobid.service.context import Context
 from autobid.service.daemon import cancel, run_roles
 from autobid.service.ports import Unavailable
@@ -34,7 +34,7 @@ _undisturbed = {}
 @pytest.fixture(autouse=True)
 def _hurry(monkeypatch):
     monkeypatch.setattr(supervision, "_FIRST_PAUSE_SECONDS", 0.001)
-    monkeypatch.setattr(controller, "_SAVE_AT_MOST_EVERY_SECONDS", 0)
+    monkeypatch.setattr(saving, "_AT_MOST_EVERY_SECONDS", 0)
 
 
 class Forgetful:

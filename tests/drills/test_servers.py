@@ -131,10 +131,14 @@ async def test_offsets_out_of_range_are_alerts_until_recovery(site, kafka_addres
     await site.terminate(worker)
     journal, source = await open_journal(site.context), site.context.topics.events.name
     # Only broken messages expire unread here, so the books can still be checked afterwards.
-    async with AIOKafkaAdminClient(bootstrap_servers=kafka_address) as admin:
+    admin = AIOKafkaAdminClient(bootstrap_servers=kafka_address)
+    await admin.start()
+    try:
         for topic, value in ((source, b"{"), (journal.topic, b"?")):
             last = await site.context.log.append(topic, 0, [value])
             await admin.delete_records({TopicPartition(topic, 0): RecordsToDelete(last + 1)})
+    finally:
+        await admin.close()
 
     worker = site.run()
     await site.until(

@@ -1,4 +1,4 @@
-"""`python -m tests.drills.worker CONFIG ROLE SIGNAL STEP`: a role that signals itself at a step of a commit."""
+"""`python -m tests.drills.worker CONFIG ROLE SIGNAL STEP`: a role that signals itself at that step."""
 
 import asyncio
 import os

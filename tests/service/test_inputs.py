@@ -209,3 +209,40 @@ def test_a_mistake_exits_2_and_is_named(tmp_path, arguments, config, named):
     assert (result.returncode, result.stdout) == (2, "")
     assert named in result.stderr
     assert "Traceback" not in result.stderr
+
+
+async def test_switches_that_intake_reads_again_do_not_stop_a_resumed_campaign(tmp_path):
+    async with daemon(tmp_path) as rig:
+        await rig.load(**fleet(1))
+        await rig.switch("stop")
+        await rig.switch("resume")
+        await rig.tick()
+        await rig.driver.stop()
+        async with rig.log.consume(rig.topics.switches.name, rig.topics.intake_group("switches")) as consumer:
+            await consumer.commit({0: 0})
+
+        await rig.tick()
+
+        assert all(bid.bid_micros > 0 for bid in await rig.published())
+
+
+async def test_a_stop_overtakes_a_tick_that_is_still_being_published(tmp_path, monkeypatch):
+    async with daemon(tmp_path) as rig:
+        append, held = rig.log.append, asyncio.Event()
+
+        async def slow_append(topic, *rest):
+            if topic == rig.topics.reports.name:
+                await held.wait()
+            return await append(topic, *rest)
+
+        async def stopped():
+            return await rig.newest() == {"c0": 0}
+
+        monkeypatch.setattr(rig.log, "append", slow_append)
+        await rig.load(**fleet(1))
+        await rig.driver.start()
+        await eventually(rig.published)
+        await rig.send([event(JUNE, 5000, "c0")])
+
+        await eventually(stopped)
+        assert await rig.context.checkpoints.load(0) is None

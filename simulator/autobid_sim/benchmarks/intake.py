@@ -1,7 +1,9 @@
 """Events per CPU second, from a Kafka topic to the ledger, against a loop of getone, pydantic and a dict.
 
-Ours is the whole way: intake, the journal on Kafka, the controller, and the tick that books the events and
-publishes bids. The rival keeps no journal and recognizes no repeats. The broker's CPU counts for neither.
+Ours is the whole way: intake, the journal on Kafka, the controller, and the tick that books the events, with
+its reports. Bids are pinned, since publishing them is no part of this path.
+
+The rival keeps no journal and recognizes no repeats. The broker's CPU counts for neither.
 """
 
 import asyncio
@@ -64,7 +66,9 @@ async def _round(kafka: str, messages: list[bytes], campaigns: int, ours_first: 
     async with installation(kafka) as context:
         await context.log.ensure(Topic(context.topics.events.name, _PARTITIONS))
         async with drive(context, {"controller": run_controller}) as driver:
-            await send_table(context, "campaigns", campaign_rows(campaigns))
+            await send_table(
+                context, "campaigns", campaign_rows(campaigns).with_columns(min_bid=1, max_bid=1)
+            )
             await driver.tick(START_US)
             for partition in range(_PARTITIONS):
                 await driver.send_events(messages[partition::_PARTITIONS], partition)
@@ -80,7 +84,7 @@ async def _round(kafka: str, messages: list[bytes], campaigns: int, ours_first: 
 
 def main(
     kafka: Annotated[str, typer.Option(metavar="HOST:PORT", help="A broker without TLS or a password.")],
-    events: int = 600_000,
+    events: int = 1_000_000,
     campaigns: int = 75_600,
     rounds: int = 2,
 ) -> None:
