@@ -1,18 +1,10 @@
 from dataclasses import replace
 
 import pytest
-import xgboost
 
 from autobid.models.forecast import Forecaster
 from autobid_sim.advertisers.cohorts import market_features
 from autobid_sim.advertisers.market import LOCAL, simulate_market
-
-
-@pytest.fixture(scope="package", autouse=True)
-def one_thread():
-    """On tables this small, XGBoost's threads only wait for each other."""
-    with xgboost.config_context(nthread=1):
-        yield
 
 
 @pytest.fixture(scope="package")

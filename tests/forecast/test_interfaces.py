@@ -12,11 +12,6 @@ from autobid_sim.advertisers.reports import STYLES, simulate_report
 from tests.ops.site import command
 
 
-@pytest.fixture(autouse=True)
-def one_thread_in_commands(monkeypatch):
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
-
-
 async def forecast(folder, line, exits=0):
     return await command("forecast", *line.split(), cwd=folder, exits=exits)
 

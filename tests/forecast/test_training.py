@@ -80,6 +80,8 @@ def test_unusable_tables_are_named():
         Forecaster.train(report.with_columns(campaign_id="x" + pl.col("campaign_id")), report)
     with pytest.raises(InputError, match="differing rows for campaign 'c0'"):
         Forecaster.train(pl.concat([report, report.with_columns(kind=pl.lit("b"))]), report)
+    with pytest.warns(InputWarning, match=r"'kind' is read as labels.*'#REF!'"):
+        Forecaster.train(report.with_columns(kind=pl.Series(["#REF!", *map(str, range(19))])), report)
     with pytest.warns(InputWarning, match="10 rows.*'c10'"):
         Forecaster.train(report.head(10), report)
 

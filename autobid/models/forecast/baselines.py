@@ -14,6 +14,7 @@ import xgboost
 from autobid.core.arrays import Floats, Ints
 from autobid.models.forecast.columns import Columns, Singles, learn_columns
 from autobid.models.forecast.inputs import Examples, conform, own_budgets
+from autobid.models.forecast.scorer import threads_for
 
 Predict = Callable[[pl.DataFrame, Floats], Floats]
 Learn = Callable[[Examples], Predict]
@@ -72,22 +73,24 @@ def observed(examples: Examples) -> tuple[Ints, Floats, Floats]:
 def boost(inputs: Singles, target: Floats, campaign: Ints) -> xgboost.Booster:
     """XGBoost on all rows, for as many rounds as did best on a fifth of the campaigns."""
     held = np.unique(campaign, return_inverse=True)[1] % 5 == 0
+    settings = _BOOSTING | threads_for(len(inputs))
     trial = xgboost.train(
-        _BOOSTING,
+        settings,
         xgboost.DMatrix(inputs[~held], target[~held]),
         2000,
         evals=[(xgboost.DMatrix(inputs[held], target[held]), "held")],
         early_stopping_rounds=30,
         verbose_eval=False,
     )
-    return xgboost.train(_BOOSTING, xgboost.DMatrix(inputs, target), trial.best_iteration + 1)
+    return xgboost.train(settings, xgboost.DMatrix(inputs, target), trial.best_iteration + 1)
 
 
 def random_forest(examples: Examples) -> Predict:
     """Section 5.1.1: one cost per click, whatever the budget."""
     flat = Flat.of(examples.features.select(pl.exclude(_SIMILAR_ADVERTISERS)))
     campaign, spend, clicks = observed(examples)
-    forest = xgboost.train(_FOREST, xgboost.DMatrix(flat(examples.table)[campaign], spend / clicks), 1)
+    settings = _FOREST | threads_for(len(campaign))
+    forest = xgboost.train(settings, xgboost.DMatrix(flat(examples.table)[campaign], spend / clicks), 1)
     return lambda table, budgets: budgets / forest.inplace_predict(flat(table))[:, None]
 
 

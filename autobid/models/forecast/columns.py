@@ -21,6 +21,7 @@ TAG_SEPARATOR = "|"
 _MOST_LEVELS = 1500
 _MOST_CROSS_LEVELS = 700
 _MOST_CROSSED = 5
+_MOST_COMBINATIONS = 250_000
 _MOST_TREE_TAGS = 32
 # A column of whole numbers may hold codes if its values come up this often on average.
 _ROWS_PER_CODE = 4
@@ -87,10 +88,10 @@ class Cross:
     levels: list[int]
 
     def lookup(self, labels: Sequence[Lookup]) -> Lookup:
-        count, known = len(self.levels), np.array([*self.levels, -1])
-        combined = _combine([labels[member] for member in self.members])
-        found = np.searchsorted(known[:-1], combined)
-        return np.where(known[found] == combined, found, count), sparse.eye_array(count + 1, count).tocsr()
+        count, combined = len(self.levels), _combine([labels[member] for member in self.members])
+        rows = np.full(self.levels[-1] + 2, count)
+        rows[self.levels] = np.arange(count)
+        return rows.take(combined, mode="clip"), sparse.eye_array(count + 1, count).tocsr()
 
 
 @dataclass(frozen=True)
@@ -188,20 +189,22 @@ def learn_columns(features: pl.DataFrame) -> Columns:
 
 
 def _learn_crosses(categories: Sequence[Category], labels: Sequence[Lookup]) -> list[Cross]:
-    """Pairs and then triples of columns, the coarsest first, while there is room for their levels."""
-    plain = [index for index, column in enumerate(categories) if not column.tags and len(column.levels) > 1]
-    coarsest = sorted(plain, key=lambda index: len(categories[index].levels))[:_MOST_CROSSED]
+    """Pairs and then triples of columns, text and the coarsest first, while there is room."""
+    ranked = sorted((column.coded, len(column.levels), index) for index, column in enumerate(categories))
+    coarsest = [index for _, levels, index in ranked if levels > 1][:_MOST_CROSSED]
     crosses, room = [], _MOST_CROSS_LEVELS
     for members in (*combinations(coarsest, 2), *combinations(coarsest, 3)):
         levels, counts = np.unique(_combine([labels[member] for member in members]), return_counts=True)
-        if 0 < len(levels := levels[counts > 1]) <= room:
+        if 0 < len(levels := levels[counts > 1]) <= room and levels[-1] < _MOST_COMBINATIONS:
             crosses.append(Cross(list(members), levels.tolist()))
             room -= len(levels)
     return crosses
 
 
 def _codes(table: sparse.csr_array, unknown: float) -> Floats:
-    return np.where(np.diff(table.indptr) == 1, table @ np.arange(table.shape[1]), unknown)
+    """Each row's most frequent level. Among a category and its ancestors, that is the root."""
+    first = np.append(table.sorted_indices().indices, 0)[table.indptr[:-1]]
+    return np.where(np.diff(table.indptr) > 0, first, unknown)
 
 
 def _combine(labels: Sequence[Lookup]) -> Ints:

@@ -17,6 +17,7 @@ NOT_FEATURES = (
     *("campaign_id", "business_id", "start", "end", "month", "budget"),
     *("bid", "spend", "spent", "cost", "clicks", "impressions", "conversions", "cpc", "ctr"),
 )
+_STRAY_SHARE = 0.1
 _LARGEST = 1e30  # the model works in single precision
 
 
@@ -65,7 +66,18 @@ def read_examples(features: Source, curves: Source, options: ReadOptions | None 
         if examples.outcomes.is_empty():
             raise InputError(f"{message} The two tables must use the same campaign_id.")
         warnings.warn(f"{message} They are left out.", InputWarning, stacklevel=2)
+    _warn_of_stray_text(examples.table)
     return examples
+
+
+def _warn_of_stray_text(table: pl.DataFrame) -> None:
+    for cells in table.select(pl.col(pl.String).exclude(NOT_FEATURES)):
+        text = cells.filter(cells.cast(pl.Float64, strict=False).is_null()).drop_nulls()
+        if 0 < len(text) <= _STRAY_SHARE * cells.count() and len(text := text.filter(~is_empty(text))):
+            message = (
+                f"The feature '{cells.name}' is read as labels, not numbers, because of {text[0][:60]!r}."
+            )
+            warnings.warn(message, InputWarning, stacklevel=3)
 
 
 def one_row_each(table: pl.DataFrame) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """From features to a few scores: a ridge regression, and XGBoost on what that leaves unexplained."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xgboost
@@ -14,6 +15,7 @@ _FOLDS = 5
 _ENOUGH_HELD_OUT = 6000
 _MOST_ROUNDS = 1000
 _PATIENCE = 20
+_ROWS_FOR_THREADS = 20_000
 _TREES = {
     "eta": 0.06,
     "max_depth": 6,
@@ -82,6 +84,11 @@ def fit_scorer(
     return Fitted(scorer, np.concatenate(folds), np.concatenate(held_scores).T)
 
 
+def threads_for(rows: int) -> dict[str, Any]:
+    """On a small table XGBoost's threads only wait for each other, and on a busy machine for long."""
+    return {"nthread": 1} if rows < _ROWS_FOR_THREADS else {}
+
+
 def _folds(campaign: Ints) -> list[Ints]:
     distinct, index = np.unique(campaign, return_inverse=True)
     count = min(len(distinct), max(_FOLDS, len(distinct) // _ENOUGH_HELD_OUT))
@@ -91,12 +98,14 @@ def _folds(campaign: Ints) -> list[Ints]:
 
 
 def _boost(inputs: Singles, left: Floats, weights: Floats, held: Ints) -> xgboost.Booster:
+    threads = threads_for(len(inputs))
+
     def matrix(rows: Ints, ref: xgboost.QuantileDMatrix | None = None) -> xgboost.QuantileDMatrix:
-        return xgboost.QuantileDMatrix(inputs[rows], left[rows], weight=weights[rows], ref=ref)
+        return xgboost.QuantileDMatrix(inputs[rows], left[rows], weight=weights[rows], ref=ref, **threads)
 
     training = matrix(np.delete(np.arange(len(left)), held))
     booster = xgboost.train(
-        _TREES,
+        _TREES | threads,
         training,
         _MOST_ROUNDS,
         evals=[(matrix(held, training), "held")],
