@@ -52,7 +52,7 @@ def _forms(rows: int, folder: Path) -> dict[str, tuple[Path, Callable[[Path], ob
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="+", default=[100, 100_000, 1_000_000])
+    parser.add_argument("--rows", type=int, nargs="+", default=[100, 50_000, 500_000])
     sizes = parser.parse_args().rows
     cells: dict[str, list[str]] = {}
     for rows in sizes:
