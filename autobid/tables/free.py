@@ -61,6 +61,8 @@ def _texts(frame: pl.DataFrame) -> list[str]:
 
 def _numerals(cells: Cells, frame: pl.DataFrame, names: list[str]) -> list[pl.Series]:
     numeric = tuple(name for name in names if not _ID_HEADER.search(name) and _holds_numbers(frame[name]))
+    # Numpy and polars write a missing feature so.
+    frame = frame.with_columns(frame[name].replace(["NaN", "nan"], None) for name in numeric)
     options = ReadOptions({name: name for name in numeric}, decimal=cells.options.decimal)
     layout = Layout("table", optional=numeric, numbers=numeric, open_ended=True)
     typed = Cells(replace(cells.rows, frame=frame), layout, options, cells.formats)
@@ -70,13 +72,16 @@ def _numerals(cells: Cells, frame: pl.DataFrame, names: list[str]) -> list[pl.Se
 
 
 def _holds_numbers(text: pl.Series) -> bool:
-    odd = text.filter(text.cast(pl.Float64, strict=False).is_null()).drop_nulls()
-    if len(odd) + text.null_count() == len(text) and numbers.is_empty(odd).all():
+    if not (_fits_one_mark(text.head(_SAMPLE_ROWS)) and _fits_one_mark(text)):
         return False
-    for cells in (odd.head(_SAMPLE_ROWS), odd) if len(odd) else ():
-        readings, empty = numbers.read_both_ways(cells), numbers.is_empty(cells)
-        if not any(
-            (reading.is_not_null().to_numpy() | empty).all() for reading in (readings.point, readings.comma)
-        ):
-            return False
-    return not text.str.contains(_CODE).any()
+    return text.str.contains(r"\d").any() and not text.str.contains(_CODE).any()
+
+
+def _fits_one_mark(text: pl.Series) -> bool:
+    odd = text.filter(text.cast(pl.Float64, strict=False).is_null()).drop_nulls()
+    if odd.is_empty():
+        return True
+    readings, empty = numbers.read_both_ways(odd), numbers.is_empty(odd)
+    return any(
+        (reading.is_not_null().to_numpy() | empty).all() for reading in (readings.point, readings.comma)
+    )

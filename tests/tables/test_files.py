@@ -285,6 +285,10 @@ def test_a_table_of_features_keeps_ids_and_codes_as_text():
     assert next(tables.scan_table(upload, required=["campaign_id"]))["rating"].to_list() == ["4.5", None]
 
 
+def test_a_feature_written_as_nan_is_missing():
+    assert tables.read_table(Upload("f.csv", b"a,b\n1.5,x\nNaN,y\n"))["a"].to_list() == [1.5, None]
+
+
 def test_a_feature_can_hold_a_list():
     assert tables.read_table([{"tags": [1, "b"]}, {"tags": "c"}, {}])["tags"].to_list() == [
         ["1", "b"],
