@@ -208,13 +208,13 @@ def _scores_to_beat(
 ) -> Floats:
     """The score that takes the last slot of each auction among rivals of the same cell; 0 if it is open."""
     order = np.argsort(cell, kind="stable")
-    first = np.searchsorted(cell[order], cell)
-    size = np.bincount(cell)[cell]
-    own_rank = np.argsort(order) - first
+    first: Ints = np.searchsorted(cell[order], cell)
+    size: Ints = np.bincount(cell)[cell]
+    own_rank: Ints = np.argsort(order) - first
     best, each = np.zeros((shape.slots, len(cell), samples)), (len(cell), samples)
     for _ in range(_MOST_RIVALS):
         step: Ints = 1 + (rng.random(each) * (size - 1)[:, None]).astype(np.int64)
-        rival = order[first[:, None] + (own_rank[:, None] + step) % size[:, None]]
+        rival = order[first[:, None] + np.mod(own_rank[:, None] + step, size[:, None])]
         # An advertiser that is alone in its cell meets chains that advertise everywhere.
         score = np.where(size[:, None] > 1, strength[rival], 1.0)
         score *= rng.lognormal(0, shape.relevance_spread, score.shape)
