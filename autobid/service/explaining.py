@@ -39,6 +39,7 @@ class Explanation:
     changed_at: datetime | None
     spent_now_micros: int  # in the decision's period, as of the last tick
     switch: SwitchEntry | None
+    switch_known: bool  # False if the switch topic cannot be read
     ads: list[IndexedAd] | None  # what the index holds now; None if it cannot be read
 
 
@@ -69,6 +70,7 @@ def explain(
         changed_at=change.time if change else None,
         spent_now_micros=history.spent_micros(campaign_id, start) if start else 0,
         switch=covering(thrown, campaign_id, decision.market),
+        switch_known=switches is not None,
         ads=ads,
     )
 
@@ -77,12 +79,13 @@ def in_words(explanation: Explanation) -> dict[str, str]:
     """Each step from spend to the index, under its label."""
     it = explanation.decision
     currency, terms = it.currency, {"P": it.p, "I": it.i, "D": it.d}
+    no_switch = "none" if explanation.switch_known else "unknown: the switch topic cannot be read"
     theirs = wording.bid(it.bid_in_force_micros, currency) if it.bid_in_force_micros else "zero or unknown"
     return {
         "Bid": f"{wording.bid(it.bid_micros, currency)} since {wording.when(explanation.changed_at)}",
         "Reason": it.reason,
         "Rollout": "live" if it.live else f"in shadow, so not written; the live bid is {theirs}",
-        "Switch": explanation.switch.in_words if explanation.switch else "none",
+        "Switch": explanation.switch.in_words if explanation.switch else no_switch,
         "Period": f"{wording.when(it.period_start)} to {wording.when(it.period_end)}",
         "Budget": wording.money(it.budget_micros, currency),
         "Figures as of": wording.when(it.time),

@@ -62,8 +62,13 @@ async def throw(
     for switch in switches:
         _check(switch)
     filled = [await asyncio.to_thread(_with_bids, it, it.to, history) if it.to else it for it in switches]
-    for switch in filled:
-        await send_switch(log, topics, switch)
+    try:
+        for switch in filled:
+            await send_switch(log, topics, switch)
+    except Unavailable as error:
+        raise Unavailable(
+            f"The switch may not be in force: try again, or act in the ad server. {error}"
+        ) from error
     return [Thrown(SwitchEntry.of(it), await asyncio.to_thread(_doubt, it, history)) for it in filled]
 
 

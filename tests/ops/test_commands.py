@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import socket
 
 import polars as pl
 import pytest
@@ -151,6 +152,19 @@ async def test_with_the_history_down_a_stop_is_still_recorded(tmp_path):
     assert "could not be checked" in warning
     assert "switch: stop campaign a" in status
     assert "cannot be used" in status and "cannot be used" in error
+
+
+async def test_with_kafka_down_a_stop_fails_aloud_and_status_still_answers(tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        down = {"storage": {"folder": tmp_path}, "kafka": {"servers": f"127.0.0.1:{deaf.getsockname()[1]}"}}
+        config = ("--config", write_config(tmp_path / "autobid.toml", down))
+
+        said, error = await command("stop", *config, exits=1)
+        status, _ = await command("status", *config)
+
+    assert (said, "may not be in force" in error) == ("", True)
+    assert "switch topic cannot be read" in status
 
 
 async def test_the_shadow_report_compares_our_bids_with_the_live_ones(tmp_path):
