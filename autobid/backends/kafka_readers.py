@@ -1,11 +1,13 @@
 """Reading from Kafka: alone, as a member of a group, and holding partitions without reading them."""
 
 import asyncio
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition, errors
+from aiokafka.consumer.fetcher import FetchResult
 
 from autobid.errors import InputError
 from autobid.service.ports import Batch, Unavailable
@@ -34,8 +36,25 @@ def translated() -> Iterator[None]:
         raise Unavailable(f"Kafka failed: {error!r}") from error
 
 
+class _BareRecords(OrderedDict[TopicPartition, Any]):
+    """aiokafka's buffer of fetched data, changed to yield (offset, value) in place of `ConsumerRecord`.
+
+    Building those was half the cost of an event. This leans on private names, so pyproject.toml pins the
+    minor version, and every Kafka test reads through it.
+    """
+
+    def __setitem__(self, source: TopicPartition, result: Any) -> None:
+        if isinstance(result, FetchResult):
+            result._partition_records._consumer_record = lambda _, record: (
+                record.offset,
+                record.value or b"",
+            )
+        super().__setitem__(source, result)
+
+
 class KafkaReader:
     def __init__(self, consumer: AIOKafkaConsumer, topic: str, offsets: Mapping[int, int]) -> None:
+        consumer._fetcher._records = _BareRecords()
         self._consumer = consumer
         self._topic = topic
         self._reported = dict(offsets)  # the position that the caller last heard of
@@ -86,12 +105,12 @@ class KafkaReader:
             self._consumer.seek(source, first)
             self._reported.setdefault(source.partition, first)
 
-    async def _batch(self, source: TopicPartition, records: list[Any]) -> Batch:
+    async def _batch(self, source: TopicPartition, records: list[tuple[int, bytes]]) -> Batch:
         partition = source.partition
         position = self._reported[partition] = await self._consumer.position(source)
         lost = partition in self._lost
         self._lost.discard(partition)
-        offsets, values = [record.offset for record in records], [record.value or b"" for record in records]
+        offsets, values = [offset for offset, _ in records], [value for _, value in records]
         return Batch(partition, offsets, values, position, lost)
 
     async def _silent_moves(self) -> list[Batch]:
@@ -101,7 +120,8 @@ class KafkaReader:
             if source.partition not in self._reported:
                 continue
             with suppress(errors.IllegalStateError):  # it was revoked meanwhile
-                if await self._consumer.position(source) != self._reported.get(source.partition):
+                moved = await self._consumer.position(source) != self._reported.get(source.partition)
+                if moved or source.partition in self._lost:
                     batches.append(await self._batch(source, []))
         return batches
 

@@ -1,6 +1,7 @@
-"""Running a command's work so that Ctrl-C and SIGTERM let it tidy up."""
+"""Running a long command's work, so that Ctrl-C and SIGTERM let it tidy up."""
 
 import asyncio
+import gc
 import signal
 from collections.abc import Coroutine
 from typing import Any, TypeVar
@@ -21,4 +22,7 @@ def run_until_signalled(work: Coroutine[Any, Any, T]) -> T | None:
         await asyncio.wait([working])
         return None if working.cancelled() else working.result()
 
+    # A batch holds thousands of short-lived records. At the default of 700, collecting took a fifth of the
+    # index writer's time.
+    gc.set_threshold(50_000)
     return asyncio.run(run())

@@ -114,7 +114,7 @@ class WriterSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     batch_size: int = Field(1000, ge=1, le=10_000, description="Campaigns in one bulk request.")
-    concurrency: int = Field(2, ge=1, le=64, description="Bulk requests in flight; stops have one more.")
+    concurrency: int = Field(3, ge=1, le=64, description="Bulk requests in flight; stops have one more.")
     refresh: bool = Field(True, description="Make stops, and the end of each tick, searchable at once.")
     new_ads_seconds: float = Field(2, gt=0, description="How often to look for ads that have no bid yet.")
     reconcile_seconds: float = Field(

@@ -61,8 +61,9 @@ async def test_every_compression_that_a_team_may_use_is_read(kafka_log, kafka_ad
     assert values(batches) == [codec.encode() * 100 for codec in codecs]
 
 
+@pytest.mark.parametrize(("first", "left"), [(2, [b"2", b"3"]), (4, [])])
 async def test_a_group_whose_records_expired_is_told_and_does_not_jump_to_the_end(
-    kafka_log, kafka_address, unique
+    kafka_log, kafka_address, unique, first, left
 ):
     await kafka_log.ensure(Topic(unique))
     await kafka_log.append(unique, 0, [b"0", b"1", b"2", b"3"])
@@ -71,13 +72,13 @@ async def test_a_group_whose_records_expired_is_told_and_does_not_jump_to_the_en
         await consumer.commit({0: 1})
     admin = AIOKafkaAdminClient(bootstrap_servers=kafka_address)
     await admin.start()
-    await admin.delete_records({TopicPartition(unique, 0): RecordsToDelete(before_offset=2)})
+    await admin.delete_records({TopicPartition(unique, 0): RecordsToDelete(before_offset=first)})
     await admin.close()
 
     async with kafka_log.consume(unique, unique) as consumer:
         (batch,) = await drain(consumer, 4)
 
-    assert (batch.lost, batch.values) == (True, [b"2", b"3"])
+    assert (batch.lost, batch.values) == (True, left)
 
 
 async def test_a_killed_broker_is_unavailable_and_then_has_every_acknowledged_record(private_servers):

@@ -17,6 +17,7 @@ class Entry(msgspec.Struct, gc=False, eq=False):
     ads: dict[Hashable, Ad] | None = None  # by address; None until they are looked up
     in_force_micros: int | None = None  # what was last written
     awaited: bool = False  # the bid was just decided, so its delay is worth measuring
+    dropped: bool = False  # another writer has its partition now
     failures: int = 0
     refused_version: int = -1
     read_at_offset: int = 0  # the end of the partition just after its ads were last read
@@ -65,9 +66,6 @@ class Book:
     def is_taken(self, entry: Entry) -> bool:
         return entry in self._taken
 
-    def is_live(self, entry: Entry) -> bool:
-        return entry.bid.live and self.entries.get(entry.bid.campaign_id) is entry
-
     def accept(self, partition: int, bids: Iterable[Bid], awaited: bool) -> None:
         entries = self.entries
         for bid in bids:
@@ -86,9 +84,8 @@ class Book:
                 entry.ads = entry.in_force_micros = None
 
     def drop(self, partitions: frozenset[int]) -> None:
-        self.entries = {
-            name: entry for name, entry in self.entries.items() if entry.partition not in partitions
-        }
+        for name in [name for name, entry in self.entries.items() if entry.partition in partitions]:
+            self.entries.pop(name).dropped = True
 
     def reconsider(self, scopes: set[Scope]) -> None:
         """After switches: queue the campaigns whose bid they change."""
@@ -119,8 +116,9 @@ class Book:
             self._has_stops.set()
             self._has_any.set()
         elif entry not in self._resting and entry not in self._stops:
+            if not self._others:
+                self._has_any.set()
             self._others[entry] = None
-            self._has_any.set()
 
     async def wait(self, only_stops: bool) -> None:
         event = self._has_stops if only_stops else self._has_any

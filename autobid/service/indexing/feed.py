@@ -1,6 +1,7 @@
 """Filling the book from the bid topic."""
 
 import asyncio
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -98,7 +99,7 @@ class BidFeed:
         if batch.lost:  # the topic may have been made anew, with offsets that start again
             held.position = min(held.position, batch.offsets[0] if batch.offsets else batch.next_offset)
         if self._live and batch.next_offset > held.position:
-            known = sum(offset < held.position for offset in batch.offsets)
+            known = bisect_left(batch.offsets, held.position)
             bids, unreadable = _decode_all(batch.values[known:])
             self._book.accept(batch.partition, bids, awaited=True)
             await self._set_aside(batch, {known + row: problem for row, problem in unreadable.items()})
@@ -148,7 +149,7 @@ class BidFeed:
             while start < end:
                 for batch in await reader.poll(1.0):
                     start = batch.next_offset
-                    for bid in _decode_all(batch.values[: sum(offset < end for offset in batch.offsets)])[0]:
+                    for bid in _decode_all(batch.values[: bisect_left(batch.offsets, end)])[0]:
                         oldest = oldest or bid.time
                         if bid.version >= newest.get(bid.campaign_id, bid).version:
                             newest[bid.campaign_id] = bid

@@ -91,7 +91,7 @@ class Writer:
         last = not book.waiting_stops if stops else not book.waiting and book.taken == len(batch)
         again: list[Entry] = []
         try:
-            await self._look_up([entry for entry in batch if not entry.ads and book.is_live(entry)])
+            await self._look_up([entry for entry in batch if not entry.ads and entry.bid.live])
             changes, owners = self._plan(batch, again)
             failures = await self._send(changes, refresh=last)
             self._record(changes, owners, failures)
@@ -118,7 +118,7 @@ class Writer:
     def _plan(self, batch: Sequence[Entry], again: list[Entry]) -> tuple[list[Change], dict[str, Entry]]:
         changes, owners = [], {}
         for entry in batch:
-            if not self._book.is_live(entry) or (bid_micros := self.wanted_micros(entry)) is None:
+            if entry.dropped or not entry.bid.live or (bid_micros := self.wanted_micros(entry)) is None:
                 continue
             version = entry.bid.version
             owners[entry.bid.campaign_id] = entry

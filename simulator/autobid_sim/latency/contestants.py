@@ -169,6 +169,7 @@ class _Traced:
     def __init__(self, index: AdIndex, contestant: Autobid) -> None:
         self._index = index
         self._contestant = contestant
+        self.representable = index.representable  # called for every bid, so not through __getattr__
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._index, name)
