@@ -30,6 +30,7 @@ _CEILING_WITHOUT_WINS = 20.0  # times the first bid
 _CEILING_WITH_WINS = 5.0  # times the first bid
 _CEILING_OVER_PAID = 10.0  # times the cost per click
 _SUSPECT_BID_RATIO = 3.0
+_SUSPECT_SPEND_RATIO = 1.5
 _USUAL_PRICE_EFFECT = -0.8
 _UNSEEN_HALF_LIFE_HOURS = 2.0
 
@@ -267,6 +268,9 @@ class Controller:
         asked = curves.log_bid_for(pace.log_curve_spend + self.log_gain())
         suspect: Bools = started & (np.abs(asked - pace.log_bid)[rows] > np.log(_SUSPECT_BID_RATIO))
         suspect &= had_curve | self.settled[rows]
+        # Far from the usual bid, and where spend hardly depends on the bid, honest curves differ too.
+        usual = np.abs(pace.log_bid - pace.usual_log_bid) < np.log(_ENDING_RATIO)
+        suspect &= (usual & (np.abs(seamless) > np.log(_SUSPECT_SPEND_RATIO)))[rows]
         # A fresh curve already holds most of what the correction learned, so it counts only for the rest.
         prior = curves.knots.uncertainty[rows] ** 2
         trust = np.minimum(feedback.variance[rows] / (prior + 1e-12), 1.0) ** 2 * ~(

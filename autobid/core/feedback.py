@@ -34,6 +34,8 @@ _SHARED_DRIFT_PER_30_DAYS = 0.03
 _PRICE_VARIANCE = 0.02  # of a fresh curve's prices
 _PRICE_DRIFT_PER_30_DAYS = 0.06
 _CLICK_PRICE_NOISE = 0.07  # of one click's cost
+_DISPERSION_MEMORY = 100.0  # ticks
+_MAX_DISPERSION_STEP = 20.0
 _MAX_CORRECTION = 30.0
 _LEAN_MEMORY = 300.0  # in units of evidence
 _JUMP_SCORE = 9.0
@@ -61,6 +63,9 @@ class Feedback(Columns):
 
     evidence: Floats = column(0.0)
     """How many clicks' or impressions' worth has been observed, or was expected."""
+    dispersion: Floats = column(1.0)
+    """The variance of recent readings over the one assumed."""
+    last_surprise: Floats = column(0.0)
     lean: Floats = column(0.0)
     """Recent errors, added up. Too many of one sign mean that the market has jumped."""
     lean_evidence: Floats = column(0.0)
@@ -115,6 +120,7 @@ class Feedback(Columns):
     ) -> None:
         """Move both terms by what was spent against what the corrected curve predicted."""
         weight = valid / (unit_micros + _TRAFFIC_NOISE * np.maximum(predicted_micros, observed_micros))
+        weight /= self._dispersion(observed_micros * weight, predicted_micros * weight, valid)
         observed, predicted = observed_micros * weight, predicted_micros * weight
         self._look_for_jumps(observed, predicted, valid)
         lasting, fading = self.variance + self.integral_swing, self.swing_variance + self.integral_swing
@@ -145,6 +151,18 @@ class Feedback(Columns):
         for estimate, link in zip((self.integral, self.swing, self.price), links, strict=True):
             estimate[rows] += link * step
         self._narrow(rows, links[0], links[1], links[2], learned)
+
+    def _dispersion(self, observed: Floats, predicted: Floats, valid: Bools) -> Floats:
+        """How many times noisier than assumed the readings have been, as when whole batches come late.
+
+        It is judged from the change between one error and the next, which a shift in level leaves alone.
+        """
+        known = np.maximum(self.dispersion, 1.0)
+        surprise = (observed - predicted) / np.sqrt(predicted + 1)
+        sample = np.minimum((surprise - self.last_surprise) ** 2 / 2, _MAX_DISPERSION_STEP * known)
+        self.dispersion += valid * (sample - self.dispersion) / _DISPERSION_MEMORY
+        self.last_surprise = surprise
+        return known
 
     def _step_pid(self, error: Floats, lasting_gain: Floats) -> None:
         # Rebuilt on every tick, so that all of its state is in the checkpoint. There is no derivative

@@ -2,10 +2,12 @@
 
 from datetime import timedelta
 
+import numpy as np
+import polars as pl
 import pytest
 
 from autobid import Pacer
-from tests.core.helpers import JUNE, TICK, campaign, curve, event
+from tests.core.helpers import JUNE, TICK, Market, campaign, curve, event
 
 
 def run(pacer, hours, events_at, now=JUNE):
@@ -71,3 +73,18 @@ def test_no_one_click_can_finish_a_budget_before_its_last_day(days_left, saved):
     bid = run(pacer, 6, lambda time, tick: [], now)["c"]
 
     assert (bid < 0.7) == saved
+
+
+def test_batches_of_impressions_that_come_late_do_not_shake_a_bid():
+    market = Market([campaign(budget=100_000)], curve(spend_at_one=100_000), 100_000, seed=1)
+    random, late = np.random.default_rng(2), []
+    for _ in range(3 * 96):
+        events = market.events()
+        held = (pl.col("type") == "impression") & pl.lit(bool(random.random() < 0.15))
+        late.append(events.filter(held))
+        market.step(pl.concat([events.filter(~held), *late[-4:-3]]), vouch=True)
+
+    bids = np.array(market.history[96:])[:, 0]
+
+    assert np.count_nonzero(np.diff(bids)) < 0.05 * len(bids)
+    assert bids == pytest.approx(1, abs=0.06)
