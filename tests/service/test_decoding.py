@@ -256,3 +256,8 @@ def test_any_message_is_used_or_set_aside_and_reads_the_same_in_any_company(mess
     ]
     assert together.events.height + len(together.unusable) == len(messages)
     assert together.events["event_id"][0] == "good"
+
+
+def test_no_messages_are_no_events():
+    assert decode([], **FOREIGN).events.is_empty()
+    assert decode([b"{"]).events.is_empty()

@@ -3,14 +3,15 @@
 import asyncio
 import gc
 import os
-import time
+import resource
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import typer
 
 from autobid.backends.embedded.ads import SqliteAdIndex
-from autobid.core.arrays import HOUR_US, QUARTER_HOUR_US
+from autobid.core.arrays import HOUR_US, QUARTER_HOUR_US, Floats
 from autobid.service.ad_index import Change, Failure
 from autobid.service.context import Context
 from autobid.service.controller import run_controller
@@ -32,17 +33,23 @@ class _DownIndex(SqliteAdIndex):
         raise Unavailable("the index is down")
 
 
-async def _seconds(campaigns: int, events: int) -> tuple[float, float]:
-    """CPU from a table of campaigns to their published bids, and from events on the topic to the ledger."""
+def _cpu() -> Floats:
+    return np.array(resource.getrusage(resource.RUSAGE_SELF)[:2])
+
+
+async def _seconds(campaigns: int, events: int) -> tuple[Floats, Floats]:
+    """User and system time from a table to its published bids, and from events on the topic to the ledger."""
     table = campaign_rows(campaigns)
     messages = as_messages(event_rows(events, campaigns, START_US, START_US + QUARTER_HOUR_US, 1.0))
     async with installation() as context, drive(context, {"controller": run_controller}) as driver:
-        started = time.process_time()
+        started = _cpu()
         await send_table(context, "campaigns", table)
         await driver.tick(START_US)
-        first_bids = time.process_time() - started
+        first_bids = _cpu() - started
         await driver.send_events(messages)
-        return first_bids, (await through_the_daemon(driver))[0]
+        started = _cpu()
+        await through_the_daemon(driver)
+        return first_bids, _cpu() - started
 
 
 async def _writer(context: Context) -> None:
@@ -80,12 +87,13 @@ def main(campaigns: int = 75_600, events: int = 200_000, weeks: int = 8) -> None
     # The soak comes first, because memory that the large runs free would hide its growth.
     print("Resident MB by week:", ", ".join(f"{size:.0f}" for size in asyncio.run(_soak(weeks))), flush=True)
     usual = asyncio.run(_seconds(campaigns, events))
-    print("\n| Work | Usual, CPU seconds | Ten times | Ratio |\n| --- | --- | --- | --- |")
+    print("\n| Work | User + system seconds | Ten times | User ratio | Total ratio |\n" + "| --- " * 5 + "|")
     for name, small, large in (
         (f"{campaigns:,} campaigns to first bids", usual[0], asyncio.run(_seconds(10 * campaigns, 100))[0]),
         (f"{events:,} clicks to the ledger", usual[1], asyncio.run(_seconds(campaigns, 10 * events))[1]),
     ):
-        print(f"| {name} | {small:.2f} | {large:.2f} | {large / small:.1f} |")
+        times = " | ".join(f"{user:.2f} + {system:.2f}" for user, system in (small, large))
+        print(f"| {name} | {times} | {large[0] / small[0]:.1f} | {large.sum() / small.sum():.1f} |")
 
 
 if __name__ == "__main__":

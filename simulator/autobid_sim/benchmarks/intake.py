@@ -7,6 +7,7 @@ The rival keeps no journal and recognizes no repeats. The broker's CPU counts fo
 """
 
 import asyncio
+import gc
 import time
 from datetime import datetime
 from statistics import median
@@ -88,6 +89,7 @@ def main(
     campaigns: int = 75_600,
     rounds: int = 2,
 ) -> None:
+    gc.set_threshold(50_000)  # as `autobid run` does; the loop gets the same
     print("| Feed | autobid, events per CPU second | Loop | Ratio |\n| --- | --- | --- | --- |")
     for name, click_share in (("Clicks only", 1.0), ("2% clicks, 98% impressions", 0.02)):
         messages = as_messages(
