@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
+from autobid.cli.operating import print_columns
+
 
 def print_rows(rows: Sequence[Mapping[str, str]]) -> None:
     """Print a table of texts under their labels, the first column to the left and the others to the right."""
-    if not rows:
-        return
-    lines = [list(rows[0]), *([row[label] for label in rows[0]] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for first, *others in lines:
-        print("  ".join([first.ljust(widths[0]), *map(str.rjust, others, widths[1:])]).rstrip())
+    if rows:
+        lines = [list(rows[0]), *([row[label] for label in rows[0]] for row in rows)]
+        print_columns(lines, "<".ljust(len(rows[0]), ">"))

@@ -28,7 +28,7 @@ def _timings(scale: float, parts: list[str], seed: int) -> Iterator[Timing]:
 
 
 def _duration(seconds: float) -> str:
-    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.{seconds < 0.01:d}f} ms"
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
 
 
 def _print(rows: dict[tuple[str, str], list[Timing]]) -> None:
