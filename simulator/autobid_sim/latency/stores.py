@@ -211,7 +211,7 @@ def _stock_client(settings: IndexSettings) -> Any:
     """OpenSearch's client, whose `async_bulk` is a fork of Elasticsearch's and talks to both servers."""
     from opensearchpy import AsyncOpenSearch
 
-    tls = {"ssl_context": settings.ssl_context()} if settings.url.startswith("https") else {}
+    tls: dict[str, Any] = {"ssl_context": settings.ssl_context()} if settings.url.startswith("https") else {}
     return AsyncOpenSearch(settings.nodes, headers=authorization(settings), timeout=60, **tls)
 
 
