@@ -113,7 +113,7 @@ def _fill(daemon: _Daemon, folder: Path, campaigns: int) -> Iterator[Timing]:
     daemon.wait_until(lambda: daemon.metric("campaigns") == campaigns)
     written = 'index_writes_total{outcome="written"'
     yield _timed(
-        "first tick to every bid in the index",
+        "first bids, published to all indexed",
         "daemon",
         lambda: daemon.wait_until(lambda: daemon.metric(written) >= campaigns),
     )
