@@ -78,7 +78,7 @@ class Pacer:
 
         Returns the rows that could not be used, with a `problem` column. The others count, each once.
         """
-        checked = tables.check_events(events, self._options)
+        checked = tables.check_events(events, self._options, self._engine.billed_types)
         refused = self._engine.observe(Events.from_frame(checked.good))
         if not refused.rows.size:
             return checked.bad

@@ -69,7 +69,8 @@ class Accounts:
             old_budget_micros[succeeded],
         )
         ledger.totals.today_micros[rows[day_us != old_day_us]] = 0
-        ledger.totals.forgotten_micros[rows[start_us >= now_us - policy.remember_days * DAY_US]] = 0
+        remembered = start_us >= now_us - policy.remember_days * DAY_US
+        ledger.totals.forgotten_micros[rows[remembered & (start_us > old.start_us)]] = 0
         booked_us = LONG_AGO_US if last_us is None else last_us
         moved = (start_us != old.start_us) & ~(succeeded & (start_us > booked_us))
         moved |= (day_us != old_day_us) & (day_us <= booked_us)

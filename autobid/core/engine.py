@@ -13,6 +13,7 @@ from autobid.core.inbox import Refused
 from autobid.core.observation import Clock, book_due, look
 from autobid.core.plan import Plan
 from autobid.core.policy import Policy
+from autobid.core.roster import Billing
 from autobid.core.state import State
 from autobid.core.strategy import Strategy, View
 from autobid.core.switches import Rollout, Switch
@@ -21,6 +22,7 @@ from autobid.core.zones import from_us
 from autobid.errors import InputError
 
 _NO_ROWS = np.zeros(0, np.int64)
+_BILLED_TYPES = pl.Series(["click", "impression", "conversion"])  # in the order of `Billing`
 
 
 class Engine:
@@ -64,6 +66,14 @@ class Engine:
     @property
     def keys(self) -> Keys:
         return self.state.accounts.roster.terms.key
+
+    def billed_types(self, campaign_ids: pl.Series) -> pl.Series:
+        """The event type that each campaign pays for. One that is not known yet pays for clicks."""
+        roster = self.state.accounts.roster
+        rows = roster.rows_of(campaign_ids)
+        billing = np.full(len(rows), Billing.CPC, np.uint32)
+        billing[rows >= 0] = roster.terms.billing[rows[rows >= 0]]
+        return _BILLED_TYPES.gather(billing)
 
     def refusals(self, campaigns: pl.DataFrame) -> pl.DataFrame:
         """The rows that `update` would refuse: `row` (from 0), `campaign_id` and `problem`."""

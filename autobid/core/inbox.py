@@ -35,6 +35,8 @@ class Inbox:
     arrived_unknown: int = 0
     lost_through_us: int = LONG_AGO_US
     """The time of the latest charge that was given up because its campaign was unknown."""
+    forgotten_before_us: int = LONG_AGO_US
+    """Raising `remember_days` does not bring these identities back."""
 
     def admit(self, events: Events, tick_us: int | None, index: KeyIndex, policy: Policy) -> Refused:
         """Keep the events that are new. `tick_us` is the latest tick, if there was one."""
@@ -60,7 +62,8 @@ class Inbox:
         problem = np.zeros(len(events), np.int64)
         if tick_us is not None:
             problem[events.time_us > tick_us + MAX_DAYS_AHEAD * DAY_US] = 1
-            problem[charge & (events.time_us < tick_us - policy.remember_days * DAY_US)] = 2
+            horizon_us = max(tick_us - policy.remember_days * DAY_US, self.forgotten_before_us)
+            problem[charge & (events.time_us < horizon_us)] = 2
         room = max(policy.max_waiting_charges - len(self.waiting) - self.arrived_unknown, 0)
         overflow = np.flatnonzero(unknown & (problem == 0))[room:]
         problem[overflow] = 3
@@ -89,6 +92,7 @@ class Inbox:
             if claimed.any() or expired.any():
                 self.waiting = self.waiting.take(~claimed & ~expired)
         self.charges_seen.forget(horizon_us)
+        self.forgotten_before_us = max(self.forgotten_before_us, horizon_us)
         self.others_seen.forget(now_us - EVIDENCE_AGE_US)
         return Events.concat(due)
 
@@ -116,7 +120,7 @@ def _first_seen(memory: Identities | HourlyIdentities, events: Events, among: Bo
 def _problem_texts(policy: Policy) -> list[str]:
     return [
         f"time is over {MAX_DAYS_AHEAD} days ahead of the latest tick; check the sender's clock and unit",
-        f"the charge is over {policy.remember_days} days old, too old to check for a repeat; "
+        f"the charge is too old to check for a repeat (they are kept for {policy.remember_days} days); "
         "import it as a correction instead",
         f"its campaign is unknown and {policy.max_waiting_charges:,} charges are already waiting for theirs; "
         "add the campaigns, then send it again",

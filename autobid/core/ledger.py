@@ -13,6 +13,7 @@ from autobid.core.keys import KeyIndex, stable_hash
 from autobid.core.periods import Current
 
 _BALANCES = {"key": pl.UInt64, "as_of_us": pl.Int64, "spent_micros": pl.Int64}
+_MOST_MICROS = 2**61  # above every budget, and three such totals still add up within 64 bits
 
 
 @dataclass
@@ -35,6 +36,16 @@ def charges_in(events: Events) -> Charges:
         np.where(refund, np.minimum(events.charged_at_us[rows], time_us), time_us),
         np.where(refund, -cost_micros, cost_micros),
     )
+
+
+def add_micros(totals: Ints, rows: Ints, amounts: Ints) -> None:
+    """Add in place. A total that wrapped round would be negative, and its campaign would serve again."""
+    if np.abs(amounts).sum(dtype=np.float64) + np.abs(totals[rows]).max(initial=0) < _MOST_MICROS:
+        np.add.at(totals, rows, amounts)
+        return
+    exact = totals.astype(object)
+    np.add.at(exact, rows, amounts.astype(object))
+    totals[:] = exact.clip(-_MOST_MICROS, _MOST_MICROS)
 
 
 @dataclass
@@ -94,8 +105,8 @@ class Ledger:
         late = (at_us >= totals.previous_start_us[rows]) & (at_us < totals.previous_end_us[rows])
         if late.any():
             stated = charges.time_us <= totals.previous_as_of_us[rows]
-            np.add.at(totals.previous_spent_micros, rows, charges.amount_micros * (late & ~stated))
-            np.add.at(totals.previous_unposted_micros, rows, -charges.amount_micros * (late & stated))
+            add_micros(totals.previous_spent_micros, rows, charges.amount_micros * (late & ~stated))
+            add_micros(totals.previous_unposted_micros, rows, -charges.amount_micros * (late & stated))
         if len(charges):
             self._add_page(Page(charges, now_us, now_us))
 
@@ -155,9 +166,9 @@ class Ledger:
     def _add_up(self, charges: Charges, rows: Ints, current: Current) -> None:
         totals, at_us = self.totals, charges.counts_at_us
         in_period = charges.amount_micros * (at_us >= current.start_us[rows])
-        np.add.at(totals.charged_micros, rows, in_period)
-        np.add.at(totals.adjustment_micros, rows, -in_period * (charges.time_us <= totals.as_of_us[rows]))
-        np.add.at(totals.today_micros, rows, charges.amount_micros * (at_us >= current.day_start_us[rows]))
+        add_micros(totals.charged_micros, rows, in_period)
+        add_micros(totals.adjustment_micros, rows, -in_period * (charges.time_us <= totals.as_of_us[rows]))
+        add_micros(totals.today_micros, rows, charges.amount_micros * (at_us >= current.day_start_us[rows]))
 
     def set_balances(self, balances: pl.DataFrame) -> pl.DataFrame:
         """Keep each campaign's latest balance. Returns those that are news, with their `key`."""
@@ -172,7 +183,7 @@ class Ledger:
             charges = self.pages.pop(0).charges
             rows = index.rows(charges.campaign)
             in_period = charges.counts_at_us >= current.start_us[rows]
-            np.add.at(self.totals.forgotten_micros, rows, charges.amount_micros * in_period)
+            add_micros(self.totals.forgotten_micros, rows, charges.amount_micros * in_period)
 
 
 def balance_applies(as_of_us: Ints, spent_micros: Ints, start_us: Ints) -> Bools:

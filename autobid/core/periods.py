@@ -61,9 +61,13 @@ class Periods:
         current, terms = self.current, roster.terms
         edited = (terms.kind[rows] != current.kind[rows]) | roster.zone_is_edited(rows)
         under_way = (current.start_us[rows] > LONG_AGO_US) & (current.start_us[rows] <= now_us)
+        # A budget that came with another kind waits too: a month's budget must not be spent in a day.
+        self._follow_terms(
+            rows[edited & under_way & (terms.kind[rows] == current.kind[rows])], roster, prorate
+        )
         over = current.end_us[rows] <= now_us
         deferred = edited & under_way & (~over | (terms.end_us[rows] <= current.end_us[rows]))
-        self._finish_as_begun(rows[deferred], roster, prorate)
+        self._finish_as_begun(rows[deferred], roster)
 
         succeeding = rows[edited & under_way & ~deferred]
         current.since_us[succeeding] = current.end_us[succeeding]
@@ -75,12 +79,18 @@ class Periods:
         )
         self._set_span(rows, span, roster)
 
-    def _finish_as_begun(self, rows: Ints, roster: Roster, prorate: bool) -> None:
+    def _follow_terms(self, rows: Ints, roster: Roster, prorate: bool) -> None:
+        """While a new zone waits, the period keeps its start but takes the edited budget and end."""
+        current, last_us = self.current, roster.terms.end_us[rows]
+        middle_us = current.start_us[rows] // 2 + current.end_us[rows] // 2
+        span, current.budget_micros[rows], _ = self.locate(rows, middle_us, roster, prorate)
+        # The new zone moves the campaign's end too, and those few hours must not get a budget of their own.
+        end_us = np.where(last_us - span.end_us <= _sliver_us(current.kind[rows]), last_us, span.end_us)
+        same = (span.start_us < current.end_us[rows]) & (end_us > current.start_us[rows])
+        current.end_us[rows[same]] = end_us[same]
+
+    def _finish_as_begun(self, rows: Ints, roster: Roster) -> None:
         current, terms = self.current, roster.terms
-        # A budget that came with another kind waits too: a month's budget must not be spent in a day.
-        same_kind = rows[terms.kind[rows] == current.kind[rows]]
-        middle_us = current.start_us[same_kind] // 2 + current.end_us[same_kind] // 2
-        _, current.budget_micros[same_kind], _ = self.locate(same_kind, middle_us, roster, prorate)
         end_us = np.clip(terms.end_us[rows], current.start_us[rows] + 1, current.end_us[rows])
         self._set_span(rows, Span(current.start_us[rows], end_us), roster)
 
@@ -102,9 +112,7 @@ class Periods:
         terms, kind, since_us = roster.terms.take(rows), self.current.kind[rows], self.current.since_us[rows]
         zone = Coded(roster.zone.names, roster.zone.code[rows])
         at_us = np.clip(at_us, terms.start_us, terms.end_us - 1)
-        # After a change of zone or kind, a sliver of a period joins the next one instead of getting a budget.
-        sliver_us = np.where(kind == PeriodKind.DAY, 12 * HOUR_US, 26 * HOUR_US)
-        succeeds = at_us >= since_us
+        sliver_us, succeeds = _sliver_us(kind), at_us >= since_us
         whole = whole_period(
             np.where(succeeds, np.maximum(at_us, since_us + sliver_us), at_us), terms.start_us, kind, zone
         )
@@ -135,3 +143,8 @@ class Periods:
         np.maximum.at(start_us, before["at"].to_numpy(), before["to_us"].to_numpy())
         np.minimum.at(end_us, after["at"].to_numpy(), after["from_us"].to_numpy())
         return pairs.filter(pl.col("at_us").is_between("from_us", "to_us", closed="left"))
+
+
+def _sliver_us(kind: Codes) -> Ints:
+    """After a change of zone or kind, a piece this short joins a neighbour instead of getting a budget."""
+    return np.where(kind == PeriodKind.DAY, 12 * HOUR_US, 26 * HOUR_US)

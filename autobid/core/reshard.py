@@ -42,6 +42,8 @@ class _Dealer:
         new.traffic = copy.deepcopy(first.traffic)
         new.feed = replace(first.feed, rates=new.feed.rates)
         new.orders = replace(first.orders, holds=new.orders.holds, standing=list(first.orders.standing))
+        tripped = max((s.breaker for s in old), key=lambda breaker: breaker.is_open)
+        new.breaker.click_rates, new.breaker.bids = replace(tripped.click_rates), replace(tripped.bids)
         self._deal_rows(new)
         self._deal_money(new)
         unclaimed = [s.unclaimed_curves for s in old if s.unclaimed_curves is not None]
@@ -77,6 +79,7 @@ class _Dealer:
         inbox = new.inbox
         inbox.arrived = [self._events([batch for old in inboxes for batch in old.arrived])]
         inbox.lost_through_us = max(old.lost_through_us for old in inboxes)
+        inbox.forgotten_before_us = max(old.forgotten_before_us for old in inboxes)
         inbox.waiting = self._events([old.waiting for old in inboxes])
         later = self._events([old.later for old in inboxes])
         inbox.later = later.take(np.argsort(later.time_us, kind="stable"))

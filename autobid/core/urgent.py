@@ -5,7 +5,7 @@ import numpy as np
 from autobid.core.arrays import NEVER_US, QUARTER_HOUR_US, Bools, Ints
 from autobid.core.decision import overrule
 from autobid.core.events import Events
-from autobid.core.ledger import Charges, charges_in
+from autobid.core.ledger import Charges, add_micros, charges_in
 from autobid.core.state import State
 
 
@@ -58,6 +58,6 @@ class Watch:
         in_period = (at_us >= current.start_us[rows]) & (at_us < current.rolls_us[rows])
         in_period &= charges.time_us > accounts.ledger.totals.as_of_us[rows]
         today = (at_us >= current.day_start_us[rows]) & (at_us < current.day_end_us[rows])
-        np.add.at(self.period_micros, rows, charges.amount_micros * in_period)
-        np.add.at(self._today_micros, rows, charges.amount_micros * today)
+        add_micros(self.period_micros, rows, charges.amount_micros * in_period)
+        add_micros(self._today_micros, rows, charges.amount_micros * today)
         return rows

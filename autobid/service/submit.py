@@ -100,9 +100,8 @@ def check_table(name: TableName, source: Source, options: ReadOptions) -> Table:
     bad = checked.bad
     if bad.is_empty():
         return Table(name, checked.good, bad)
-    ids = tables.read_table(bad, options).get_column("campaign_id", default=pl.Series([], dtype=pl.String))
     problem = f"{bad.height:,} of the {name} rows were set aside. The first: {bad['problem'][0]}."
-    return Table(name, checked.good, bad, problem, ids.cast(pl.String).drop_nulls().unique().sort().to_list())
+    return Table(name, checked.good, bad, problem, checked.bad_ids)
 
 
 def _live_bids(source: Source) -> pl.DataFrame:

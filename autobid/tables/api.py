@@ -64,10 +64,15 @@ def check_budgets(source: Source, options: ReadOptions | None = None) -> Checked
     return _by_campaign(plans.budgets, _whole(source, plans.BUDGETS, options))
 
 
-def check_events(source: Source, options: ReadOptions | None = None) -> Checked:
-    """`good` also has `row`: each event's position in `original`."""
+def check_events(
+    source: Source, options: ReadOptions | None = None, billed_types: logs.BilledTypes | None = None
+) -> Checked:
+    """`good` also has `row`: each event's position in `original`.
+
+    In pandas, an event of the type that its campaign is billed for (by default a click) needs a cost.
+    """
     cells = _whole(source, logs.EVENTS, options)
-    return cells.checked(logs.events(cells))
+    return cells.checked(logs.events(cells, billed_types))
 
 
 def scan_events(source: Source, options: ReadOptions | None = None) -> Iterator[Checked]:

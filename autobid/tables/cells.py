@@ -21,6 +21,7 @@ _MAX_CHARACTERS = {"schedule": MAX_SCHEDULE_CHARACTERS, "event_id": 2000, "aucti
 _ORDINARY_TEXT = r"^[0-9A-Za-z][!-*,-~]{0,63}$"
 # Text that a spreadsheet would run. The writer puts an apostrophe before it, and the reader takes it off.
 FORMULA = r"'*[=+\-@\t\r]"
+_FORMULA_ERROR = r"^#(?:N/A|DIV/0!|NAME\?|(?:VALUE|REF|NUM|NULL|SPILL|CALC|ERROR|UNCALCULATED)!)$"
 _YES_NO = {"true": 1, "yes": 1, "y": 1, "t": 1, "false": 0, "no": 0, "n": 0, "f": 0}
 
 
@@ -32,6 +33,7 @@ class Checked:
     bad: pl.DataFrame  # as given, plus `problem`
     original: pl.DataFrame  # every row as given
     bad_rows: Ints  # where the bad rows are in `original`
+    bad_ids: list[str] = field(default_factory=list)  # the campaigns that they name, sorted
 
 
 @dataclass
@@ -79,6 +81,8 @@ class Cells:
         column = self.rows.frame.get_column(headers[0])
         if len(headers) > 1:
             column = self.rows.frame.select(pl.coalesce(pl.nth(self._indexes(headers)))).to_series()
+        if name in self.layout.nan_is_empty and column.dtype.is_float():
+            column = column.fill_nan(None)
         if column.null_count() == self.height:
             return None
         dtype = column.dtype
@@ -130,6 +134,9 @@ class Cells:
             column = column.str.replace(f"^'({FORMULA})", "${1}")
         rounded = matches(column, r"^\d(?:[.,]\d+)?[eE]\+\d\d$")
         self.flag(rounded, name, "was rounded by a spreadsheet. Export it again, formatted as text")
+        self.flag(
+            matches(column, _FORMULA_ERROR), name, "is a formula's error. Correct it in the spreadsheet"
+        )
         self.flag(matches(column, r"\x00"), name, "holds a NUL character")
         most = _MAX_CHARACTERS.get(name, MAX_TEXT_CHARACTERS)
         self.flag(column.str.len_chars().to_numpy() > most, name, f"is longer than {most:,} characters")
@@ -327,7 +334,8 @@ class Cells:
             bad = original.clear().with_columns(pl.Series("problem", [], pl.String))
             return Checked(canonical, bad, original, np.arange(0))
         bad = original.filter(self.bad).with_columns(self.problems())
-        return Checked(canonical.filter(~self.bad), bad, original, np.flatnonzero(self.bad))
+        ids = canonical["campaign_id"].filter(self.bad).drop_nulls().unique().sort().to_list()
+        return Checked(canonical.filter(~self.bad), bad, original, np.flatnonzero(self.bad), ids)
 
     def refuse_bad_rows(self) -> None:
         if not self._faults:

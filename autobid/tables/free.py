@@ -1,21 +1,24 @@
 """Tables whose columns are the user's own, such as features and click logs."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
+from autobid.core.arrays import Bools
 from autobid.tables import numbers
 from autobid.tables.cells import Cells
-from autobid.tables.headers import Layout
+from autobid.tables.headers import InputWarning, Layout
 from autobid.tables.source import Origin, ReadOptions
 
 _ID_HEADER = re.compile(r"(?:^|[\W_])(?i:id)$|[a-z]I[dD]$")
 _CODE = r"^\s*(?:0\d|\d{16,}\s*$)"  # digits that a number would not keep
 _UNNAMED = re.compile(r"column_\d+")
 _SAMPLE_ROWS = 200
+_MOSTLY = 2 / 3
 
 
 def as_given(cells: Cells, numeric: Sequence[str] = ()) -> pl.DataFrame:
@@ -44,7 +47,26 @@ def with_numbers(cells: Cells) -> pl.DataFrame:
         name for name in frame.columns if _UNNAMED.fullmatch(name) and frame[name].count() == 0
     )
     numerals = _numerals(cells, frame, _texts(frame))
-    return frame.with_columns(column.cast(pl.Float64, strict=False) for column in numerals)
+    frame = frame.with_columns(column.cast(pl.Float64, strict=False) for column in numerals)
+    for name in _texts(frame):
+        if not _ID_HEADER.search(name):
+            _warn_if_spoiled(frame[name], cells)
+    return frame
+
+
+def _warn_if_spoiled(text: pl.Series, cells: Cells) -> None:
+    """A column of numbers with a few words in it is more often a slip than a list of categories."""
+    sample = text.drop_nulls().head(_SAMPLE_ROWS)
+    sample = sample.filter(~numbers.is_empty(sample))
+    if sample.is_empty() or sample.str.contains(_CODE).any() or 1 - _not_numbers(sample).mean() < _MOSTLY:
+        return
+    if len(odd := np.flatnonzero(_not_numbers(text))):
+        message = (
+            f"{cells.rows.source}, row {cells.rows.numbers[odd[0]]}: {text.name} {text[int(odd[0])][:60]!r} "
+            f"is not a number like most of its column ({len(odd):,} such in all), so the whole column is "
+            "read as text. If it holds numbers, correct or empty those cells."
+        )
+        warnings.warn(message, InputWarning, stacklevel=2)
 
 
 def with_points(cells: Cells, frame: pl.DataFrame) -> pl.DataFrame:
@@ -72,16 +94,17 @@ def _numerals(cells: Cells, frame: pl.DataFrame, names: list[str]) -> list[pl.Se
 
 
 def _holds_numbers(text: pl.Series) -> bool:
-    if not (_fits_one_mark(text.head(_SAMPLE_ROWS)) and _fits_one_mark(text)):
+    if _not_numbers(text.head(_SAMPLE_ROWS)).any() or _not_numbers(text).any():
         return False
     return text.str.contains(r"\d").any() and not text.str.contains(_CODE).any()
 
 
-def _fits_one_mark(text: pl.Series) -> bool:
-    odd = text.filter(text.cast(pl.Float64, strict=False).is_null()).drop_nulls()
-    if odd.is_empty():
-        return True
-    readings, empty = numbers.read_both_ways(odd), numbers.is_empty(odd)
-    return any(
-        (reading.is_not_null().to_numpy() | empty).all() for reading in (readings.point, readings.comma)
-    )
+def _not_numbers(text: pl.Series) -> Bools:
+    """The cells that are neither empty nor a number, under the decimal mark that suits most."""
+    odd: Bools = (text.cast(pl.Float64, strict=False).is_null() & text.is_not_null()).to_numpy(writable=True)
+    if odd.any():
+        rest = text.filter(odd)
+        readings, filled = numbers.read_both_ways(rest), ~numbers.is_empty(rest)
+        failures = [reading.is_null().to_numpy() & filled for reading in (readings.point, readings.comma)]
+        odd[np.flatnonzero(odd)] = min(failures, key=np.count_nonzero)
+    return odd

@@ -38,6 +38,7 @@ class Layout:
     optional: tuple[str, ...] = ()
     numbers: tuple[str, ...] = ()  # the columns that can show a file's decimal mark
     times: tuple[str, ...] = ()  # the columns that can show its date order
+    nan_is_empty: tuple[str, ...] = ()  # the columns that are not worth losing a row for
     refuses_typos: bool = False  # a lost column would lift a limit on spending
     open_ended: bool = False  # the other columns are data too
 

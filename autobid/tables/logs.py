@@ -1,11 +1,12 @@
 """The tables that record what happened: events and auctions."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import Floats
+from autobid.core.arrays import Bools, Floats
 from autobid.tables.cells import Cells, nullable, present
 from autobid.tables.headers import Layout, missing_column
 
@@ -19,6 +20,7 @@ EVENTS = Layout(
     optional=("campaign_id", "count", "cost", "pctr", "price", "bid", "charged_at"),
     numbers=("cost", "pctr", "price", "bid"),
     times=("time", "charged_at"),
+    nan_is_empty=("pctr", "price", "bid"),
 )
 AUCTIONS = Layout(
     "auctions",
@@ -32,7 +34,11 @@ AUCTIONS = Layout(
 SCORED_AUCTIONS = replace(AUCTIONS, required=("time", "campaign_id"), open_ended=True)
 
 
-def events(cells: Cells) -> pl.DataFrame:
+# Takes campaign ids, and gives the event type that each is billed for.
+BilledTypes = Callable[[pl.Series], pl.Series]
+
+
+def events(cells: Cells, billed_types: BilledTypes | None = None) -> pl.DataFrame:
     ids, campaign = cells.text("event_id"), cells.text("campaign_id")
     kind = cells.choice("type", EVENT_TYPES, None)
     if campaign.has_nulls():
@@ -44,6 +50,8 @@ def events(cells: Cells) -> pl.DataFrame:
         cells.flag(
             kind.eq_missing("refund").to_numpy() & ~has_cost, None, "cost is empty, but a refund needs one"
         )
+        if cells.rows.from_pandas and "cost" in cells.headers:
+            _flag_lost_costs(cells, campaign, kind, ~has_cost, billed_types)
     charged_at = cells.time("charged_at")
     return pl.DataFrame(
         [
@@ -60,6 +68,16 @@ def events(cells: Cells) -> pl.DataFrame:
             pl.Series("row", np.arange(cells.height)),
         ]
     )
+
+
+def _flag_lost_costs(
+    cells: Cells, campaign: pl.Series, kind: pl.Series, empty: Bools, billed_types: BilledTypes | None
+) -> None:
+    """Pandas has one value for no cost and for a failed sum. Where a charge is due, it is the latter."""
+    lost = np.zeros_like(empty)
+    billed = billed_types(campaign.filter(empty)) if billed_types else "click"
+    lost[empty] = kind.filter(empty).eq_missing(billed).to_numpy()
+    cells.flag(lost, None, "cost is NaN, but the campaign is billed for this type of event. If free, give 0")
 
 
 def auctions(cells: Cells, pctr: Floats | None = None) -> pl.DataFrame:

@@ -10,7 +10,7 @@ from autobid.core.arrays import MICROS, Bools, Floats, Ints
 from autobid.tables.source import Origin
 
 SAMPLE_ROWS = 1000
-EMPTY_CELLS = ["", "-", "--", "---", "–", "—", "n/a", "#n/a", "na", "null", "none", r"\n"]
+EMPTY_CELLS = ["", "-", "--", "---", "–", "—", "n/a", "na", "null", "none", r"\n"]
 
 _POINT = r"^0\.|\.(?:\d\d?|\d{4,})$"
 _MAYBE_THOUSANDS = r"^[1-9]\d{0,2}\.\d{3}$"

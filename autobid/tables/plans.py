@@ -10,7 +10,8 @@ from autobid.tables.cells import Cells
 from autobid.tables.headers import Layout
 
 _MAX_TOTAL = 1e18  # a curve's sums never become micros
-_ROUNDING = 1e-6
+# A sum of rounded amounts can dip by a cent, or in its last digits.
+_ROUNDING_AMOUNT, _ROUNDING_SHARE = 0.011, 1e-3
 
 CURVES = Layout(
     "curves",
@@ -40,7 +41,7 @@ def curves(cells: Cells) -> pl.DataFrame:
         ]
     )
     lower, higher = _neighbours(ids, bid)
-    rise, slack = spend[higher] - spend[lower], _ROUNDING * (1 + spend[lower])
+    rise, slack = spend[higher] - spend[lower], _ROUNDING_AMOUNT + _ROUNDING_SHARE * spend[lower]
     repeated = (bid[higher] == bid[lower]) & (np.abs(rise) > slack)
     cells.flag(_marked(higher[repeated], cells), "bid", "is in this curve twice, with different spend")
     falling = (bid[higher] > bid[lower]) & (rise < -slack)

@@ -80,10 +80,10 @@ def scan_rows(
 def _in_memory(source: object, layout: Layout, options: ReadOptions) -> Rows:
     if isinstance(source, pl.LazyFrame):
         source = source.collect()
-    elif hasattr(source, "isna") and hasattr(source, "columns"):
+    if is_pandas := hasattr(source, "isna") and hasattr(source, "columns"):
         source = from_pandas(cast(PandasFrame, source), layout)
     if isinstance(source, pl.DataFrame):
-        return Rows(source, np.arange(1, source.height + 1), layout.name, Origin.FRAME)
+        return Rows(source, np.arange(1, source.height + 1), layout.name, Origin.FRAME, from_pandas=is_pandas)
     if isinstance(source, Sequence) and not isinstance(source, bytes):
         return from_records(source, np.arange(1, len(source) + 1), layout.name, layout, options)
     raise InputError(

@@ -70,3 +70,4 @@ class Rows:
     source: str
     origin: Origin
     broken: Mapping[int, str] = field(default_factory=dict)  # position -> why the row cannot be read
+    from_pandas: bool = False  # an empty cell may have been NaN

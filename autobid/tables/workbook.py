@@ -1,5 +1,8 @@
 """Spreadsheet workbooks."""
 
+import io
+import re
+import zipfile
 from typing import IO
 
 import numpy as np
@@ -9,13 +12,18 @@ from autobid.errors import InputError
 from autobid.tables.headers import HEADER_SEARCH_ROWS, Layout, find_header, likeness, name_columns
 from autobid.tables.source import Origin, ReadOptions, Rows
 
+_ERROR_CELL = re.compile(rb'(<(?:\w+:)?c\s[^<>]*?\bt=)"e"')
+_UNCALCULATED_CELL = re.compile(
+    rb'(<c r="\w+"(?: s="\d+")?)(?: t="n")?><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
+)
+
 
 def read_workbook(file: IO[bytes], source: str, layout: Layout, options: ReadOptions) -> Rows:
     """The visible sheet that looks most like the table, with each cell as text."""
     import fastexcel
 
     try:
-        book = fastexcel.read_excel(file.read())
+        book = fastexcel.read_excel(_with_errors_as_text(file.read()))
         sheets = [
             book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string") for name in book.sheet_names
         ]
@@ -28,13 +36,34 @@ def read_workbook(file: IO[bytes], source: str, layout: Layout, options: ReadOpt
         best = max(heads, key=lambda name: max(likeness(heads[name], layout, options)))
         # Read as booleans, only the cells that hold a number have a value.
         numeric = pl.DataFrame(book.load_sheet(best, header_row=None, skip_rows=0, dtypes="boolean"))
-    except fastexcel.FastExcelError as error:
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, RuntimeError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"cannot read {source} as a workbook: {cause}. Save it again, or as CSV.") from None
     position = find_header(heads[best], layout, options)
     frame = pl.DataFrame(list(map(_unmistakable, texts[best], numeric))).slice(position + 1)
     frame.columns = name_columns(heads[best][position], source)
     return Rows(frame, np.arange(frame.height) + position + 2, source, Origin.WORKBOOK)
+
+
+def _with_errors_as_text(data: bytes) -> bytes:
+    """Fastexcel reads a formula with an error or no result as an empty cell, which could lift a limit."""
+    if not data.startswith(b"PK"):
+        return data
+    with zipfile.ZipFile(io.BytesIO(data)) as book:
+        parts = {name: book.read(name) for name in book.namelist()}
+    copy = io.BytesIO()
+    with zipfile.ZipFile(copy, "w") as book:
+        for name, part in parts.items():
+            book.writestr(name, _retyped(part) if name.startswith("xl/worksheets/") else part)
+    return copy.getvalue()
+
+
+def _retyped(sheet: bytes) -> bytes:
+    if b't="e"' in sheet:
+        sheet = _ERROR_CELL.sub(rb'\1"str"', sheet)
+    if b"<f" in sheet:
+        sheet = _UNCALCULATED_CELL.sub(rb'\1 t="str"><v>#UNCALCULATED!</v></c>', sheet)
+    return sheet
 
 
 def _unmistakable(text: pl.Series, numeric: pl.Series) -> pl.Series:

@@ -302,3 +302,35 @@ def test_sizes_past_the_limits_are_refused():
         read("campaign_id,budget,start" + ",x" * 20_000)
     with pytest.raises(InputError, match="row longer than"):
         read(text() + "x" * (3 * delimited.MAX_ROW_BYTES))
+
+
+@pytest.mark.parametrize("column", ["max_bid", "market"])
+@pytest.mark.parametrize(
+    ("result", "shown"), [("#DIV/0!", "#DIV/0!"), ("#N/A", "#N/A"), ("", "#UNCALCULATED!")]
+)
+def test_a_formula_without_a_result_is_not_an_empty_cell(column, result, shown):
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer) as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate([HEADER, *ROWS]):
+            sheet.write_row(number, 0, row)
+        sheet.write_formula(1, 1, "=1200+0.5", None, 1200.5)
+        sheet.write_formula(2, HEADER.index(column), "=1/0", None, result)
+    with pytest.raises(InputError, match=f"^c.xlsx, row 3: {column} '{shown}'"):
+        read(buffer.getvalue(), "c.xlsx")
+    with pytest.raises(InputError, match=f"row 3: {column} '{shown}'"):
+        read(text(changed(**{column: ["2", shown]})))
+
+
+def test_a_stray_word_among_a_features_numbers_is_named():
+    rows = ["rating,kind,zip", "4.5,bar,02134", "3,cafe,10001", "4..5,7,K1A", "5,bar,10002"]
+    with pytest.warns(InputWarning, match=r"f.csv, row 4: rating '4\.\.5' is not a number") as caught:
+        tables.read_table(Upload("f.csv", "\n".join(rows).encode()))
+    assert len(caught) == 1
+
+
+def test_bad_rows_name_their_campaigns():
+    checked = tables.check_campaigns(
+        Upload("c.csv", text(changed(budget=["1,200", "5"], max_bid=[2, 2])).encode())
+    )
+    assert checked.bad_ids == ["007"]
