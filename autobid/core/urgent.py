@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from autobid.core.arrays import NEVER_US, QUARTER_HOUR_US, Bools, Ints
+from autobid.core.arrays import DAY_US, NEVER_US, QUARTER_HOUR_US, Bools, Codes, Ints
 from autobid.core.decision import overrule
 from autobid.core.events import Events
 from autobid.core.ledger import Charges, add_micros, charges_in
+from autobid.core.reasons import Reason
 from autobid.core.state import State
 
 
@@ -18,6 +19,8 @@ class Watch:
         self._ahead = Charges()
         self.period_micros = np.zeros(len(state.bids), np.int64)
         self._today_micros = np.zeros(len(state.bids), np.int64)
+        self._tomorrow_micros = np.zeros(len(state.bids), np.int64)
+        self._next_period_micros = np.zeros(len(state.bids), np.int64)
 
     def urgent_rows(self, through_us: int | None, everyone: bool) -> Ints:
         """Change the bids that must change now, and return their rows."""
@@ -29,11 +32,27 @@ class Watch:
         # Only a tick starts a campaign again: it alone knows the schedule and the next bid.
         rows = rows[bids.bid_micros[rows] > 0]
         stops = state.accounts.stops(rows, state.tick_us, self.period_micros[rows], self._today_micros[rows])
+        stops = np.where(stops == 0, self._stops_after_rollover(rows), stops)
         bid_micros, reason = overrule(state, rows, bids.bid_micros[rows], bids.reason[rows], stops)
         changed: Bools = bid_micros != bids.bid_micros[rows]
         rows = rows[changed]
         bids.bid_micros[rows], bids.reason[rows] = bid_micros[changed], reason[changed]
         return rows
+
+    def _stops_after_rollover(self, rows: Ints) -> Codes:
+        """A day or period can begin between two ticks, and be spent before the second."""
+        accounts, stops = self._state.accounts, np.zeros(len(rows), np.uint8)
+        capped = self._tomorrow_micros[rows] >= accounts.roster.terms.daily_cap_micros[rows]
+        stops[capped] = Reason.DAILY_CAP_REACHED
+        if (at := np.flatnonzero(self._next_period_micros[rows])).size:
+            rolled, periods = rows[at], accounts.periods
+            _, budget_micros, carries = periods.locate(
+                rolled, periods.current.rolls_us[rolled], accounts.roster, self._state.policy.prorate
+            )
+            left_micros = accounts.budget_micros(rolled) - accounts.spent_micros(rolled)
+            budget_micros = budget_micros + carries * np.maximum(left_micros - self.period_micros[rolled], 0)
+            stops[at[self._next_period_micros[rolled] >= budget_micros]] = Reason.BUDGET_SPENT
+        return stops
 
     def _held_through(self, through_us: int | None) -> Events:
         """Events that came before the last tick but are dated after it, once their time has come."""
@@ -60,4 +79,10 @@ class Watch:
         today = (at_us >= current.day_start_us[rows]) & (at_us < current.day_end_us[rows])
         add_micros(self.period_micros, rows, charges.amount_micros * in_period)
         add_micros(self._today_micros, rows, charges.amount_micros * today)
+        for totals, from_us in (
+            (self._tomorrow_micros, current.day_end_us[rows]),
+            (self._next_period_micros, current.rolls_us[rows]),
+        ):
+            if (after := (at_us >= from_us) & (at_us < from_us + DAY_US)).any():
+                add_micros(totals, rows, charges.amount_micros * after)
         return rows

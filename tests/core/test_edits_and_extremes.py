@@ -60,6 +60,22 @@ def test_a_month_that_is_extended_in_a_new_zone_stays_one_period():
     assert only(pacer.tick(utc("2026-07-01")))["spent"] == 0
 
 
+@pytest.mark.parametrize(
+    ("terms", "reason"),
+    [({"daily_cap": 100}, "daily cap reached"), ({"period": "day", "budget": 100}, "budget exhausted")],
+)
+def test_a_day_that_begins_between_ticks_is_watched_too(terms, reason):
+    pacer = Pacer([campaign(timezone="Asia/Kolkata", **terms)])
+    pacer.tick(utc("2026-06-01 18:00"))
+    pacer.observe([event(utc("2026-06-01 18:20"), 60), event(utc("2026-06-01 18:40"), 60)])
+    assert pacer.pending().is_empty()
+
+    pacer.observe([event(utc("2026-06-01 18:45"), 40)])
+
+    assert only(pacer.pending())["reason"] == reason
+    assert only(pacer.tick(utc("2026-06-01 19:00")))["reason"] == reason
+
+
 def test_spend_beyond_64_bits_never_turns_negative():
     pacer = Pacer([campaign()])
     pacer.tick(JUNE)
