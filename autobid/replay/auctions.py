@@ -8,6 +8,7 @@ import polars as pl
 from autobid.core.arrays import MICROS, Bools, Floats, Ints
 from autobid.core.columns import Columns, column
 from autobid.core.roster import Billing, Terms
+from autobid.models.curves import wins
 
 # A bid that equals the price wins, even where deriving the price from a CPM left a rounding error.
 _TIE = 1 - 1e-12
@@ -47,13 +48,13 @@ class LogReader:
         self._billing = terms.billing
         self.auctions = self.strangers = self.without_outcome = self.without_bid = 0
         self.stranger_id: str | None = None
-        self._won = np.zeros(len(terms), np.bool_)
-        self._lost = np.zeros(len(terms), np.bool_)
+        self._logged = np.zeros(len(terms), np.int64)
+        self._won = np.zeros(len(terms), np.int64)
 
     @property
     def won_only(self) -> Bools:
-        """The campaigns whose logged bid won every one of their auctions."""
-        return self._won & ~self._lost
+        """The campaigns whose log holds only the auctions that they won."""
+        return wins.won_only(self._logged, self._won)
 
     def convert(self, batch: pl.DataFrame) -> Auctions:
         batch = self._known(batch)
@@ -81,8 +82,8 @@ class LogReader:
         )
         self.without_outcome += int(np.count_nonzero(unknown))
         self.without_bid += batch["bid"].null_count()
-        self._won[row[auctions.price_micros <= auctions.logged_micros]] = True
-        self._lost[row[auctions.price_micros > auctions.logged_micros]] = True
+        np.add.at(self._logged, row, 1)
+        np.add.at(self._won, row[wins.is_win(price_micros, auctions.logged_micros)], 1)
         return auctions
 
     def _known(self, batch: pl.DataFrame) -> pl.DataFrame:

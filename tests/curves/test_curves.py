@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 from autobid import Pacer, tables
 from autobid.core.arrays import DAY_US, HOUR_US
 from autobid.core.zones import from_us
 from autobid.errors import InputError
-from autobid.models.curves import CurveBuilder
+from autobid.models.curves import CurveBuilder, bins
 from autobid.models.curves.bins import EDGES, bin_of
 from autobid_sim.auction_log import START_US, AuctionLog
 from autobid_sim.benchmarks.curve_accuracy import exact_spend, spend_at
@@ -233,3 +234,25 @@ def test_the_command_loses_nothing_on_bad_input(tmp_path):
     assert (bad_row.returncode, onto_input.returncode, out.read_text()) == (2, 2, "earlier")
     assert "row 3: pctr '7'" in bad_row.stderr
     assert "given twice" in onto_input.stderr
+
+
+def test_a_large_fleets_narrow_sums_give_the_same_curves(monkeypatch):
+    auctions = canonical(log(bid=30.0), log(50, median=40, campaign="b", seed=1, bid=30.0))
+
+    def curves():
+        builder = CurveBuilder()
+        for batch in auctions.iter_slices(1000):
+            builder.add(batch)
+        return builder.curves()
+
+    wide = curves()
+    monkeypatch.setattr(bins, "_MOST_WIDE_PAGES", 0)
+    assert_frame_equal(curves(), wide, rel_tol=1e-5)
+
+
+def test_a_narrow_sum_still_notices_small_rows(monkeypatch):
+    monkeypatch.setattr(bins, "_MOST_WIDE_PAGES", 0)
+    sums, first = bins.Histograms(1), np.zeros(1001, np.int64)
+    sums.grow(1)
+    sums.add(first, first, np.append(2.0**24, np.ones(1000)))
+    assert sums.dense(first[:1], slice(0, 1))[0][0, 0] == 2**24 + 1000

@@ -205,6 +205,14 @@ def test_a_log_of_wins_says_how_much_rests_on_higher_bids(tmp_path):
     assert whole["spend_above_logged_bid"].item() is None
 
 
+def test_rounded_prices_do_not_hide_that_a_log_holds_only_wins(tmp_path):
+    log = auction_log().with_columns(bid=pl.col("price") * 0.995)
+
+    summary = replay(tmp_path, *CONSTANT, campaigns=[campaign(budget=1e4)], auctions=log)[1]
+
+    assert summary["spend_above_logged_bid"].item() > 0
+
+
 def test_a_log_that_begins_long_after_the_campaign_starts_the_replay(tmp_path):
     old = campaign(period="day", start="2019-01-01", end=None)
 

@@ -1,6 +1,7 @@
 """Sums by campaign and price, on one logarithmic grid of prices."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from autobid.core.arrays import Floats, Ints
 
@@ -29,12 +30,18 @@ def bin_of(prices: Floats) -> Ints:
     return guess + (prices > EDGES[guess])
 
 
+_MOST_WIDE_PAGES = 400_000
+
+
 class Histograms:
-    """A few sums for each campaign and bin. A campaign takes room only for the decades that it uses."""
+    """A few sums for each campaign and bin. A campaign takes room only for the decades that it uses.
+
+    A large fleet's sums take 32 bits each, which halves the memory and slows adding.
+    """
 
     def __init__(self, sums: int) -> None:
         self._page = np.zeros((0, len(_DECADES)), np.int32)  # page 0 stays empty
-        self._sums = [np.zeros((1, BINS_A_DECADE)) for _ in range(sums)]
+        self._sums: list[NDArray[np.floating]] = [np.zeros((1, BINS_A_DECADE)) for _ in range(sums)]
         self._pages = 1
 
     def grow(self, campaigns: int) -> None:
@@ -50,13 +57,20 @@ class Histograms:
             self._make_room(self._pages + len(new))
             page = table[slot]
         cell = page.astype(np.int64) * BINS_A_DECADE + step
+        if self._sums[0].dtype == np.float32:
+            # Row by row, a busy cell would soon be too large for 32 bits to notice one more.
+            cell, inverse = np.unique(cell, return_inverse=True)
+            for sums, value in zip(self._sums, values, strict=True):
+                sums.reshape(-1)[cell] += np.bincount(inverse, value)
+            return
         for sums, value in zip(self._sums, values, strict=True):
             np.add.at(sums.reshape(-1), cell, value)
 
     def _make_room(self, pages: int) -> None:
         for index, sums in enumerate(self._sums):
             if len(sums) < pages:
-                self._sums[index] = np.zeros((pages * 3 // 2, BINS_A_DECADE))
+                dtype = np.float32 if pages > _MOST_WIDE_PAGES else np.float64
+                self._sums[index] = np.zeros((pages * 3 // 2, BINS_A_DECADE), dtype)
                 self._sums[index][: self._pages] = sums[: self._pages]
         self._pages = pages
 
@@ -71,4 +85,4 @@ class Histograms:
     def dense(self, campaigns: Ints, decades: slice) -> list[Floats]:
         """Each sum as a table of campaigns by bins."""
         pages = self._page[campaigns, decades]
-        return [sums[pages].reshape(len(campaigns), -1) for sums in self._sums]
+        return [sums[pages].reshape(len(campaigns), -1).astype(np.float64, copy=False) for sums in self._sums]

@@ -9,7 +9,7 @@ import polars as pl
 from autobid.core.arrays import DAY_US, Floats, Ints
 from autobid.core.zones import to_local
 from autobid.errors import InputError
-from autobid.models.curves import timeline
+from autobid.models.curves import timeline, wins
 from autobid.models.curves.landscape import Landscape, landscape, used_bins
 from autobid.models.curves.members import Register
 from autobid.models.curves.tally import Tally
@@ -17,7 +17,7 @@ from autobid.models.curves.timeline import HOURS_A_WEEK, Span, Timeline
 
 DEFAULT_HALF_LIFE_DAYS = 7.0
 _CHUNK_CAMPAIGNS = 1000
-_LEAST_WEIGHT = 1e-100
+_LEAST_WEIGHT = 1e-60  # its root still fits a 32-bit sum
 
 # Sources of doubt beside sampling, as standard deviations of log spend.
 _DRIFT = 0.1
@@ -124,7 +124,8 @@ class CurveBuilder:
         return float(self._coverage().span.length_us.sum()) / DAY_US
 
     def _landscapes(self, campaigns: Ints) -> Iterator[tuple[slice, Landscape]]:
-        bins, won_only = used_bins(self._tally), self._tally.won_only()
+        bins, totals = used_bins(self._tally), self._tally.totals
+        won_only = wins.won_only(totals.rows, totals.wins)
         for first in range(0, len(campaigns), _CHUNK_CAMPAIGNS):
             part = slice(first, first + _CHUNK_CAMPAIGNS)
             yield part, landscape(self._tally, campaigns[part], bins, won_only[campaigns[part]])

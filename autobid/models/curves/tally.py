@@ -8,10 +8,7 @@ import polars as pl
 from autobid.core.arrays import LONG_AGO_US, NEVER_US, Bools, Floats, Ints
 from autobid.core.columns import Columns, column
 from autobid.models.curves.bins import EDGES, FLOORS, Histograms, bin_of
-
-_ROUNDING = 1.01  # logs round their prices, so a win may seem to cost a little more than its bid
-_STRAY_LOSSES = 0.01
-_TELLING_ROWS = 100
+from autobid.models.curves.wins import is_win
 
 
 @dataclass
@@ -62,7 +59,7 @@ class Tally:
         self.by_price.add(campaign, bin_of(price), weight, clicks, spend)
         if auctions["bid"].null_count() < auctions.height:
             bid = auctions["bid"].to_numpy()
-            won = np.flatnonzero(winnable & (price <= bid * _ROUNDING))
+            won = np.flatnonzero(winnable & is_win(price, bid))
             self._add_bids(campaign[won], np.clip(bid[won], price[won], EDGES[-1]), weight[won])
 
     def _add_bids(self, campaign: Ints, bid: Floats, weight: Floats) -> None:
@@ -78,10 +75,3 @@ class Tally:
         self.totals.spend *= factor
         self.totals.squared_clicks *= factor * factor
         self.totals.squared_spend *= factor * factor
-
-    def won_only(self) -> Bools:
-        """Whose rows are wins alone. A few wins in a row prove nothing, unless the whole log is so."""
-        rows, wins = self.totals.rows, self.totals.wins
-        whole_log = bool(wins.sum() >= (1 - _STRAY_LOSSES) * rows.sum())
-        all_won: Bools = (wins >= (1 - _STRAY_LOSSES) * rows) & (wins > 0)
-        return all_won & (whole_log | (rows >= _TELLING_ROWS))
