@@ -42,7 +42,8 @@ def test_an_exported_month_replays_under_every_peer_and_a_plug_in_is_scored(tmp_
     tables = "--campaigns campaigns.csv --curves curves.csv --traffic traffic.csv --auctions auctions.parquet"
     strategies = [word for name in PEERS for word in ("--strategy", name)]
     autobid(out, "replay", *tables.split(), *strategies, "--out", "replayed")
-    replayed = pl.read_csv(out / "replayed" / "summary.csv").group_by("strategy").sum()
+    replayed = pl.read_csv(out / "replayed" / "summary.csv").group_by("strategy")
+    replayed = replayed.agg(pl.sum("spend", "budget"))
     assert set(replayed["strategy"]) == set(PEERS)
     assert (replayed["spend"] / replayed["budget"]).min() > 0.95
 
