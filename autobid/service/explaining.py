@@ -96,7 +96,7 @@ def in_words(explanation: Explanation) -> dict[str, str]:
         "Correction": ", ".join(f"{name} {term:+z.4f}" for name, term in terms.items() if term is not None),
         "Wanted bid": wording.bid(it.wanted_bid_micros, currency),
         "Guards": it.guards or "none",
-        "Spent by now": wording.money(explanation.spent_now_micros, currency),
+        "Spent at last tick": wording.money(explanation.spent_now_micros, currency),
         "In the index now": _ads_in_words(explanation.ads, currency),
     }
 

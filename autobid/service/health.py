@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from autobid.service.clocks import to_us
 from autobid.service.history import AlertSpell, Decision, History, ShardStatus, Vitals
@@ -14,7 +14,6 @@ from autobid.service.switching import SwitchEntry, SwitchLog, in_force
 
 NEEDED_ROLES = ("intake", "controller", "index-writer", "history-writer")
 
-_SILENT_FOR = timedelta(seconds=20)
 _MOST_OFF_PLAN = 10
 _MOST_ALERTS = 200
 _LOG_SECONDS = 10
@@ -67,8 +66,7 @@ def assess(settings: Settings, history: History, switches: list[SwitchEntry] | N
     if switches is None:
         health.problems.append("The switch topic cannot be read, so switches are not shown.")
     try:
-        now = datetime.now(UTC)
-        _add_processes(health, [vitals for vitals in history.vitals() if now - vitals.time < _SILENT_FOR])
+        _add_processes(health, [vitals for vitals in history.vitals() if vitals.is_fresh])
         _add_shards(health, history.shards(), settings)
         health.alerts = [alert for alert in history.alerts(_MOST_ALERTS) if alert.until is None]
         gap = history.position().gap

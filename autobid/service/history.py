@@ -7,13 +7,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import UTC, date, datetime, timedelta
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
     import polars as pl
 
     from autobid.service.reports import Report, Status
+
+_SILENT_FOR = timedelta(seconds=20)
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,10 @@ class Vitals:
     lost_shards: list[int]  # these do not tick, so no report says it
     index_backlog: int
     propagation_seconds: float | None  # the mean of the latest writes
+
+    @property
+    def is_fresh(self) -> bool:
+        return datetime.now(UTC) - self.time < _SILENT_FOR
 
 
 class History(Protocol):

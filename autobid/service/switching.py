@@ -63,6 +63,11 @@ async def throw(
         _check(switch)
     filled = [await asyncio.to_thread(_with_bids, it, it.to, history) if it.to else it for it in switches]
     try:
+        if not await log.partitions(topics.switches.name):
+            raise InputError(
+                f"Nothing was switched: no daemon has made the topic {topics.switches.name} here. "
+                "Use the daemon's own configuration, folder and topics.prefix."
+            )
         for switch in filled:
             await send_switch(log, topics, switch)
     except Unavailable as error:
@@ -104,8 +109,11 @@ def _doubt(switch: SwitchMessage, history: History) -> str | None:
             known = history.campaign(switch.campaign_id) is not None
         else:
             known = switch.market is None or history.has_market(switch.market)
+        writing = any("index-writer" in process.roles for process in history.vitals() if process.is_fresh)
     except Unavailable as error:
-        return f"The name could not be checked. {error}"
+        return f"Whether it takes effect could not be checked. {error}"
+    if not writing:
+        return "No index writer is running, so the ads keep their bids until one starts."
     return None if known else f"The history knows no {SwitchEntry.of(switch).scope}. Check the spelling."
 
 

@@ -21,7 +21,7 @@ from autobid.web.pages import render
 _MOST_POINTS = 3000  # a month of quarter hours
 _PAGE = 50
 _TIME = Axis(kind="time")
-_HIDDEN_STEPS = ("Bid", "Reason", "Budget", "Spent", "Spent by now")  # the page shows these above
+_HIDDEN_STEPS = ("Bid", "Reason", "Budget", "Spent", "Spent at last tick")  # the page shows these above
 
 
 def dashboard_router(desk: Desk) -> APIRouter:

@@ -9,6 +9,9 @@ import socket
 import polars as pl
 import pytest
 
+from autobid.cli.wiring import open_context
+from autobid.service.daemon import create_topics
+from autobid.service.settings import load_settings
 from tests.core.helpers import JUNE, TICK, campaign, event, utc
 from tests.ops.site import command, fleet, open_site, until, write_config
 
@@ -70,7 +73,8 @@ async def test_switches_work_and_last_with_the_controllers_down(site):
     await site.driver.stop()
 
     await site.run("revert", "--to", JUNE.isoformat(), "--market", "north", "--note", "bad curves")
-    await site.run("stop", "--campaign", "b", "--campaign", "c")
+    _, warning = await site.run("stop", "--campaign", "b", "--campaign", "c")
+    assert "No index writer is running" in warning
     status, _ = await site.run("status")
     assert "autobid is not running" in status
     assert "revert market north to 2026-06-01 00:00:00Z (2 bids)" in status
@@ -110,6 +114,10 @@ async def test_a_freeze_holds_bids_and_a_budget_stop_still_fires(site):
 
 
 async def test_a_mistyped_scope_is_recorded_with_a_warning(site):
+    async def all_running():
+        return (await site.get("/status"))["processes"]
+
+    await until(all_running)
     _, warning = await site.run("stop", "--market", "nroth")
 
     assert "knows no market nroth" in warning
@@ -140,10 +148,16 @@ async def test_in_the_wrong_folder_no_command_seems_to_work(tmp_path):
     assert json.loads(status)["healthy"] is False
     assert list(tmp_path.iterdir()) == []
 
+    config = write_config(tmp_path / "autobid.toml", {"storage": {"folder": tmp_path / "mistyped"}})
+    assert "Nothing was switched" in (await command("stop", "--config", config, exits=2))[1]
+
 
 async def test_with_the_history_down_a_stop_is_still_recorded(tmp_path):
     down = {"storage": {"folder": tmp_path}, "history": {"url": f"postgresql://me@/books?host={tmp_path}"}}
     config = ("--config", write_config(tmp_path / "autobid.toml", down))
+
+    async with open_context(load_settings(config[1])) as context:
+        await create_topics(context)
 
     _, warning = await command("stop", "--campaign", "a", *config)
     status, _ = await command("status", *config)
