@@ -44,11 +44,12 @@ async def examine(settings: Settings) -> list[Finding]:
 
     from autobid.backends import checks
     from autobid.service import input_checks
+    from autobid.service.clocks import SystemClock
 
     work = {
         "rollout": _each(input_checks.check_rollout(settings)),
         "storage": _each(input_checks.check_storage(settings)),
-        "tables": _each(input_checks.check_files(settings)),
+        "tables": _each(input_checks.check_files(settings, SystemClock().now_us())),
         "kafka" if settings.kafka else "events": _check_log(settings),
     }
     if settings.redis:

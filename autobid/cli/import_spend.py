@@ -19,10 +19,12 @@ def import_spend(
 ) -> None:
     """State what each campaign had spent in its period as of a time. Importing twice counts nothing twice."""
     from autobid.cli.wiring import run_command
+    from autobid.service.clocks import SystemClock
     from autobid.service.context import Context
     from autobid.service.submit import check_table, journal_table
 
-    balances = check_table("balances", table, read_options(columns, date_order, decimal))
+    options = read_options(columns, date_order, decimal)
+    balances = check_table("balances", table, options, SystemClock().now_us())
     rows = 0 if balances.good is None else balances.good.height
 
     async def send(context: Context) -> str:

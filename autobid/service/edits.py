@@ -39,13 +39,13 @@ class _Run:
 
 
 async def take_edits(context: Context, batch: Batch, read_us: int) -> None:
-    topic = context.topics.edits.name
+    topic, options = context.topics.edits.name, table_options(context.settings)
     if batch.lost:
         _log.error("edits expired before they were read; send the tables again", topic=topic)
     for run in _runs(await _decode(context, topic, batch, Edit)):
         place = f"{topic}/{batch.partition}@{run.offset}"
         try:
-            table = await asyncio.to_thread(check_table, run.table, run.rows, table_options(context.settings))
+            table = await asyncio.to_thread(check_table, run.table, run.rows, options, context.clock.now_us())
         except InputError as error:
             table = Table(run.table, None, problem=str(error))
             _log.error("an edit is unusable", table=run.table, origin=place, problem=str(error))

@@ -54,12 +54,12 @@ def check_storage(settings: Settings) -> Iterator[Finding]:
         yield Finding("warning", "storage", message, "Before adding a host, set [redis] and history.url.")
 
 
-def check_files(settings: Settings) -> Iterator[Finding]:
+def check_files(settings: Settings, now_us: int) -> Iterator[Finding]:
     for name in get_args(TableName):
         if (path := getattr(settings.tables, name, None)) is None:
             continue
         try:
-            table = check_table(name, path, table_options(settings))
+            table = check_table(name, path, table_options(settings), now_us)
         except InputError as error:
             yield Finding("error", name, str(error), f"Mend the file, or set tables.{name}.")
             continue

@@ -8,12 +8,13 @@ import numpy as np
 import polars as pl
 
 from autobid import tables
-from autobid.core.arrays import DAY_US, Ints, Keys
+from autobid.core.arrays import DAY_US, MINUTE_US, Ints, Keys
 from autobid.core.events import Events, EventType
 from autobid.core.inbox import MAX_DAYS_AHEAD, Refused
 from autobid.core.keys import stable_hash
 from autobid.errors import InputError
 from autobid.service import metrics
+from autobid.service.clocks import to_datetime
 from autobid.service.context import Context
 from autobid.service.first_curves import forecast_curves
 from autobid.service.journal import open_journal
@@ -23,17 +24,17 @@ from autobid.service.reports import pack_frame
 from autobid.service.settings import Settings
 from autobid.tables import Checked, ReadOptions, Source
 
+_CLOCK_SKEW_US = 5 * MINUTE_US  # how far another system's clock may be ahead of ours
 _EVENTS_PER_RECORD = 12_000  # fits in one message
 _CHECKS: dict[str, Callable[[Source, ReadOptions], Checked]] = {
     "campaigns": tables.check_campaigns,
     "curves": tables.check_curves,
     "budgets": tables.check_budgets,
 }
-# These are taken whole or not at all: part of a week's shape, or of an import of spend, would mislead.
+# These, and balances, are taken whole or not at all: part of a week's shape or of an import would mislead.
 _READS: dict[str, Callable[[Source, ReadOptions], pl.DataFrame]] = {
     "traffic": tables.read_traffic,
     "seasons": tables.read_seasons,
-    "balances": tables.read_balances,
 }
 
 
@@ -80,7 +81,8 @@ async def send_table(
     context: Context, name: TableName, source: Source, options: ReadOptions | None = None
 ) -> pl.DataFrame:
     """Take rows of a public table, and return the bad ones with their `problem`."""
-    table = await asyncio.to_thread(check_table, name, source, options or table_options(context.settings))
+    options = options or table_options(context.settings)
+    table = await asyncio.to_thread(check_table, name, source, options, context.clock.now_us())
     await journal_table(context, table)
     return table.bad
 
@@ -90,10 +92,12 @@ def table_options(settings: Settings) -> ReadOptions:
     return ReadOptions(chosen.columns, chosen.date_order, chosen.decimal)
 
 
-def check_table(name: TableName, source: Source, options: ReadOptions) -> Table:
+def check_table(name: TableName, source: Source, options: ReadOptions, now_us: int) -> Table:
     """Raises InputError if the table as a whole is unusable."""
     if name == "live_bids":
         return Table(name, _live_bids(source))
+    if name == "balances":
+        return Table(name, _past_balances(source, options, now_us))
     if name in _READS:
         return Table(name, _READS[name](source, options))
     checked = _CHECKS[name](source, options)
@@ -102,6 +106,18 @@ def check_table(name: TableName, source: Source, options: ReadOptions) -> Table:
         return Table(name, checked.good, bad)
     problem = f"{bad.height:,} of the {name} rows were set aside. The first: {bad['problem'][0]}."
     return Table(name, checked.good, bad, problem, checked.bad_ids)
+
+
+def _past_balances(source: Source, options: ReadOptions, now_us: int) -> pl.DataFrame:
+    """One from the future would hide every charge until then, and no earlier one could correct it."""
+    balances = tables.read_balances(source, options)
+    if (ahead := balances.filter(pl.col("as_of_us") > now_us + _CLOCK_SKEW_US)).height:
+        raise InputError(
+            f"The balance of campaign {ahead['campaign_id'][0]!r} is as of "
+            f"{to_datetime(ahead['as_of_us'][0]).isoformat()}, which is in the future, so none was imported. "
+            "Give the time up to which the spend was summed. A time with no offset is in UTC."
+        )
+    return balances
 
 
 def _live_bids(source: Source) -> pl.DataFrame:

@@ -63,7 +63,7 @@ class TableFiles:
             raise InputError(
                 f"Cannot read {path}: {error.strerror}. Check the setting tables.{name}."
             ) from None
-        table = await asyncio.to_thread(check_table, name, Upload(str(path), data), options)
+        table = await asyncio.to_thread(check_table, name, Upload(str(path), data), options, read_us)
         digest = xxh3_64_intdigest(data, xxh3_64_intdigest(repr(options).encode()))
         origin = Origin(f"{name} file", stamp[0] if stamp else 0, digest)
         await journal_table(context, table, origin, read_us, whole=name == "campaigns")
