@@ -131,7 +131,7 @@ def configuration(settings: Settings, now_us: int) -> Configure:
     chosen = settings.rollout
     if not settings.is_live:
         rollout = Rollout(everyone=False)
-    elif chosen.markets or chosen.campaigns or chosen.percent is not None:
+    elif chosen.model_fields_set & {"markets", "campaigns", "percent"}:  # an empty list selects nobody
         rollout = Rollout(False, chosen.markets, chosen.campaigns, chosen.percent or 0.0)
     else:
         rollout = Rollout()

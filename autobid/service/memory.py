@@ -19,7 +19,7 @@ class Memory(msgspec.Struct):
     digest: int = 0  # of that record, to tell this journal from one that was made again
     begun: bool = False
     sealed: bool = False
-    clock_us: int = 0  # the latest time of any record since the last tick
+    clock_us: int = 0  # the latest time of any record, but at most a day past the last tick
     fragments: dict[str, list[Fragment]] = {}
 
     origins: dict[str, tuple[Origin, int]] = {}  # each source's latest, and when it was read
@@ -95,7 +95,7 @@ class Memory(msgspec.Struct):
         return alerts
 
     def start_interval(self, tick_us: int) -> None:
-        self.clock_us, self.events, self.switched = tick_us, 0, []
+        self.clock_us, self.events, self.switched = min(self.clock_us, tick_us + DAY_US), 0, []
         # The writer of these died, and whoever took over has sent the record again.
         self.fragments = {
             name: pieces for name, pieces in self.fragments.items() if pieces[0].time_us > tick_us - DAY_US

@@ -1,7 +1,7 @@
 """One shard as a state machine: journal records in, bids and reports out. No clock and no I/O."""
 
 from collections.abc import Container, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import msgspec
@@ -10,7 +10,7 @@ import polars as pl
 from xxhash import xxh3_64_intdigest
 
 from autobid.core import snapshot
-from autobid.core.arrays import DAY_US, HOUR_US, LONG_AGO_US, MINUTE_US, Bools, Keys
+from autobid.core.arrays import DAY_US, HOUR_US, LONG_AGO_US, MINUTE_US, Bools, Ints, Keys
 from autobid.core.engine import Engine
 from autobid.core.events import Events
 from autobid.core.policy import Policy
@@ -107,10 +107,9 @@ class Shard:
                 self._switch(record)
                 return self._urgent(record.time_us)
             case records.Configure():
-                self._configure(record)
-                return self._urgent(record.time_us)
+                return self._configure(record)
             case records.Republish():
-                described = self.engine.describe(np.flatnonzero(self.engine.state.bids.live))
+                described = self.engine.describe(np.flatnonzero(self._live()))
                 return Outcome(self._stamp(described, record.time_us))
             case records.SourceGap():
                 memory.lose("source_gap", f"Events of {record.origin} expired before they were read.")
@@ -126,10 +125,17 @@ class Shard:
             self.engine, self.memory = left.engine, left.memory.carried_into(self.memory)
         self.memory.begun = True
 
-    def _configure(self, record: records.Configure) -> None:
+    def _configure(self, record: records.Configure) -> Outcome:
+        was_live = self._live()
         policy = record.policy | ({"require_opening_spend": True} if self.memory.lost_its_books else {})
         self.engine.policy = msgspec.convert(policy, Policy)
         self.engine.set_rollout(msgspec.convert(record.rollout, Rollout))
+        withdrawn = was_live & ~self._live()
+        return self._changes(np.union1d(np.flatnonzero(withdrawn), self._pending()), record.time_us, was_live)
+
+    def _live(self) -> Bools:
+        """The engine takes a campaign back into shadow at its next tick, but a rollback must not wait."""
+        return self.engine.state.bids.live & self.engine.state.orders.holds.selected
 
     def _observe(self, record: records.EventBatch) -> Outcome:
         events = Events.from_bytes(record.events)
@@ -172,13 +178,21 @@ class Shard:
         if (scope := (message.market, message.campaign_id)) not in self.memory.switched:
             self.memory.switched.append(scope)
 
+    def _pending(self) -> Ints:
+        return self.engine.pending(self.memory.clock_us + _CLOCK_SKEW_US)
+
     def _urgent(self, time_us: int, **others: Any) -> Outcome:
-        rows = self.engine.pending(self.memory.clock_us + _CLOCK_SKEW_US)
+        return replace(self._changes(self._pending(), time_us), **others)
+
+    def _changes(self, rows: Ints, time_us: int, was_live: Bools | None = None) -> Outcome:
+        """Report rows that changed between ticks, and publish those that are or were live."""
         if not rows.size:
-            return Outcome(**others)
-        described = self.engine.describe(rows)
+            return Outcome()
+        live = self._live()[rows]
+        described = self.engine.describe(rows).with_columns(live=live)
         reports = reporting.pack(self.number, self.version, time_us, [("decisions", described)])
-        return Outcome(self._stamp(described.filter("live"), time_us), reports, **others)
+        sent = live if was_live is None else was_live[rows]
+        return Outcome(self._stamp(described.filter(sent), time_us), reports)
 
     def _tick(self, record: records.Tick) -> Outcome:
         engine, memory, now_us, last_us = self.engine, self.memory, record.time_us, self.tick_us
@@ -186,6 +200,12 @@ class Shard:
         own_alerts = memory.alerts(record, self._serving)
         blind = any(alert.kind != "bad_rows" for alert in own_alerts)
         decisions = engine.tick(now_us, blind=blind)
+        # The tick knows nothing of charges dated after it, and must not undo the stops that they caused.
+        stopped = self._pending()
+        decisions.changed[stopped], decisions.bid_micros[stopped] = (
+            True,
+            engine.state.bids.bid_micros[stopped],
+        )
         described = engine.describe()
         # Each live bid is sent again daily, so that it never ages out of the topic. Those under a switch
         # are sent too, because the index writers hold back whatever was decided before it.

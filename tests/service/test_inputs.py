@@ -9,6 +9,7 @@ from datetime import timedelta
 import pytest
 
 from autobid.errors import InputError
+from autobid.service.clocks import to_us
 from autobid.service.dead_letters import resend_events
 from autobid.service.journal import open_journal
 from autobid.service.submit import send_events
@@ -246,3 +247,45 @@ async def test_a_stop_overtakes_a_tick_that_is_still_being_published(tmp_path, m
 
         await eventually(stopped)
         assert await rig.context.checkpoints.load(0) is None
+
+
+async def test_a_tick_does_not_undo_a_stop_by_a_charge_dated_just_after_it(tmp_path):
+    async with daemon(tmp_path) as rig:
+        await rig.load(**fleet(1))
+        await rig.tick()
+        await rig.driver.stop()
+        rig.driver.clock.set(to_us(JUNE + TICK * 1.9))
+        await rig.send([event(rig.now, 5000, "c0")])
+
+        await rig.driver.start()
+        while rig.driver.statuses[0].events == 0:
+            await rig.driver.reports(1)
+
+        assert rig.driver.bids == await rig.newest() == {"c0": 0}
+
+
+async def test_emptying_the_list_of_live_markets_withdraws_them_at_once_and_makes_nobody_live(tmp_path):
+    async with daemon(tmp_path, rollout={"mode": "live", "markets": ["n"]}) as rig:
+        await rig.load(campaigns=[campaign(name, market=name, initial_bid=1) for name in "ns"])
+        await rig.tick()
+        seen = len(await rig.published())
+
+    async with daemon(tmp_path, rollout={"mode": "live", "markets": []}) as rig:
+
+        async def later():
+            return [(bid.campaign_id, bid.live) for bid in (await rig.published())[seen:]]
+
+        await rig.driver.start()
+        assert await eventually(later) == [("n", False)]
+        await rig.send([event(JUNE, 5000, "n")])
+        await rig.tick(JUNE + TICK)
+        assert set(await later()) == {("n", False)}
+
+
+async def test_a_campaign_that_moves_to_a_market_in_shadow_is_withdrawn(tmp_path):
+    async with daemon(tmp_path, rollout={"mode": "live", "markets": ["n"]}) as rig:
+        for market in "ns":
+            await rig.load(campaigns=[campaign(market=market, initial_bid=1)])
+            await rig.tick()
+
+        assert [bid.live for bid in await rig.published()] == [True, False]
