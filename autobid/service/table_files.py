@@ -30,9 +30,11 @@ class TableFiles:
         self._loaded: dict[TableName, Stamp] = {}
 
     async def load_all(self) -> None:
-        """At the start, when a file that is unusable as a whole is a mistake to report at once."""
-        for name in self._paths:
-            await self._load(name)
+        """An unusable file ends the start, unless there are live bids: their budget stops must go on."""
+        bounds = await self._context.log.bounds(self._context.topics.bids.name)
+        has_bid = any(partition.end for partition in bounds.values())
+        for name, path in self._paths.items():
+            await (self._reload(name, _stamp(path)) if has_bid else self._load(name))
 
     async def watch(self) -> None:
         while self._paths:

@@ -255,7 +255,8 @@ async def test_a_ruined_file_keeps_every_campaign_and_alerts_until_it_is_mended(
         write_atomically(table.drop("budget"), path)
         await eventually(lambda: tick_until(True))
         assert "no 'budget' column" in rig.alerts["bad_rows"].message
-        assert rig.rows["c"]["bid_micros"] > 0
+        await rig.driver.stop()
+        assert (await rig.tick())["c"] > 0
 
         write_atomically(table, path)
         await eventually(lambda: tick_until(False))
