@@ -81,11 +81,14 @@ class State:
         yield from (self.feed.rates, self.breaker.usual, self.orders.holds, self.bids)
 
     def opening_missing(self) -> Bools:
-        """Whose period holds spend that neither events nor a balance have told of."""
+        """Whose period holds spend that neither events nor a balance have told of.
+
+        A live campaign never is: back in shadow, its last bid would go on serving with nothing to stop it.
+        """
         if not self.policy.require_opening_spend:
             return np.zeros(len(self.bids), np.bool_)
         start_us = self.accounts.periods.current.start_us
-        unstated: Bools = self.accounts.ledger.totals.as_of_us == LONG_AGO_US
+        unstated: Bools = (self.accounts.ledger.totals.as_of_us == LONG_AGO_US) & ~self.bids.live
         return unstated & ((start_us < self.known_from_us) | (start_us <= self.bids.lost_through_us))
 
     def grow(self) -> None:

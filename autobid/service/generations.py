@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from autobid.core.policy import Policy
 from autobid.core.reshard import reshard
 from autobid.errors import InputError
 from autobid.service.context import Context
@@ -129,6 +130,7 @@ async def _salvage(journal: Journal, number: int, lost: StateLost) -> Shard:
     else:
         shard = Shard(number, journal.layout)
         shard.memory.begun = shard.memory.lost_its_books = True
+        shard.engine.policy = Policy(require_opening_spend=True)
     async for _ in catch_up(journal, shard, start=0):
         pass
     shard.memory.switches_seen = 0

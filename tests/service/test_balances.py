@@ -1,10 +1,12 @@
-"""Imports of spend that would hide charges."""
+"""Opening spend: imports that would hide charges, and who must wait for one."""
 
+import time
 from datetime import timedelta
 
 import pytest
 
 from autobid.errors import InputError
+from autobid.service.generations import recover
 from tests.core.helpers import JUNE, TICK, event
 from tests.service.helpers import daemon, fleet
 
@@ -25,3 +27,38 @@ async def test_a_balance_from_the_future_is_refused_and_hides_no_charge(tmp_path
         assert rig.column("spent_micros") == {"c0": 500_000_000}
         assert "in the future" in rig.alerts["bad_rows"].message
         assert [letter.kind for letter in await rig.dead_letters()] == ["edit"]
+
+
+async def test_a_live_campaign_can_still_be_stopped_after_a_restart_that_requires_opening_spend(tmp_path):
+    start = JUNE + timedelta(days=10)
+    async with daemon(tmp_path, start, pacing={"require_opening_spend": False}) as rig:
+        await rig.load(**fleet(1, budget=100))
+        await rig.tick()
+
+    async with daemon(tmp_path, start + TICK) as rig:
+        await rig.load(**fleet(2, budget=100))
+        await rig.tick()
+        await rig.tick()
+        await rig.send([event(rig.now, 500, "c0")])
+        await rig.tick()
+
+        assert rig.column("live") == {"c0": True, "c1": False}
+        assert await rig.newest() == {"c0": 0}
+
+
+async def test_a_shard_rebuilt_from_the_end_of_its_journal_does_not_go_live_from_zero_spend(tmp_path):
+    pacing = {"require_opening_spend": False}
+    async with daemon(tmp_path, pacing=pacing) as rig:
+        await rig.tick()
+        rig.log.prune(time.time() + 15 * 86_400)
+        await rig.load(**fleet(1))
+        await rig.tick()
+    for path in (tmp_path / "data").iterdir():
+        if path.name.startswith(("checkpoints", "history")):
+            path.unlink()
+
+    async with daemon(tmp_path, rig.now + TICK, pacing=pacing) as rig:
+        assert "no checkpoint" in (await recover(rig.context)).accepted_losses[0]
+        await rig.tick()
+
+        assert rig.column("live") == {"c0": False}
