@@ -38,7 +38,7 @@ def book_due(state: State, now_us: int, last_us: int) -> Due:
     beats = events.type == EventType.HEARTBEAT
     heartbeat = bool((events.time_us[beats] > last_us - EVIDENCE_AGE_US).any())
     if len(events) and not state.has_events:
-        state.has_events, state.known_from_us = True, min(state.known_from_us, int(events.time_us.min()))
+        state.has_events, state.known_from_us = True, min(state.known_from_us, _feed_start_us(events))
     state.known_from_us = min(state.known_from_us, now_us)
     rows = index.rows(events.campaign)
     if (unknown := rows < 0).any():
@@ -114,6 +114,12 @@ def look(state: State, plan: Plan, due: Due, rolled: Ints, clock: Clock) -> tupl
         backlog_micros=billed - seen.billed_micros,
     )
     return view, stops
+
+
+def _feed_start_us(first: Events) -> int:
+    """The earliest event, but for stragglers: a few late ones say nothing of the spend since their time."""
+    bulk_from_us = int(np.quantile(first.time_us, 0.01, method="lower"))
+    return max(int(first.time_us.min()), bulk_from_us - 6 * HOUR_US)
 
 
 def _bids_in_force(state: State, due: Due, recent: Bools) -> Floats:

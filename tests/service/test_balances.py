@@ -62,3 +62,15 @@ async def test_a_shard_rebuilt_from_the_end_of_its_journal_does_not_go_live_from
         await rig.tick()
 
         assert rig.column("live") == {"c0": False}
+
+
+@pytest.mark.parametrize(("feed_days", "live"), [(3, False), (10, True)])
+async def test_one_late_event_does_not_pass_for_a_feed_that_covers_the_period(tmp_path, feed_days, live):
+    now = JUNE + timedelta(days=10)
+    feed = [event(now - timedelta(days=feed_days) * number / 500, 0.01, "c0") for number in range(1, 501)]
+    async with daemon(tmp_path, now) as rig:
+        await rig.load(**fleet(1))
+        await rig.send([event(JUNE - timedelta(days=2), 1, "c0")] * (not live) + feed)
+        await rig.tick()
+
+        assert rig.column("live") == {"c0": live}
