@@ -101,7 +101,7 @@ class _Owner:
         start = {self._shard.number: self._shard.memory.offset + 1}
         async with self._journal.context.log.read(self._journal.topic, start) as reader:
             while True:
-                for batch in await reader.poll(1.0):
+                for batch in await reader.poll(0.05 if self._saver.is_due() else 1.0):
                     if batch.lost:
                         raise Unavailable("the journal no longer holds the shard's next record")
                     for offset, value in zip(batch.offsets, batch.values, strict=True):

@@ -3,6 +3,7 @@
 import logging
 import re
 import sys
+import warnings
 
 import structlog
 from structlog.typing import Processor, WrappedLogger
@@ -44,3 +45,4 @@ def configure_logging(settings: LoggingSettings) -> None:
         )
     )
     logging.basicConfig(handlers=[libraries], level=max(level, logging.WARNING), force=True)
+    warnings.showwarning = lambda message, *_, **__: structlog.get_logger().warning(str(message))

@@ -6,6 +6,7 @@ import time
 import structlog
 
 from autobid.core.arrays import DAY_US
+from autobid.errors import InputError
 from autobid.service import metrics
 from autobid.service.context import Context
 from autobid.service.ports import Checkpoint, CheckpointStore, Unavailable
@@ -75,6 +76,6 @@ class Saver:
     async def _try(self, store: CheckpointStore, checkpoint: Checkpoint) -> bool:
         try:
             return await store.save(self._shard.number, checkpoint)
-        except Unavailable as error:
+        except (Unavailable, InputError) as error:
             _log.warning("could not save a checkpoint", cause=str(error))
             return False

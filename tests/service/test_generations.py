@@ -208,3 +208,21 @@ async def test_records_that_expired_unread_raise_no_bid_until_recovery(tmp_path,
         await rig.send([heartbeat(rig.now + TICK / 2)])
         assert (await rig.tick())["c0"] > first["c0"]
         assert gap not in rig.alerts
+
+
+async def test_quick_ticks_are_saved_and_a_store_that_refuses_us_stops_nothing(tmp_path, monkeypatch):
+    attempts = []
+
+    async def refuse(shard, checkpoint):
+        attempts.append(checkpoint.version)
+        raise InputError("wrong password")
+
+    async with daemon(tmp_path) as rig:
+        monkeypatch.setattr(rig.context.checkpoints, "save", refuse)
+        await rig.load(**fleet(1))
+        for _ in range(5):
+            await rig.tick()
+            await asyncio.sleep(0.3)
+
+        assert attempts
+        assert (await rig.tick())["c0"] > 0

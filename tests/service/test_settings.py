@@ -1,6 +1,7 @@
 import json
 import logging
 import re
+import warnings
 from pathlib import Path
 from typing import get_args
 
@@ -86,12 +87,14 @@ def test_logs_are_json_lines_without_passwords(capsys):
     try:
         structlog.get_logger().warning("ours", cause=f"redis://:{SECRET}@host refused")
         logging.getLogger("library").warning("postgresql://me:%s@host/db is down", SECRET)
+        warnings.showwarning("no column 'Region'", UserWarning, "", 0)
     finally:
         structlog.reset_defaults()
         logging.root.handlers = handlers
 
-    ours, theirs = map(json.loads, capsys.readouterr().err.splitlines())
+    ours, theirs, warned = map(json.loads, capsys.readouterr().err.splitlines())
     assert ours["cause"] == "redis://:***@host refused"
+    assert warned["event"] == "no column 'Region'"
     assert theirs["event"] == "postgresql://me:***@host/db is down"
 
 
