@@ -81,6 +81,9 @@ async def check_events(settings: Settings, log: Log | None, now_us: int) -> Asyn
         yield Finding("error", "events", f"There is no topic '{topic}'.", fix)
         return
     messages = await _latest(log, topic) if log and exists else []
+    if not messages and not settings.kafka:
+        yield Finding("ok", "events", "They are posted over HTTP, which answers with any that it cannot use.")
+        return
     if not messages:
         fix = "Send events, or a heartbeat. No bid rises until the feed has spoken."
         yield Finding("warning", "events", f"'{topic}' has no message yet.", fix)

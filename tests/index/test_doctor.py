@@ -34,7 +34,7 @@ def test_in_an_empty_folder_it_passes_and_leaves_it_empty(tmp_path, monkeypatch)
     result = CliRunner().invoke(app, ["doctor", "--json"])
 
     assert result.exit_code == 0
-    assert json.loads(result.stdout)["errors"] == 0
+    assert {found["level"] for found in json.loads(result.stdout)["findings"]} == {"ok"}
     assert list(tmp_path.iterdir()) == []
 
 
