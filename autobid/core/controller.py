@@ -21,6 +21,9 @@ _MARGIN_PER_CLICK_NOISE = 0.15
 _SPARE_TICKS = 0.5
 _MAX_SPARE_SHARE = 0.006
 _FIRST_EVIDENCE = 3.0
+_REFUTING_CHARGES = 4.0  # missing this many is a chance of 2%
+_UNSEEN_IMPRESSION_SHARE = 0.1  # of the bid
+_PROVEN_RATIO = 4.0  # a first bid this far too low gathers evidence too slowly to wait for
 _SETTLED_EVIDENCE = 10.0
 _ENDING_SHARE = 0.05
 _ENDING_RATIO = 1.6
@@ -50,6 +53,8 @@ class Pace(Columns):
     """Predicted spend that no reading has answered yet."""
     unseen_micros: Floats = column(0.0)
     """Spend that a stall probably hides."""
+    missed_charges: Floats = column(0.0)
+    """How many the plan has called for, while nothing was ever won."""
     period_clicks: Floats = column(0.0)
     needed_micros: Floats = column(0.0)
     """The spend per 30 days that would finish the budget."""
@@ -118,17 +123,37 @@ class Controller:
 
         whole = flowing & ~view.cut_short & ~reading.postponed
         valid = served & ~reading.spike & learn & (whole | _is_surely_more(reading, predicted))
+        self._search_for_wins(view, reading)
         self.feedback.learn(
             reading.spend_micros, predicted, reading.unit_micros, valid, Markets(view.market, view.hours)
         )
         self._learn_prices(view, valid)
-        pace.awaited_micros = predicted * (
-            ((view.feed == Verdict.QUIET) | (reading.postponed & flowing)) & ~valid
-        )
+        quiet = view.feed in (Verdict.QUIET, Verdict.LONG_QUIET)
+        pace.awaited_micros = predicted * ((quiet | (reading.postponed & flowing)) & ~valid)
         # In a second-price auction the bid is the cost of one more click, so the gap between the bid
         # and the average cost tells how fast spend grows with the bid.
         elasticity = np.clip(1 / (1.001 - self.evidence.paid_share), 1.0, 2.5)
         pace.stretch = 1 + (elasticity - 1) * (~view.curves.present & (self.evidence.paid_counted > 0))
+
+    def _search_for_wins(self, view: View, reading: Reading) -> None:
+        """A campaign that has never won anything knows no prices, so silence must move it quickly."""
+        pace, evidence, feedback = self.pace, self.evidence, self.feedback
+        won = evidence.impressions_counted + evidence.paid_counted + view.seen.billed_micros > 0
+        pace.missed_charges *= ~won
+        rows = np.flatnonzero(~won & (pace.first_bid_micros > 0))
+        if not rows.size:
+            return
+        # Where the others report impressions, having none says far more than having no click.
+        reporting = np.count_nonzero(evidence.from_impressions) > 0.9 * np.count_nonzero(won) + 1
+        by_impression = reporting | (view.terms.billing[rows] == Billing.CPM)
+        share = np.where(by_impression, _UNSEEN_IMPRESSION_SHARE, USUAL_PAID_SHARE)
+        reading.unit_micros[rows] = share * pace.first_bid_micros[rows]
+        watched = (view.bid_in_force_micros[rows] > 0) & (view.feed <= Verdict.QUIET)
+        planned_micros = pace.needed_micros[rows] * view.traffic_past[rows] * watched
+        pace.missed_charges[rows] += planned_micros / reading.unit_micros[rows]
+        refuted = rows[pace.missed_charges[rows] >= _REFUTING_CHARGES]
+        feedback.doubt(refuted)
+        feedback.evidence[refuted] = np.maximum(feedback.evidence[refuted], _FIRST_EVIDENCE)
 
     def _learn_prices(self, view: View, valid: Bools) -> None:
         """Compare what clicks cost with what the curve says. Impressions need no such help."""
@@ -137,6 +162,8 @@ class Controller:
             valid & curves.present & ~self.evidence.from_impressions & (view.terms.billing != Billing.CPM)
         )
         rows = np.flatnonzero(useful & (seen.clicks > 0) & (seen.billed_micros > 0))
+        # A row that costs far more than the bid sums several clicks, and shows no price.
+        rows = rows[seen.billed_micros[rows] <= 1.5 * seen.clicks[rows] * view.bid_in_force_micros[rows]]
         if rows.size:
             cpc_micros = np.exp(curves.log_cpc_at(self.pace.log_bid)[rows])
             dearer = np.minimum(seen.billed_micros[rows] / seen.clicks[rows] / cpc_micros - 1, 1.0)
@@ -202,6 +229,7 @@ class Controller:
         pace, evidence = self.pace, self.evidence
         unchanged = np.abs(pace.needed_micros - pace.first_needed_micros) < 0.2 * pace.needed_micros
         unproven = (self.feedback.evidence < _FIRST_EVIDENCE) & unchanged
+        unproven &= (wanted < _PROVEN_RATIO * pace.first_bid_micros) | (self.feedback.evidence == 0)
         wanted[unproven] = pace.first_bid_micros[unproven]
         limits[Reason.FIRST_BID] = unproven
         self._mind_last_click(view, wanted)
@@ -273,13 +301,14 @@ class Controller:
         suspect &= (usual & (np.abs(seamless) > np.log(_SUSPECT_SPEND_RATIO)))[rows]
         # A fresh curve already holds most of what the correction learned, so it counts only for the rest.
         prior = curves.knots.uncertainty[rows] ** 2
-        trust = np.minimum(feedback.variance[rows] / (prior + 1e-12), 1.0) ** 2 * ~(
-            suspect & self.settled[rows]
-        )
+        unsettled = ~self.settled[rows]
+        believed = ~suspect | (unsettled & (asked < pace.log_bid)[rows])
+        trust = np.minimum(feedback.variance[rows] / (prior + 1e-12), 1.0) ** 2 * believed
         feedback.integral[rows] = started * (1 - trust) * seamless[rows]
         feedback.adopt_curve(
             rows, prior, _price_effect(curves)[rows] * started + _USUAL_PRICE_EFFECT * ~started
         )
+        feedback.doubt(rows[suspect & unsettled])  # either curve may be the wrong one
         pace.log_curve_spend, pace.stretch[rows] = log_curve_spend, 1.0
         # Until there is evidence, a campaign simply starts again from its better curve.
         unproven = (feedback.evidence[rows] < _FIRST_EVIDENCE) | (~had_curve & ~self.settled[rows])

@@ -95,7 +95,7 @@ def _own_bids(state: State, view: View, handover: Bools) -> Limited:
 
     guards.limit_step(limited, last_micros, state.policy)
     guards.hold_small_changes(limited, last_micros, state.policy)
-    if view.feed >= Verdict.THINNED:
+    if view.feed >= Verdict.LONG_QUIET:
         silent = view.feed == Verdict.NEVER_SPOKE
         guards.hold_raises(limited, last_micros, Reason.FEED_SILENT if silent else Reason.FEED_STALLED)
     had_bid = last_micros > 0
@@ -130,7 +130,7 @@ def _alerts(state: State, view: View, opening_missing: Bools) -> list[Alert]:
     )
     serving = int(np.count_nonzero(view.serving))
     for kind, active in (
-        (AlertKind.FEED_STALLED, view.feed in (Verdict.THINNED, Verdict.STALLED)),
+        (AlertKind.FEED_STALLED, Verdict.LONG_QUIET <= view.feed <= Verdict.STALLED),
         (AlertKind.FEED_SILENT, view.feed == Verdict.NEVER_SPOKE and view.bid_in_force_micros.any()),
         (AlertKind.FLEET_BREAKER, state.breaker.is_open),
     ):

@@ -15,10 +15,12 @@ class Verdict(IntEnum):
     """Events came, so what did not come did not happen."""
     QUIET = 1
     """Nothing came, which chance explains. Evidence waits for the next event."""
-    THINNED = 2
+    LONG_QUIET = 2
+    """As `QUIET`, but for days. The feed may be dead, so no bid rises."""
+    THINNED = 3
     """Far less comes than did, as when some partitions stall."""
-    STALLED = 3
-    NEVER_SPOKE = 4
+    STALLED = 4
+    NEVER_SPOKE = 5
 
 
 _SURPRISE = 6.0  # minus the log of a chance of 1 in 400
@@ -27,6 +29,7 @@ _MIN_FLOWING_CAMPAIGNS = 4
 _MEMORY_US = 2 * DAY_US
 _WARM_UP_US = HOUR_US
 _MAX_THINNED_US = 8 * HOUR_US  # after this, less traffic is taken to be the market's doing
+_MAX_CUT_OFF_US = 2 * DAY_US  # the same, while many campaigns that were busy get nothing at all
 _MAX_QUIET_US = 3 * DAY_US
 _MAX_LAG_US = HOUR_US
 
@@ -111,14 +114,11 @@ class Feed:
         missing = float(self._flow(self.rates.unheard).expected.sum()) * self._level()
         # The chance of this silence, given that the usual rate is itself only an estimate.
         surprise = self.history * math.log1p(missing / self.history) if self.history else 0.0
-        if (
-            (surprise > _SURPRISE and silent_us >= usual_us)
-            or (self.heartbeat and silent_us > max(2 * usual_us, HOUR_US // 2))
-            or silent_us > _MAX_QUIET_US
-        ):
+        missed_heartbeats = self.heartbeat and silent_us > max(2 * usual_us, HOUR_US // 2)
+        if missed_heartbeats or (surprise > _SURPRISE and silent_us >= usual_us):
             self.verdict = Verdict.STALLED
         elif self.verdict != Verdict.THINNED:
-            self.verdict = Verdict.QUIET
+            self.verdict = Verdict.LONG_QUIET if silent_us > _MAX_QUIET_US else Verdict.QUIET
 
     def _hear(self, now_us: int, newest_us: int, arrivals: Arrivals, vouched: bool) -> Flow | None:
         gap_us = now_us - self.last_heard_us
@@ -165,11 +165,16 @@ class Feed:
         self.thinning = min(max(self.thinning + odds, 0.0), 2 * _SURPRISE) if judged else 0.0
         if self.verdict != Verdict.THINNED:
             self.thinned_since_us = now_us
-        if now_us - self.thinned_since_us > _MAX_THINNED_US:
+        elif now_us - self.thinned_since_us > _MAX_THINNED_US and not self._is_cut_off(now_us, flow):
             self.thinning, self.recent_observed, self.recent_expected = 0.0, observed, expected
-        elif self.thinning == 0 and self.verdict != Verdict.THINNED:
+        if self.thinning == 0 and self.verdict != Verdict.THINNED:
             self.recent_observed = self.recent_observed / 2 + min(
                 observed, 1.25 * self._level() * expected + 5
             )
             self.recent_expected = self.recent_expected / 2 + expected
         return self.thinning > (0 if self.verdict == Verdict.THINNED else _SURPRISE)
+
+    def _is_cut_off(self, now_us: int, flow: Flow) -> bool:
+        busy = flow.expected > 3
+        silent = np.count_nonzero(busy & (flow.observed == 0))
+        return bool(now_us - self.thinned_since_us < _MAX_CUT_OFF_US and 4 * silent > np.count_nonzero(busy))

@@ -100,6 +100,10 @@ class Feedback(Columns):
         self.price_variance[rows[~better]] = _PRICE_VARIANCE  # the integral already holds their effect
         self._doubt_prices(rows[better], _PRICE_VARIANCE, price_effect[better])
 
+    def doubt(self, rows: Ints) -> None:
+        """Trust these campaigns' curves no more than a guess."""
+        self.variance[rows] = np.maximum(self.variance[rows], NO_CURVE_VARIANCE)
+
     def _doubt_prices(self, rows: Ints | slice, variance: Floats | float, effect: Floats) -> None:
         linked = variance * effect
         self.price_variance[rows] += variance

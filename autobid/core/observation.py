@@ -150,3 +150,6 @@ def _judge_feed(
     if flow is not None:
         # A campaign's first events have no usual rate to be compared with.
         plan.learn(clock.last_us, clock.now_us, flow.observed * (flow.expected > 0), flow.expected)
+        # A shape renewed in the middle of a stall would explain the stall away.
+        if state.feed.verdict == Verdict.FLOWING:
+            plan.relearn(clock.now_us)

@@ -104,7 +104,9 @@ class Plan:
         cell = self._market, (self._local_us((last_us + now_us) // 2) - _MONDAY_US) % WEEK_US // HOUR_US
         np.add.at(learned.observed, cell, np.bincount(self._group, observed, groups))
         np.add.at(learned.expected, cell, np.bincount(self._group, expected, groups) / self._shapes[cell])
-        if learned.relearn(now_us):
+
+    def relearn(self, now_us: int) -> None:
+        if self._learning.any() and self._traffic.learned.relearn(now_us):
             self._reshape()
 
     def _local_us(self, at_us: int) -> Ints:

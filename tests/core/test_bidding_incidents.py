@@ -131,6 +131,46 @@ def test_no_bid_rises_in_a_stall_and_none_crashes_after_it(stalled):
     assert "feed_stalled" not in alert_kinds(market.pacer)
 
 
+def test_half_a_fleet_cut_off_is_not_explained_away_by_time_or_a_relearned_shape():
+    market = fleet(20, seed=9)
+    market.run(hours=24)
+    before = market.history[-1]
+
+    for _ in range(48):
+        market.step(market.events().filter(pl.col("campaign_id").str.len_chars() > 2))
+
+        assert (market.history[-1] <= before).all()
+
+
+def test_a_lone_small_campaign_learns_from_days_of_quiet_when_a_click_ends_them():
+    pacer = Pacer([campaign(budget=275, initial_bid=1)])
+    pacer.observe([event(JUNE, 0.5)])
+    bids = [only(pacer.tick(JUNE + timedelta(hours=hour)))["bid"] for hour in range(100)]
+    assert max(bids) == bids[73] < 1.2
+    assert "feed_stalled" in alert_kinds(pacer)
+
+    pacer.observe([event(JUNE + timedelta(hours=100), 0.5)])
+
+    assert [only(pacer.tick(JUNE + timedelta(hours=hour)))["bid"] for hour in range(100, 110)][-1] > 2
+
+
+@pytest.mark.parametrize("curves", [curve(spend_at_one=275 / 4), None])
+def test_a_small_campaign_at_a_fifth_of_its_bid_gets_there_in_a_day_and_a_half(curves):
+    market = Market([campaign(budget=275, initial_bid=2)], curves)
+
+    assert market.run(hours=36, events=[], vouch=True).max() >= 10
+
+
+def test_a_small_campaign_does_not_follow_a_suspect_curve_up():
+    market = Market([campaign(budget=275)], curve(spend_at_one=11), 11, seed=3, impressions=False)
+    market.run(hours=24, vouch=True)
+    before = market.bid
+
+    market.pacer.update(curves=curve(spend_at_one=0.11))
+
+    assert market.run(hours=12, vouch=True).max() < 2 * before
+
+
 def test_a_long_stall_lowers_bids():
     market = Market([flight(4, 4000)], curve(spend_at_one=30_000), 30_000)
     market.run(hours=12)
