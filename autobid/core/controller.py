@@ -312,8 +312,12 @@ class Controller:
         pace.log_curve_spend, pace.stretch[rows] = log_curve_spend, 1.0
         # Until there is evidence, a campaign simply starts again from its better curve.
         unproven = (feedback.evidence[rows] < _FIRST_EVIDENCE) | (~had_curve & ~self.settled[rows])
-        pace.first_bid_micros[rows[unproven & ~suspect]] = 0.0
+        self.restart(rows[unproven & ~suspect])
         return suspect
+
+    def restart(self, rows: Ints | Bools) -> None:
+        """Give these campaigns a first bid again."""
+        self.pace.first_bid_micros[rows] = 0.0
 
 
 def _price_effect(curves: Curves) -> Floats:

@@ -1,6 +1,6 @@
 """The second half of a tick: from the strategy's proposal, through guards and switches, to the bids."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -81,7 +81,7 @@ def _own_bids(state: State, view: View, handover: Bools) -> Limited:
     bids, breaker, controller = state.bids, state.breaker, state.controller
     settled = controller.settled & view.serving & (bids.disturbed_us <= view.now_us - CALM_US)
     inputs_broken = breaker.check_click_rates(view.now_us, view.seen, settled)
-    proposal = controller.decide(view, learn=not inputs_broken)
+    proposal = controller.decide(_starting_from_others(state, view), learn=not inputs_broken)
     limited = guards.begin(proposal.bid_micros, proposal.limits)
     guards.limit_to_terms(limited, view.terms)
 
@@ -104,6 +104,17 @@ def _own_bids(state: State, view: View, handover: Bools) -> Limited:
         limited.replace(had_bid & (bids.disturbed_us <= view.now_us - CALM_US), last_micros, Reason.BREAKER)
     limited.replace(handover, last_micros, Reason.HANDOVER)
     return limited
+
+
+def _starting_from_others(state: State, view: View) -> View:
+    """With no curve, the bid that someone else has in force is a better start than `initial_bid`."""
+    bids = state.bids
+    if not bids.others_micros.any():
+        return view
+    known = bids.others_micros > 0
+    state.controller.restart(known & ~bids.others_known & ~view.curves.present & ~state.controller.settled)
+    bids.others_known |= known
+    return replace(view, initial_bid_micros=np.where(known, bids.others_micros, view.initial_bid_micros))
 
 
 def _bids_of(strategy: Strategy, view: View) -> Limited:

@@ -112,13 +112,16 @@ class Engine:
 
     def _update_campaigns(self, campaigns: pl.DataFrame) -> Ints:
         state, roster = self.state, self.state.accounts.roster
-        before = len(roster)
+        before, markets = len(roster), roster.labels["market"]
         edited = roster.update(campaigns)
         if len(roster) > before:
             state.grow()
             state.bids.lost_through_us[before:] = state.inbox.lost_through_us
         if edited.size:
-            state.orders.admit(before, roster, state.bids.last_micros)
+            moved = np.flatnonzero(roster.labels["market"].head(before) != markets)
+            state.orders.admit(
+                np.append(moved, np.arange(before, len(roster))), roster, state.bids.last_micros
+            )
         return edited
 
     def _place(self, rows: Ints) -> None:

@@ -89,12 +89,11 @@ class Orders:
             self.holds.bid_micros[listed[covered]] = switch.bids["bid_micros"].to_numpy()[covered]
         return rows
 
-    def admit(self, first_new_row: int, roster: Roster, last_bid_micros: Ints) -> None:
-        """Put new campaigns under the standing switches, and every campaign under the rollout."""
-        for switch in self.standing if first_new_row < len(roster) else []:
-            self._hold(
-                first_new_row + np.flatnonzero(switch.covers(roster)[first_new_row:]), switch, last_bid_micros
-            )
+    def admit(self, arrivals: Ints, roster: Roster, last_bid_micros: Ints) -> None:
+        """Put campaigns that are new to their market under its switches, and everyone under the rollout."""
+        self.holds.hold[arrivals] = Hold.NONE
+        for switch in self.standing if arrivals.size else []:
+            self._hold(arrivals[switch.covers(roster)[arrivals]], switch, last_bid_micros)
         self.holds.selected = self.rollout.selects(roster)
 
     def _hold(self, rows: Ints, switch: Switch, last_bid_micros: Ints) -> None:

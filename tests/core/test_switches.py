@@ -90,6 +90,29 @@ def test_shadow_learns_from_the_live_bid_and_hands_over_without_a_jump():
     assert shard.tick()[0] == 0.625
 
 
+def test_a_campaign_that_changes_market_changes_switches():
+    shard = Shard()
+    shard.engine.switch(Switch("stop", market="north"))
+    assert shard.tick() == [0, 1]
+
+    shard.add("a", "south")
+    shard.add("b", "north")
+
+    assert shard.engine.pending().tolist() == [1]
+    assert np.sign(shard.tick()).tolist() == [1, 0]
+
+
+def test_without_a_curve_or_evidence_the_live_bid_stays_after_the_handover():
+    shard = Shard(Rollout(everyone=False))
+    shard.tick()
+    shard.engine.set_live_bids(pl.DataFrame({"campaign_id": ["a"], "bid_micros": [400 * 10**6]}))
+    shard.tick()
+
+    shard.engine.set_rollout(Rollout())
+
+    assert [shard.tick()[0] for _ in range(4)] == [400] * 4
+
+
 def test_a_larger_percentage_keeps_the_campaigns_of_a_smaller_one():
     engine = Engine()
     engine.update(campaigns=tables.read_campaigns([campaign(f"c{n}") for n in range(2000)]))
