@@ -73,11 +73,13 @@ class Accounts:
         ledger.totals.forgotten_micros[rows[remembered & (start_us > old.start_us)]] = 0
         booked_us = LONG_AGO_US if last_us is None else last_us
         moved = (start_us != old.start_us) & ~(succeeded & (start_us > booked_us))
+        shifted = known & moved
         moved |= (day_us != old_day_us) & (day_us <= booked_us)
         stated = np.isin(self.roster.terms.key[rows], ledger.balances["key"].to_numpy())
         recounted = (known & moved) | (stated & (start_us != old.start_us))
         if recounted.any():
             ledger.recount(rows[recounted], self.roster.terms.key, current)
+        ledger.note_move(rows[shifted], old.start_us[shifted], start_us[shifted])
 
     def set_balances(self, balances: pl.DataFrame) -> pl.DataFrame:
         """Take the billing system's figures. Returns those that come too late, with a `problem`."""

@@ -69,7 +69,11 @@ class Totals(Columns):
     adjustment_micros: Ints = column(0)
     """That figure, less the events that it stands for."""
     posted_adjustment_micros: Ints = column(0)
+    posted_as_of_us: Ints = column(LONG_AGO_US)
     posted_budget_micros: Ints = column(0)
+    moved_from_us: Ints = column(LONG_AGO_US)
+    moved_to_us: Ints = column(LONG_AGO_US)
+    """An edit has moved the period's start like this, and the postings have not said so yet."""
     previous_start_us: Ints = column(LONG_AGO_US)
     previous_end_us: Ints = column(LONG_AGO_US)
     previous_budget_micros: Ints = column(0)
@@ -136,7 +140,15 @@ class Ledger:
         )
         totals.charged_micros[rows] = totals.forgotten_micros[rows] = totals.adjustment_micros[rows] = 0
         totals.posted_adjustment_micros[rows] = 0
-        totals.as_of_us[rows] = LONG_AGO_US
+        totals.as_of_us[rows] = totals.posted_as_of_us[rows] = LONG_AGO_US
+
+    def note_move(self, rows: Ints, from_us: Ints, to_us: Ints) -> None:
+        """These periods start elsewhere now, and have been recounted. The books must follow."""
+        totals = self.totals
+        earlier_us = totals.moved_from_us[rows]
+        totals.moved_from_us[rows] = np.where(earlier_us > LONG_AGO_US, earlier_us, from_us)
+        totals.moved_to_us[rows] = to_us
+        totals.posted_adjustment_micros[rows] = totals.adjustment_micros[rows]
 
     def forfeit_carry_over(self, rows: Ints) -> None:
         """What the period before left is unknown for these campaigns, so it is taken to be nothing."""

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from autobid.core.accounts import Accounts
-from autobid.core.arrays import DAY_US, Ints
+from autobid.core.arrays import DAY_US, LONG_AGO_US, Bools, Ints
 from autobid.core.columns import Columns, column
 from autobid.core.ledger import Charges
 from autobid.core.state import State
@@ -19,10 +19,11 @@ class Entries(Columns):
     at_us: Ints = column(0)
     delivered_micros: Ints = column(0)
     refunded_micros: Ints = column(0)
+    moved_from_us: Ints = column(LONG_AGO_US)
 
 
 def take_entries(accounts: Accounts, charges: Charges, rows: Ints, now_us: int) -> Entries:
-    """The tick's charges, what balances have adjusted since the last, and a blank for each edited budget."""
+    """The tick's charges, what balances have adjusted, and a blank for each edited budget or start."""
     totals, current, budget_micros = (
         accounts.ledger.totals,
         accounts.periods.current,
@@ -31,7 +32,11 @@ def take_entries(accounts: Accounts, charges: Charges, rows: Ints, now_us: int) 
     amount = charges.amount_micros
     parts = [Entries(rows, charges.counts_at_us, np.maximum(amount, 0), np.maximum(-amount, 0))]
 
-    rows = np.flatnonzero(totals.adjustment_micros != totals.posted_adjustment_micros)
+    rows = np.flatnonzero(
+        (totals.adjustment_micros != totals.posted_adjustment_micros)
+        | (totals.as_of_us != totals.posted_as_of_us)
+    )
+    totals.posted_as_of_us[rows] = totals.as_of_us[rows]
     amount = totals.adjustment_micros[rows] - totals.posted_adjustment_micros[rows]
     parts.append(
         Entries(rows, np.maximum(totals.as_of_us[rows] - 1, current.start_us[rows]), amount, 0 * rows)
@@ -49,13 +54,26 @@ def take_entries(accounts: Accounts, charges: Charges, rows: Ints, now_us: int) 
     parts.append(
         Entries(rows, np.clip(now_us, current.start_us[rows], current.end_us[rows] - 1), 0 * rows, 0 * rows)
     )
+
+    rows = np.flatnonzero(totals.moved_from_us > LONG_AGO_US)
+    parts.append(Entries(rows, totals.moved_to_us[rows], 0 * rows, 0 * rows, totals.moved_from_us[rows]))
+    totals.moved_from_us[rows] = LONG_AGO_US
+    for part in parts:
+        part.grow(len(part))
     return Entries.concat(parts)
 
 
 def postings(state: State, entries: Entries) -> pl.DataFrame:
+    """Amounts to add, with what lets the books notice that they hold them already, or under another period.
+
+    `spent_micros` is the period's net spend up to and with the row, if the engine still counts it, and
+    `stated` says that it is the whole and rests on a balance. `since_us` is the time of the earliest entry.
+    `moved_from_us` is where the period began before an edit, on the row of its new first day.
+    """
     roster, rows = state.accounts.roster, entries.rows
     day = to_local(entries.at_us, roster.zone.code[rows], roster.zone.names) // DAY_US
     period_start_us, budget_micros = _periods_of(state, rows, entries.at_us)
+    spent_micros, counted, stated = _spend_of(state.accounts, rows, period_start_us)
     frame = pl.DataFrame(
         {
             "row": rows,
@@ -64,15 +82,44 @@ def postings(state: State, entries: Entries) -> pl.DataFrame:
             "budget_micros": pl.Series(budget_micros).set(pl.Series(budget_micros < 0), None),
             "delivered_micros": entries.delivered_micros,
             "refunded_micros": entries.refunded_micros,
+            "spent_micros": pl.Series(spent_micros).set(pl.Series(~counted), None),
+            "stated": stated,
+            "since_us": entries.at_us,
+            "moved_from_us": pl.Series(entries.moved_from_us).replace(LONG_AGO_US, None),
         }
     )
     keys = ["row", "day", "period_start_us"]
+    net, period = pl.col("delivered_micros") - pl.col("refunded_micros"), ["row", "period_start_us"]
     sums = (
         frame.group_by(keys)
-        .agg(pl.max("budget_micros"), pl.sum("delivered_micros", "refunded_micros"))
-        .sort(keys)
+        .agg(
+            pl.max("budget_micros"),
+            pl.sum("delivered_micros", "refunded_micros"),
+            pl.first("spent_micros", "stated"),
+            pl.min("since_us", "moved_from_us"),
+        )
+        .sort("row", "period_start_us", "day")
+        .with_columns(run=pl.struct(period).rle_id(), total=net.cum_sum())
+        .with_columns(last=pl.col("run").ne_missing(pl.col("run").shift(-1)))
+        .with_columns(
+            pl.col("spent_micros") + pl.col("total") - pl.when("last").then("total").backward_fill(),
+            pl.col("stated") & pl.col("last"),
+        )
+        .drop("run", "total", "last")
     )
     return roster.labels.select("campaign_id", "currency")[sums["row"]].hstack(sums.drop("row"))
+
+
+def _spend_of(accounts: Accounts, rows: Ints, start_us: Ints) -> tuple[Ints, Bools, Bools]:
+    """Each period's net spend, whether that is known, and whether a balance vouches for it."""
+    totals, current_us = accounts.ledger.totals, accounts.periods.current.start_us[rows]
+    current = start_us == current_us
+    stated = np.where(current, totals.as_of_us[rows], totals.previous_as_of_us[rows]) > LONG_AGO_US
+    previous = (start_us == totals.previous_start_us[rows]) & (totals.previous_end_us[rows] == current_us)
+    # Once a period has moved, what it took over from the one before is in both totals.
+    previous &= totals.moved_to_us[rows] != current_us
+    spent_micros = np.where(current, accounts.spent_micros(rows), totals.previous_spent_micros[rows])
+    return spent_micros, current | previous, stated & (current | previous)
 
 
 def _periods_of(state: State, rows: Ints, at_us: Ints) -> tuple[Ints, Ints]:

@@ -53,8 +53,14 @@ def posting(campaign_id, on, delivered=0, refunded=0, budget=100, period=JUNE):
         "budget_micros": None if budget is None else budget * DOLLAR,
         "delivered_micros": delivered * DOLLAR,
         "refunded_micros": refunded * DOLLAR,
+        "spent_micros": None,
+        "stated": False,
+        "since_us": to_us(on),
+        "moved_from_us": None,
     }
-    return pl.DataFrame([row], schema_overrides={"budget_micros": pl.Int64})
+    return pl.DataFrame(
+        [row], schema_overrides=dict.fromkeys(("budget_micros", "spent_micros", "moved_from_us"), pl.Int64)
+    )
 
 
 def report(kind, version, time, frame, *, shard=0, sequence=0, status=None):

@@ -29,6 +29,7 @@ def read_ledger(
     query = (
         select(ledger, cast(running, BigInteger), periods.c.ceiling_micros)
         .join(periods, (periods.c.campaign_id == period[0]) & (periods.c.period_start_us == period[1]))
+        .where((ledger.c.delivered_micros != 0) | (ledger.c.refunded_micros != 0))
         .order_by(*period, ledger.c.day)
     )
     if campaign_id is not None:

@@ -8,11 +8,10 @@ from sqlalchemy import Connection, Table, case, func, select, true
 from autobid.backends.sql import schema
 from autobid.backends.sql.database import replacing, upsert
 from autobid.backends.sql.frames import staged
+from autobid.backends.sql.settling import AMOUNTS, NET, PERIOD, settled, transfers
 from autobid.backends.sql.ticks import record_ticks
 from autobid.service import metrics
 from autobid.service.reports import Kind, Report
-
-_PERIOD = ["campaign_id", "period_start_us"]
 
 
 def record(connection: Connection, reports: Sequence[Report]) -> None:
@@ -28,9 +27,9 @@ def record(connection: Connection, reports: Sequence[Report]) -> None:
         )
         _store(connection, schema.campaigns, described.unique("campaign_id", keep="last"), "version")
     if postings:
-        _post_days(connection, pl.concat(postings))
-    if decisions or postings:
-        _post_periods(connection, pl.concat(decisions + postings, how="diagonal_relaxed"))
+        _post(connection, pl.concat(decisions + postings, how="diagonal_relaxed"))
+    elif decisions:
+        _post_periods(connection, pl.concat(decisions))
     if curves:
         _store_curves(connection, pl.concat(curves))
     record_ticks(connection, [report for report in fresh if report.kind == "status"])
@@ -80,12 +79,28 @@ def _store_curves(connection: Connection, points: pl.DataFrame) -> None:
     _store(connection, schema.curves, rows.with_columns(points=pl.struct(lists).struct.json_encode()))
 
 
+def _post(connection: Connection, rows: pl.DataFrame) -> None:
+    """Book decisions and postings. A period that moved takes over its spend before its tick is booked."""
+    rows = rows.sort("version", maintain_order=True)
+    moved = pl.col("version").is_in(rows.drop_nulls("moved_from_us")["version"].implode())
+    runs = rows.with_columns(run=(moved & pl.col("version").is_first_distinct()).cum_sum())
+    for run in runs.partition_by("run"):
+        decisions, postings = run.filter(pl.col("day").is_null()), run.drop_nulls("day")
+        if postings["moved_from_us"].count():
+            moves = transfers(connection, postings)
+            _post_days(connection, moves)
+            _post_periods(connection, moves)
+        postings = settled(connection, postings)
+        _post_days(connection, postings)
+        _post_periods(connection, pl.concat([decisions, postings], how="diagonal"))
+
+
 def _post_days(connection: Connection, postings: pl.DataFrame) -> None:
-    ledger, amounts = schema.ledger, ("delivered_micros", "refunded_micros")
-    days = postings.group_by(*_PERIOD, "day").agg(pl.col("currency").last(), pl.col(amounts).sum())
+    ledger = schema.ledger
+    days = postings.group_by(*PERIOD, "day").agg(pl.col("currency").last(), pl.col(AMOUNTS).sum())
     with staged(connection, ledger, days) as stage:
         insert = upsert(connection, ledger).from_select(ledger.c.keys(), select(stage).where(true()))
-        sums = {name: ledger.c[name] + insert.excluded[name] for name in amounts}
+        sums = {name: ledger.c[name] + insert.excluded[name] for name in AMOUNTS}
         connection.execute(insert.on_conflict_do_update(index_elements=list(ledger.primary_key), set_=sums))
     metrics.HISTORY_ROWS.labels("ledger").inc(len(days))
 
@@ -96,13 +111,13 @@ def _post_periods(connection: Connection, rows: pl.DataFrame) -> None:
     A cut depends on what was spent before it, so the rows under each of a period's budgets go in turn.
     """
     posted = "delivered_micros" in rows.columns
-    net = (pl.col("delivered_micros") - pl.col("refunded_micros")).fill_null(0) if posted else pl.lit(0)
+    net = NET.fill_null(0) if posted else pl.lit(0)
     rows = (
         rows.with_columns(net_micros=net).drop_nulls("period_start_us").sort("version", maintain_order=True)
     )
     turns = (
         rows.with_columns(turn=_turn(rows))
-        .group_by("turn", *_PERIOD)
+        .group_by("turn", *PERIOD)
         .agg(
             pl.col("net_micros").sum(), pl.col("time_us").max(), ceiling_micros=pl.col("budget_micros").last()
         )
@@ -119,11 +134,11 @@ def _post_periods(connection: Connection, rows: pl.DataFrame) -> None:
                 "ceiling_micros": func.coalesce(ceiling, old.ceiling_micros),
                 "time_us": new.time_us,
             }
-            connection.execute(insert.on_conflict_do_update(index_elements=_PERIOD, set_=changes))
+            connection.execute(insert.on_conflict_do_update(index_elements=PERIOD, set_=changes))
 
 
 def _turn(rows: pl.DataFrame) -> pl.Series:
     """How many times the budget of each row's period has changed before it."""
     budget = pl.col("budget_micros")
-    changes = rows.with_columns(change=budget.ne_missing(budget.shift()).over(_PERIOD))
-    return changes.select(pl.col("change").cum_sum().over(_PERIOD)).to_series()
+    changes = rows.with_columns(change=budget.ne_missing(budget.shift()).over(PERIOD))
+    return changes.select(pl.col("change").cum_sum().over(PERIOD)).to_series()
