@@ -48,6 +48,9 @@ def decide(state: State, view: View, stops: Codes, strategy: Strategy | None) ->
     bids.planned_share = view.traffic_done / (view.traffic_done + view.traffic_left)
     bids.decided.fill(True)
     bids.others_micros[live] = 0
+    # The history needs someone else's new bid too: a revert may go back to it.
+    changed |= bids.others_micros != bids.ticked_others_micros
+    bids.ticked_others_micros = bids.others_micros.copy()
     serves = bid_micros > 0
     bids.last_micros = np.where(serves, bid_micros, bids.last_micros)
     bids.spent_out = (

@@ -36,6 +36,7 @@ class Bids(Columns):
     """Its budget ran out after that bid, which is then no guide to the next."""
     others_micros: Ints = column(0)
     """In shadow: the bid that someone else has in force, or 0 if that is unknown."""
+    ticked_others_micros: Ints = column(0)
     others_known: Bools = column(False)
     evidence_from_us: Ints = column(NEVER_US)
     """Earlier events happened under conditions that the controller did not see."""
