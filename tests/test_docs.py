@@ -33,7 +33,9 @@ def test_a_pages_commands_run_in_order_from_an_empty_folder(page, tmp_path):
     python = ""
     for language, code in blocks(page):
         python += code if language == "python" else ""
-        command = ["bash", "-euo", "pipefail", "-c", code] if language == "sh" else [sys.executable, "-c", python]
+        command = (
+            ["bash", "-euo", "pipefail", "-c", code] if language == "sh" else [sys.executable, "-c", python]
+        )
 
         result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
 
