@@ -87,7 +87,7 @@ def scan_auctions(
 
     `score` gives each batch its `pctr`, from the rows as `scan_table` would yield them.
     """
-    return _one_ahead(_auctions(source, options, score))
+    return read_ahead(_auctions(source, options, score))
 
 
 def _auctions(
@@ -99,7 +99,7 @@ def _auctions(
             yield _strictly(partial(logs.auctions, pctr=pctr), cells)
 
 
-def _one_ahead(batches: Generator[pl.DataFrame, None, None]) -> Iterator[pl.DataFrame]:
+def read_ahead(batches: Generator[pl.DataFrame, None, None]) -> Iterator[pl.DataFrame]:
     """Read the next batch on another core while the caller works on this one."""
     with closing(batches), ThreadPoolExecutor(1) as reader:
         coming = reader.submit(next, batches, None)
@@ -121,7 +121,7 @@ def scan_table(
     *,
     required: Sequence[str] = (),
     numbers: Sequence[str] = (),
-) -> Iterator[pl.DataFrame]:
+) -> Generator[pl.DataFrame, None, None]:
     """Any table in batches. Text stays text, so that batches agree, except in the `numbers` columns."""
     for cells in _batches(source, _free_layout([*required, *numbers], options), options):
         yield with_points(cells, as_given(cells, numbers))

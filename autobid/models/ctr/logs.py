@@ -11,7 +11,7 @@ import polars as pl
 
 from autobid.core.arrays import Bools, Floats
 from autobid.errors import InputError
-from autobid.tables import ReadOptions, Source, scan_table
+from autobid.tables import ReadOptions, Source, read_ahead, scan_table
 
 BLOCK_ROWS = 15_000  # with a power of two, the columns would compete for the same cache sets
 MAX_WEIGHT = 1e12
@@ -65,7 +65,7 @@ def scan_blocks(
     # Naming each column keeps `C1` and `c1` apart, which loose matching would take for one.
     options = replace(options, columns={name: name for name in required} | dict(options.columns))
     rows_before, rest = 0, pl.DataFrame()
-    for batch in _read_ahead(scan_table(source, options, required=required, numbers=numbers)):
+    for batch in read_ahead(scan_table(source, options, required=required, numbers=numbers)):
         if rest.height:
             taken = BLOCK_ROWS - rest.height
             rest, batch = stacked([rest, batch[:taken]]), batch[taken:]
@@ -77,15 +77,6 @@ def scan_blocks(
                 rest = frame
     if rest.height:
         yield Block(rest, rows_before)
-
-
-def _read_ahead(batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    with ThreadPoolExecutor(1, "ctr-reader") as reader:
-        batch = next(batches, None)
-        while batch is not None:
-            coming = reader.submit(next, batches, None)
-            yield batch
-            batch = coming.result()
 
 
 def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
