@@ -89,7 +89,7 @@ async def send_table(
 
 def table_options(settings: Settings) -> ReadOptions:
     chosen = settings.tables
-    return ReadOptions(chosen.columns, chosen.date_order, chosen.decimal)
+    return ReadOptions(chosen.columns, chosen.date_order, chosen.decimal, section="tables")
 
 
 def check_table(name: TableName, source: Source, options: ReadOptions, now_us: int) -> Table:

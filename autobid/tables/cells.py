@@ -65,7 +65,7 @@ class Cells:
     def _check_headers(self) -> None:
         for name in self.layout.required:
             if name not in self.headers and (self.height or self.rows.origin is not Origin.FRAME):
-                raise missing_column(self.rows.source, name, self.rows.frame.columns)
+                raise missing_column(self.rows.source, name, self.rows.frame.columns, self.options)
         for name, headers in self.headers.items():
             if len(headers) > 1:
                 raise InputError(
@@ -245,9 +245,8 @@ class Cells:
         if read.mark:
             self.formats.marks[name] = read.mark
         if read.doubts:
-            complaint = (
-                "is ambiguous: the mark could be decimal or group thousands. Pass --decimal . or --decimal ,"
-            )
+            fix = self.options.how_to_choose("decimal", ".", ",")
+            complaint = f"is ambiguous: the mark could be decimal or group thousands. {fix}"
             self.flag(read.doubts.ambiguous, name, complaint)
             self.flag(
                 read.doubts.conflicting, name, f"does not fit this column's decimal mark, {read.mark!r}"
@@ -311,8 +310,8 @@ class Cells:
             self.flag(wrong, name, f"does not fit the date order ({order}) of the other dates")
         else:
             wrong[positions] = written.ambiguous() & found.valid
-            complaint = "is ambiguous: the day or the month could be first. Pass --date-order dmy or mdy"
-            self.flag(wrong, name, complaint)
+            fix = self.options.how_to_choose("date_order", "dmy", "mdy")
+            self.flag(wrong, name, f"is ambiguous: the day or the month could be first. {fix}")
         return found
 
     def problems(self) -> pl.Series:

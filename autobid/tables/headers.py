@@ -93,8 +93,8 @@ def match_columns(
     found, near_misses = _match(tuple(headers), layout, tuple(options.columns.items()))
     for name, header, is_typo in near_misses:
         message = (
-            f"{source} has a column {header!r} but no '{name}'. If they are the same, rename it or pass "
-            f"--column {name}={header!r}. If not, pass --column {name}= to ignore it."
+            f"{source} has a column {header!r} but no '{name}'. If they are the same, rename it or "
+            f"{options.how_to_map(name, header)}. If not, {options.how_to_map(name, '')} to ignore it."
         )
         if is_typo and layout.refuses_typos:
             raise InputError(message)
@@ -106,12 +106,14 @@ def match_columns(
     return found
 
 
-def missing_column(source: str, wanted: str, headers: Sequence[str], instead: str = "") -> InputError:
+def missing_column(
+    source: str, wanted: str, headers: Sequence[str], options: ReadOptions, instead: str = ""
+) -> InputError:
     found = ", ".join(header[:40] for header in headers[:30])
     either = f"'{wanted}' or '{instead}'" if instead else f"'{wanted}'"
     return InputError(
         f"{source} has no {either} column (found: {found}). "
-        f"Rename yours, or pass --column {wanted}=YOUR_COLUMN."
+        f"Rename yours, or {options.how_to_map(wanted, 'YOUR_COLUMN')}."
     )
 
 

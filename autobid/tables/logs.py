@@ -82,7 +82,9 @@ def _flag_lost_costs(
 
 def auctions(cells: Cells, pctr: Floats | None = None) -> pl.DataFrame:
     if cells.height and "price" not in cells.headers and "cpm" not in cells.headers:
-        raise missing_column(cells.rows.source, "price", cells.rows.frame.columns, instead="cpm")
+        raise missing_column(
+            cells.rows.source, "price", cells.rows.frame.columns, cells.options, instead="cpm"
+        )
     time, campaign = cells.time("time"), cells.text("campaign_id")
     pctr = cells.number("pctr", 1.0) if pctr is None else pctr
     price, cpm = cells.number("price"), cells.number("cpm")

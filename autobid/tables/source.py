@@ -1,5 +1,6 @@
 """What a table is read from, and the rows as the source holds them."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -17,18 +18,31 @@ class ReadOptions:
     """What settles a table that could be read in more than one way.
 
     `columns` maps our name to your header. A name may be limited to one table (`curves.bid`), and an
-    empty header says that the table has no such column.
+    empty header says that the table has no such column. `section` names the part of the settings that
+    these came from, if any, so that a message can say where to change them.
     """
 
     columns: Mapping[str, str] = field(default_factory=dict)
     date_order: Literal["dmy", "mdy"] | None = None
     decimal: Literal[".", ","] | None = None
+    section: str | None = field(default=None, repr=False)  # no part of how a table is read
 
     def __post_init__(self) -> None:
         if self.date_order not in (None, "dmy", "mdy"):
             raise InputError(f"date_order is {self.date_order!r}, but must be 'dmy' or 'mdy'.")
         if self.decimal not in (None, ".", ","):
             raise InputError(f"decimal is {self.decimal!r}, but must be '.' or ','.")
+
+    def how_to_choose(self, name: Literal["date_order", "decimal"], one: str, other: str) -> str:
+        if self.section:
+            return f'Set {self.section}.{name} to "{one}" or "{other}"'
+        flag = f"--{name.replace('_', '-')}"
+        return f"Pass {flag} {one} or {flag} {other}"
+
+    def how_to_map(self, name: str, header: str) -> str:
+        if self.section:
+            return f"set {self.section}.columns.{name} = {header!r}"
+        return f"pass --column {name}={shlex.quote(header) if header else ''}"
 
 
 @dataclass(frozen=True)

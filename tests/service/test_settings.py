@@ -11,6 +11,8 @@ import structlog
 from autobid.errors import InputError
 from autobid.service.logs import configure_logging
 from autobid.service.settings import LoggingSettings, Settings, load_settings
+from autobid.service.submit import table_options
+from autobid.tables import Upload, read_campaigns
 
 SECRET = "hunter2-hunter2"
 
@@ -105,3 +107,28 @@ def test_the_manual_lists_every_setting():
     for name, section in Settings.model_fields.items():
         model = (get_args(section.annotation) or [section.annotation])[0]
         assert set(re.findall(r"^\| `(\w+)` \|", parts[name], re.MULTILINE)) == set(model.model_fields), name
+
+
+@pytest.mark.parametrize(
+    ("text", "advice", "setting"),
+    [
+        ("campaign_id,budget,start\na,5,03/04/2027", 'Set tables.date_order to "dmy"', "date_order = 'dmy'"),
+        ("campaign_id;budget;start\na;1,200;2027-03-01", 'Set tables.decimal to "."', "decimal = '.'"),
+        (
+            "Name,budget,start\na,5,2027-03-01",
+            "set tables.columns.campaign_id = 'YOUR_COLUMN'",
+            "columns.campaign_id = 'Name'",
+        ),
+        (
+            "campaign_id,budget,start,max_bdi\na,5,2027-03-01,2",
+            "set tables.columns.max_bid = 'max_bdi'. If not, set tables.columns.max_bid = ''",
+            "columns.max_bid = ''",
+        ),
+    ],
+)
+def test_a_table_that_the_daemon_cannot_read_names_the_setting_that_mends_it(tmp_path, text, advice, setting):
+    file = Upload("campaigns.csv", text.encode())
+    with pytest.raises(InputError, match=re.escape(advice)):
+        read_campaigns(file, table_options(load(tmp_path, "")))
+
+    assert read_campaigns(file, table_options(load(tmp_path, f"tables.{setting}"))).height == 1
