@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 import polars as pl
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from starlette.requests import ClientDisconnect
 
 from autobid.errors import InputError
@@ -30,6 +30,8 @@ PATHS = frozenset(f"/{name}" for name in ("events", *_TABLES))
 
 _MOST_SHOWN = 100
 _AT_ONCE = 2  # checking takes one of asyncio's threads, which a tick in the same process needs too
+_MOST_BUFFERED = 8  # bodies in memory; the others wait in their sockets
+_BODY_SECONDS = 60  # or a few stalled senders would keep those places for good
 _BODY = {
     "required": True,
     "content": {
@@ -51,17 +53,16 @@ class Receipt:
 
 
 def upload_router(context: Context) -> APIRouter:
-    router, turn = APIRouter(tags=["tables"]), asyncio.Semaphore(_AT_ONCE)
+    router = APIRouter(tags=["tables"])
+    room, turn = asyncio.Semaphore(_MOST_BUFFERED), asyncio.Semaphore(_AT_ONCE)
 
     def add(name: str, description: str, send: Send) -> None:
         async def post(request: Request, response: Response) -> Receipt:
-            try:
-                body = await request.body()
-            except ClientDisconnect:
-                raise InputError("The body ended early.") from None
-            async with turn:
-                await context.precedence.give_way()
-                bad = await send(await asyncio.to_thread(_source, name, media_type(request.headers), body))
+            async with room:
+                body, kind = await _read_body(request), media_type(request.headers)
+                async with turn:
+                    await context.precedence.give_way()
+                    bad = await send(await asyncio.to_thread(_source, name, kind, body))
             response.status_code = 207 if len(bad) else 200
             return Receipt(len(bad), bad.head(_MOST_SHOWN).to_dicts())
 
@@ -77,6 +78,16 @@ def upload_router(context: Context) -> APIRouter:
     for table, description in _TABLES.items():
         add(table, description, partial(send_table, context, table))
     return router
+
+
+async def _read_body(request: Request) -> bytes:
+    try:
+        async with asyncio.timeout(_BODY_SECONDS):
+            return await request.body()
+    except ClientDisconnect:
+        raise InputError("The body ended early.") from None
+    except TimeoutError:
+        raise HTTPException(408, f"The body took over {_BODY_SECONDS} seconds. Send it in parts.") from None
 
 
 def _source(name: str, kind: str, body: bytes) -> Source:

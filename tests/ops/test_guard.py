@@ -8,8 +8,9 @@ import pytest
 
 from autobid.errors import InputError
 from autobid.service.settings import load_settings
+from autobid.web import uploads
 from autobid.web.server import serve
-from tests.ops.site import fleet, open_site, write_config
+from tests.ops.site import fleet, open_site, until, write_config
 
 TOKEN = "a-token-for-this-test"
 STOP = {"action": "stop"}
@@ -92,3 +93,32 @@ def test_settings_that_would_listen_beyond_loopback_need_a_token(tmp_path, host)
 async def test_a_port_that_is_taken_is_named():
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match="Cannot listen"):
         await asyncio.wait_for(serve(None, "127.0.0.1", taken.getsockname()[1]), 10)
+
+
+async def test_an_upload_waits_for_room_and_a_stalled_one_gives_up_its_place(tmp_path, monkeypatch):
+    began, ended, read_body = [], [], uploads._read_body
+
+    async def watched(request):
+        began.append((request.url.path, len(ended)))
+        try:
+            return await read_body(request)
+        finally:
+            ended.append(request.url.path)
+
+    async def reading():
+        return began
+
+    monkeypatch.setattr(uploads, "_read_body", watched)
+    monkeypatch.setattr(uploads, "_MOST_BUFFERED", 1)
+    monkeypatch.setattr(uploads, "_BODY_SECONDS", 2)
+    async with open_site(tmp_path, fleet("a")) as site:
+        reader, writer = await asyncio.open_connection("127.0.0.1", site.client.base_url.port)
+        writer.write(b"POST /curves HTTP/1.1\r\nHost: localhost\r\n")
+        writer.write(b"Content-Type: text/csv\r\nContent-Length: 100\r\n\r\ncampaign_id")
+        await until(reading)
+        await site.post("/events", [])
+        answer = await reader.readline()
+        writer.close()
+
+    assert b" 408 " in answer
+    assert began == [("/curves", 0), ("/events", 1)]
