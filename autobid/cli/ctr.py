@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from autobid.cli.options import Columns, DecimalMark, Json, keep_inputs, read_options
+from autobid.cli.options import Columns, DecimalMark, Json, read_options
 from autobid.errors import InputError
 
 if TYPE_CHECKING:
@@ -58,8 +58,9 @@ def train(
 ) -> None:
     """Fit the click model in one pass. Every column but the label is a feature."""
     from autobid.models import ctr
+    from autobid.tables import require_apart
 
-    keep_inputs(model, table)
+    require_apart([model], [table])
     settings = ctr.Settings(
         weight=weight,
         ignore=ignore or (),
@@ -90,9 +91,9 @@ def predict(
     import polars as pl
 
     from autobid.models.ctr import ClickModel
-    from autobid.tables import TableWriter
+    from autobid.tables import TableWriter, require_apart
 
-    keep_inputs(out, table, model)
+    require_apart([out], [table, model])
     loaded, rows = ClickModel.load(model), 0
     with TableWriter(out) as writer:
         writer.write(pl.DataFrame(schema={"pctr": pl.Float64}))

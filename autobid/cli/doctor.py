@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from autobid.cli.operating import print_json, printable
 from autobid.cli.options import Config, Json
+from autobid.cli.printing import print_json, printable
 from autobid.errors import InputError
 
 if TYPE_CHECKING:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from autobid.cli.options import Columns, DateOrder, DecimalMark, Json, keep_inputs, read_options
+from autobid.cli.options import Columns, DateOrder, DecimalMark, Json, read_options
+from autobid.cli.printing import print_rows
 from autobid.errors import InputError
 
 if TYPE_CHECKING:
@@ -44,8 +45,9 @@ def compute_features(
 ) -> None:
     """Compute business features from what similar advertisers met before each campaign's start."""
     from autobid.models.forecast import build_features
+    from autobid.tables import require_apart
 
-    keep_inputs(out, auctions, campaigns, businesses, category_tree)
+    require_apart([out], [auctions, campaigns, businesses, category_tree])
     options, day = read_options(columns, date_order, decimal), as_of.date() if as_of else None
     table = build_features(
         auctions, campaigns, businesses, category_tree, as_of=day, reserve=reserve, options=options
@@ -65,8 +67,9 @@ def train(
 ) -> None:
     """Fit clicks at a budget."""
     from autobid.models.forecast import Forecaster
+    from autobid.tables import require_apart
 
-    keep_inputs(model, features, curves)
+    require_apart([model], [features, curves])
     forecaster = Forecaster.train(features, curves, read_options(columns, None, decimal), currency)
     forecaster.save(model)
     source = "report" if forecaster.model.ladder.from_report else "curves"
@@ -91,8 +94,9 @@ def predict(
 ) -> None:
     """Write clicks, their 80% interval and the cost per click for each campaign and budget."""
     from autobid.models.forecast import Forecaster
+    from autobid.tables import require_apart
 
-    keep_inputs(out, features, model)
+    require_apart([out], [features, model])
     asked = None if budgets is None else _amounts(budgets)
     table = Forecaster.load(model).predict(features, asked, read_options(columns, None, decimal))
     _write(table, out, "forecasts", as_json)
@@ -111,8 +115,9 @@ def bootstrap(
 ) -> None:
     """Write a first spend curve, with its uncertainty, for each campaign."""
     from autobid.models.forecast import Forecaster
+    from autobid.tables import require_apart
 
-    keep_inputs(out, campaigns, features, model)
+    require_apart([out], [campaigns, features, model])
     curves = Forecaster.load(model).bootstrap(campaigns, features, read_options(columns, date_order, decimal))
     _write(curves.drop("impressions"), out, "curve points", as_json)
 
@@ -173,9 +178,6 @@ def _save_evaluation(result: "Evaluation", summary: str, out: Path) -> None:
 
 
 def _print_evaluation(result: "Evaluation", summary: str, as_json: bool) -> None:
-    from rich.console import Console
-    from rich.table import Table
-
     from autobid.web.forecast_report import score_rows
 
     if as_json:
@@ -183,10 +185,6 @@ def _print_evaluation(result: "Evaluation", summary: str, as_json: bool) -> None
         tables = {"scores": result.scores.to_dicts(), "importance": result.importance.to_dicts()}
         print(json.dumps(counts | tables))
         return
-    rows = score_rows(result)
-    table = Table(*rows[0], box=None)
-    for row in rows:
-        table.add_row(*row.values())
     print(summary)
-    Console().print(table)
+    print_rows(score_rows(result))
     print(f"Features that mattered most: {', '.join(result.importance['feature'].head(5)) or 'none'}.")

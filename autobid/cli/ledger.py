@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
-from autobid.cli.operating import installation, print_json
+from autobid.cli.operating import installation
 from autobid.cli.options import Config, Json
+from autobid.cli.printing import print_json
 
 _DAY = ["%Y-%m-%d"]
 

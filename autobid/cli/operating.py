@@ -1,8 +1,8 @@
-"""What the operating commands share: finding the installation, and printing for a terminal."""
+"""Finding the installation that a command operates on."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -37,22 +37,3 @@ def installation(config: Path | None) -> Iterator[tuple[Settings, History]]:
     configure_logging(settings.logging)
     with open_history(settings) as history:
         yield settings, history
-
-
-def print_json(document: object) -> None:
-    import msgspec
-
-    print(msgspec.json.format(msgspec.json.encode(document)).decode())
-
-
-def printable(text: str) -> str:
-    """An id must not move the terminal's cursor or start a line of its own."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
-
-
-def print_columns(rows: Iterable[Sequence[str]], align: str) -> None:
-    """Print in columns; `align` has a `<` or a `>` for each."""
-    cells = [list(map(printable, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print("  ".join(map("{:{}{}}".format, row, align, widths)).rstrip())

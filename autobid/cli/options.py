@@ -42,8 +42,3 @@ def read_options(
             raise InputError(f"--column {pair!r} needs two names, as in --column budget='Monthly budget'.")
         headers[ours.strip()] = yours.strip()
     return ReadOptions(columns=headers, date_order=date_order, decimal=decimal)
-
-
-def keep_inputs(output: Path, *inputs: Path | None) -> None:
-    if output.resolve() in (path.resolve() for path in inputs if path):
-        raise InputError(f"{output} is an input of this command, and would be lost. Choose another path.")

@@ -1,8 +1,25 @@
-"""Results as aligned text on standard output."""
+"""Results on standard output, as aligned text or as JSON."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from autobid.cli.operating import print_columns
+
+def print_json(document: object) -> None:
+    import msgspec
+
+    print(msgspec.json.format(msgspec.json.encode(document)).decode())
+
+
+def printable(text: str) -> str:
+    """An id must not move the terminal's cursor or start a line of its own."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def print_columns(rows: Iterable[Sequence[str]], align: str) -> None:
+    """Print in columns; `align` has a `<` or a `>` for each."""
+    cells = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map("{:{}{}}".format, row, align, widths)).rstrip())
 
 
 def print_rows(rows: Sequence[Mapping[str, str]]) -> None:

@@ -9,9 +9,9 @@ import polars as pl
 
 from autobid.cli.replay_folder import results_folder
 from autobid.cli.wiring import open_context
-from autobid.core.arrays import MICROS
 from autobid.errors import InputError
 from autobid.service.audit import audit, audit_starts
+from autobid.service.books import in_currency
 from autobid.service.logs import configure_logging
 from autobid.service.settings import Settings, load_settings
 from autobid.tables import TableWriter, progress_bar, write_table
@@ -104,7 +104,7 @@ def _public(frame: pl.DataFrame) -> pl.DataFrame:
         if column.name == "time_us":
             return column.cast(pl.Datetime("us", "UTC")).alias("time")
         if "_micros" in column.name:
-            return pl.Series(column.name.replace("_micros", ""), column.to_numpy() / MICROS, nan_to_null=True)
+            return in_currency(column).alias(column.name.replace("_micros", ""))
         return column
 
     return pl.DataFrame([public(column) for column in frame])

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from autobid.cli.operating import installation, print_columns, print_json
+from autobid.cli.operating import installation
 from autobid.cli.options import Config, Json
+from autobid.cli.printing import print_columns, print_json
 from autobid.service import wording
 
 if TYPE_CHECKING:

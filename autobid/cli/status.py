@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from autobid.cli.operating import installation, nothing_here, print_columns, print_json, printable
+from autobid.cli.operating import installation, nothing_here
 from autobid.cli.options import Config, Json
+from autobid.cli.printing import print_columns, print_json, printable
 from autobid.service import wording
 
 if TYPE_CHECKING:

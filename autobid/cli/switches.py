@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from autobid.cli.operating import installation, print_json, printable
+from autobid.cli.operating import installation
 from autobid.cli.options import Config, Json
+from autobid.cli.printing import print_json, printable
 from autobid.cli.status import switch_entries
 from autobid.service.wording import parse_time
 

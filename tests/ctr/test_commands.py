@@ -46,7 +46,7 @@ def test_someone_elses_predictions_are_checked(run, log, tmp_path):
     ("line", "message"),
     [
         ("train log.csv --label clicked --model m", "no 'clicked' column"),
-        ("train log.csv --label click --model log.csv", "would be lost"),
+        ("train log.csv --label click --model log.csv", "would lose data"),
         ("predict log.csv --model log.csv --out p.csv", "not a click model"),
     ],
 )

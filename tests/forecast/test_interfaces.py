@@ -56,7 +56,7 @@ async def test_an_ad_consoles_report_is_evaluated_under_its_own_headers(tmp_path
     [
         ("predict --features f.csv --model absent --out o.csv", "Cannot read the forecast model"),
         ("predict --features f.csv --model m --out o.csv --budgets 3;4", "plain numbers"),
-        ("train --features f.csv --curves c.csv --model f.csv", "would be lost"),
+        ("train --features f.csv --curves c.csv --model f.csv", "would lose data"),
     ],
 )
 async def test_mistakes_exit_2(tmp_path, line, message):
