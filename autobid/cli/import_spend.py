@@ -1,12 +1,19 @@
 """`autobid import-spend`: opening spend and corrections from the billing system."""
 
-import json
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from autobid.cli.options import Columns, Config, DateOrder, DecimalMark, Json, read_options
+from autobid.cli.printing import print_json
+from autobid.errors import InputError
+
+if TYPE_CHECKING:
+    from autobid.service.settings import Settings
+
+_IDS_SHOWN = 5
 
 
 def import_spend(
@@ -25,12 +32,39 @@ def import_spend(
 
     options = read_options(columns, date_order, decimal)
     balances = check_table("balances", table, options, SystemClock().now_us())
-    rows = 0 if balances.good is None else balances.good.height
+    assert balances.good is not None, "balances are taken whole or refused"
+    rows, ids = balances.good.height, balances.good["campaign_id"].unique(maintain_order=True).to_list()
 
-    async def send(context: Context) -> str:
+    async def send(context: Context) -> "Settings":
         await journal_table(context, balances)
-        return "Kafka" if context.settings.kafka else str(context.settings.storage.folder.resolve())
+        return context.settings
 
-    place = run_command(config, send)
-    text = f"Wrote {rows:,} balances to the journal in {place}. They count from the next tick."
-    print(json.dumps({"rows": rows, "journal": place}) if as_json else text)
+    settings = run_command(config, send)
+    place = "Kafka" if settings.kafka else str(settings.storage.folder.resolve())
+    unknown = _warn_of_unknown(settings, ids)
+    if as_json:
+        print_json({"rows": rows, "journal": place, "unknown_campaigns": unknown})
+    else:
+        print(f"Wrote {rows:,} balances to the journal in {place}. They count from the next tick.")
+
+
+def _warn_of_unknown(settings: "Settings", ids: list[str]) -> list[str] | None:
+    """The ids that the history lacks, or None if it cannot say. An import must not depend on it."""
+    from autobid.cli.ops_wiring import open_history
+    from autobid.service.ports import Unavailable
+
+    try:
+        with open_history(settings) as history:
+            unknown = history.unknown_campaigns(ids)
+    except (Unavailable, InputError) as error:
+        print(f"autobid: The balances are imported, but their ids were not checked. {error}", file=sys.stderr)
+        return None
+    if unknown:
+        shown = ", ".join(map(repr, unknown[:_IDS_SHOWN])) + (", ..." if len(unknown) > _IDS_SHOWN else "")
+        print(
+            f"autobid: The history does not know {len(unknown):,} of these campaigns: {shown}. "
+            "A new one is known after its first tick. If an id is mistyped, the campaign that was meant "
+            "has no balance and may stay in shadow: correct the id and import again.",
+            file=sys.stderr,
+        )
+    return unknown

@@ -155,6 +155,10 @@ class History(Protocol):
 
     def has_market(self, market: str) -> bool: ...
 
+    def unknown_campaigns(self, campaign_ids: Sequence[str]) -> list[str]:
+        """Those of these ids that were never reported, in the order given."""
+        ...
+
     def in_shadow(self) -> pl.DataFrame:
         """The newest report of each campaign that is not live."""
         ...

@@ -260,3 +260,11 @@ def test_a_damaged_file_is_unavailable_and_left_as_it_is(tmp_path):
 def test_other_addresses_are_refused(url):
     with pytest.raises(InputError, match="url must look like"):
         Database(url)
+
+
+def test_ids_that_were_never_reported_are_picked_out_of_many(history):
+    record(history, report("decisions", 1, day(1), described("007", "z")))
+    others = [str(number) for number in range(12_000)]
+
+    assert history.unknown_campaigns(["007", *others, "z", "a\0"]) == [*others, "a\0"]
+    assert history.unknown_campaigns([]) == []

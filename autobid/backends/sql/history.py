@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _KEEP_VITALS = timedelta(hours=1)
+_IDS_PER_QUERY = 5000
 
 
 class SqlHistory:
@@ -72,6 +73,15 @@ class SqlHistory:
 
     def has_market(self, market: str) -> bool:
         return bool(self._rows(select(schema.campaigns.c.market).where(*_within(market, None)).limit(1)))
+
+    def unknown_campaigns(self, campaign_ids: Sequence[str]) -> list[str]:
+        ids = schema.campaigns.c.campaign_id
+        known: set[str] = set()
+        with self._database.reading() as connection:
+            for start in range(0, len(campaign_ids), _IDS_PER_QUERY):
+                some = list(map(storable, campaign_ids[start : start + _IDS_PER_QUERY]))
+                known.update(connection.scalars(select(ids).where(ids.in_(some))))
+        return [campaign_id for campaign_id in campaign_ids if storable(campaign_id) not in known]
 
     def in_shadow(self) -> pl.DataFrame:
         import polars as pl
