@@ -24,11 +24,6 @@ class Outcome:
     price: Floats  # what a click costs; 0 for a loser
     thresholds: Floats  # [slot, auction, bidder]: the lowest bid that takes this slot or a better one
 
-    @property
-    def lowest_winning_bid(self) -> Floats:
-        """What each bidder had to offer to be shown at all, the others' bids being what they were."""
-        return np.asarray(self.thresholds[-1])
-
 
 def run_auctions(bids: Floats, quality: Floats, reserve: Floats | float, rules: Rules) -> Outcome:
     """Rank each row's bidders by bid times quality, and price the slots.
