@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from autobid.core.arrays import HOUR_US, LONG_AGO_US, Bools, Floats
+from autobid.core.arrays import HOUR_US, LONG_AGO_US, Bools, Reals
 from autobid.core.columns import Columns, column
 from autobid.core.seen import Seen
 
@@ -22,8 +22,8 @@ _MAX_BID_HOLD_US = 4 * HOUR_US
 
 @dataclass
 class Usual(Columns):
-    click_rate: Floats = column(0.0)
-    impressions: Floats = column(0.0)
+    click_rate: Reals = column(0.0, np.float32)
+    impressions: Reals = column(0.0, np.float32)
     on_target: Bools = column(False)
     """The bid was near the wanted one before the breaker tripped."""
 
@@ -77,7 +77,7 @@ class Breaker:
         usual.click_rate += shown * (seen.expected_clicks - expected) / (usual.impressions + 1e-12)
         return False
 
-    def check_bids(self, now_us: int, wanted_micros: Floats, last_micros: Floats, settled: Bools) -> None:
+    def check_bids(self, now_us: int, wanted_micros: Reals, last_micros: Reals, settled: Bools) -> None:
         judged = settled & self.usual.on_target
         jumped = np.count_nonzero(judged) >= MIN_CAMPAIGNS and _most_jumped(
             wanted_micros, last_micros, _BID_RATIO, judged
@@ -86,7 +86,7 @@ class Breaker:
             self.usual.on_target = np.abs(wanted_micros - last_micros) < (_BID_RATIO - 1) * last_micros
 
 
-def _most_jumped(now: Floats, before: Floats, ratio: float, judged: Bools) -> bool:
+def _most_jumped(now: Reals, before: Reals, ratio: float, judged: Bools) -> bool:
     up, down = (
         np.count_nonzero((now > ratio * before) & judged),
         np.count_nonzero((now * ratio < before) & judged),

@@ -19,7 +19,7 @@ def column(fill: float, dtype: DTypeLike | None = None, width: int | None = None
 @dataclass
 class Columns:
     def __len__(self) -> int:
-        return len(getattr(self, fields(self)[0].name))
+        return len(getattr(self, next(iter(self.__dataclass_fields__))))
 
     def grow(self, size: int) -> None:
         """Fill every column up to `size` rows."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from autobid.core.arrays import DAY_US, Bools, Floats, Ints
+from autobid.core.arrays import DAY_US, Bools, Ints, Reals
 from autobid.core.columns import Columns, column
 from autobid.core.curves import Curves
 from autobid.core.evidence import Evidence, Reading
@@ -16,6 +16,7 @@ from autobid.core.roster import UNLIMITED_MICROS, Billing
 from autobid.core.seen import USUAL_PAID_SHARE
 from autobid.core.strategy import Proposal, View
 
+_MAX_LOG_MICROS = 40.0  # beyond any real amount, yet a product of two stays finite in single precision
 _MARGIN = 0.002
 _MARGIN_PER_CLICK_NOISE = 0.15
 _SPARE_TICKS = 0.5
@@ -40,23 +41,23 @@ _UNSEEN_HALF_LIFE_HOURS = 2.0
 
 @dataclass
 class Pace(Columns):
-    first_bid_micros: Floats = column(0.0)
-    first_needed_micros: Floats = column(0.0)
-    usual_log_bid: Floats = column(0.0)
+    first_bid_micros: Reals = column(0.0)
+    first_needed_micros: Reals = column(0.0, np.float32)
+    usual_log_bid: Reals = column(0.0, np.float32)
     """The recent average, which leaves out the end of a period."""
-    log_bid: Floats = column(0.0)
+    log_bid: Reals = column(0.0, np.float32)
     """The bid at which the correction was last measured."""
-    log_curve_spend: Floats = column(0.0)
-    stretch: Floats = column(1.0)
+    log_curve_spend: Reals = column(0.0, np.float32)
+    stretch: Reals = column(1.0, np.float32)
     """The real elasticity of spend over the curve's."""
-    awaited_micros: Floats = column(0.0)
+    awaited_micros: Reals = column(0.0, np.float32)
     """Predicted spend that no reading has answered yet."""
-    unseen_micros: Floats = column(0.0)
+    unseen_micros: Reals = column(0.0, np.float32)
     """Spend that a stall probably hides."""
-    missed_charges: Floats = column(0.0)
+    missed_charges: Reals = column(0.0, np.float32)
     """How many the plan has called for, while nothing was ever won."""
-    period_clicks: Floats = column(0.0)
-    needed_micros: Floats = column(0.0)
+    period_clicks: Reals = column(0.0, np.float32)
+    needed_micros: Reals = column(0.0, np.float32)
     """The spend per 30 days that would finish the budget."""
     spike: Bools = column(False)
 
@@ -73,10 +74,10 @@ class Controller:
         return self.feedback.evidence >= _SETTLED_EVIDENCE
 
     @property
-    def usual_bid_micros(self) -> Floats:
+    def usual_bid_micros(self) -> Reals:
         return np.exp(self.pace.usual_log_bid)
 
-    def log_gain(self) -> Floats:
+    def log_gain(self) -> Reals:
         """The log of billed spend over the curve's, at the bid in force."""
         return self.feedback.correction + np.log(self.evidence.bias)
 
@@ -92,7 +93,9 @@ class Controller:
         log_curve_spend = (
             pace.log_curve_spend + (log_needed - self.log_gain() - pace.log_curve_spend) / pace.stretch
         )
-        wanted = np.exp(np.minimum(view.curves.log_bid_for(log_curve_spend), 40.0))
+        wanted = np.exp(
+            np.minimum(view.curves.log_bid_for(log_curve_spend), _MAX_LOG_MICROS), dtype=np.float64
+        )
         return self._bound(view, wanted, {Reason.DAILY_CAP_PACED: capped})
 
     def _follow_bid(self, view: View) -> None:
@@ -112,10 +115,8 @@ class Controller:
     def _learn(self, view: View, learn: bool) -> None:
         pace, served = self.pace, (view.bid_in_force_micros > 0) & (self.pace.first_bid_micros > 0)
         pace.period_clicks = (pace.period_clicks + view.seen.clicks) * ~view.new_period
-        predicted = (
-            pace.awaited_micros
-            + np.exp(pace.log_curve_spend + self.feedback.present) * view.traffic_past * served
-        )
+        rate_micros = np.exp(np.minimum(pace.log_curve_spend + self.feedback.present, _MAX_LOG_MICROS))
+        predicted = pace.awaited_micros + rate_micros * view.traffic_past * served
         flowing = learn and view.feed == Verdict.FLOWING
         reading = self.evidence.read(view, predicted, self.settled, served & flowing)
         pace.spike = reading.spike
@@ -170,7 +171,7 @@ class Controller:
             sensitivity = np.clip(1 - curves.log_cpc_at.slope[rows], 0.0, 1.0)
             self.feedback.learn_prices(rows, seen.clicks[rows], dearer, sensitivity)
 
-    def _track_unseen(self, view: View, predicted_micros: Floats) -> None:
+    def _track_unseen(self, view: View, predicted_micros: Reals) -> None:
         pace = self.pace
         if view.feed in (Verdict.THINNED, Verdict.STALLED):
             self.blind_hours += view.hours
@@ -185,7 +186,7 @@ class Controller:
             np.maximum(unseen - view.backlog_micros - view.seen.billed_micros, 0.0) * ~view.new_period
         )
 
-    def _needed_micros(self, view: View) -> tuple[Floats, Bools]:
+    def _needed_micros(self, view: View) -> tuple[Reals, Bools]:
         """Spend per 30 days that finishes the budget, or the day's cap if that is less; and which it is."""
         # The longer the stall, the less the guess at hidden spend is worth, and too low a guess costs money.
         unseen = self.pace.unseen_micros * min(1 + self.blind_hours / 24, 2.0)
@@ -194,9 +195,8 @@ class Controller:
         charge_micros = share * np.exp(self.pace.log_bid) * (self.pace.first_bid_micros > 0)
         # Running dry loses the cheapest clicks too, so the plan ends a moment after the period does.
         spare = np.minimum(_SPARE_TICKS * view.traffic_past, _MAX_SPARE_SHARE * view.traffic_done)
-        needed = _with_margin(view.budget_micros - view.spent_micros - unseen, charge_micros) / (
-            view.traffic_left + spare
-        )
+        left_micros = (view.budget_micros - view.spent_micros).astype(np.float32)
+        needed = _with_margin(left_micros - unseen, charge_micros) / (view.traffic_left + spare)
         capped = np.zeros(len(needed), np.bool_)
         rows = np.flatnonzero(view.terms.daily_cap_micros < UNLIMITED_MICROS)
         room = view.terms.daily_cap_micros[rows] - view.spent_today_micros[rows] - unseen[rows]
@@ -208,7 +208,7 @@ class Controller:
         needed[rows] = np.minimum(today, needed[rows])
         return needed, capped
 
-    def _start(self, view: View, log_needed: Floats) -> None:
+    def _start(self, view: View, log_needed: Reals) -> None:
         """Give a first bid to campaigns that serve for the first time."""
         pace = self.pace
         rows = np.flatnonzero(view.serving & (pace.first_bid_micros == 0))
@@ -225,7 +225,7 @@ class Controller:
         pace.log_curve_spend = curves.log_spend_at(pace.log_bid)
         self.feedback.integral[rows] = (log_needed - pace.log_curve_spend)[rows] * ~curves.present[rows]
 
-    def _bound(self, view: View, wanted: Floats, limits: dict[Reason, Bools]) -> Proposal:
+    def _bound(self, view: View, wanted: Reals, limits: dict[Reason, Bools]) -> Proposal:
         pace, evidence = self.pace, self.evidence
         unchanged = np.abs(pace.needed_micros - pace.first_needed_micros) < 0.2 * pace.needed_micros
         unproven = (self.feedback.evidence < _FIRST_EVIDENCE) & unchanged
@@ -256,7 +256,7 @@ class Controller:
         limits[Reason.CANNOT_ABSORB] |= full
         return Proposal(np.maximum(wanted, pace.first_bid_micros / 1000), limits)
 
-    def _mind_last_click(self, view: View, wanted: Floats) -> None:
+    def _mind_last_click(self, view: View, wanted: Reals) -> None:
         """Limit the bids at which one click could finish the budget.
 
         Until the last day, they stay under what is left, so that the campaign stays on the air. After
@@ -271,13 +271,13 @@ class Controller:
         last_day = view.period_end_us[rows] <= view.now_us + DAY_US
         wanted[rows] = np.minimum(wanted[rows], np.where(last_day, finishing, saving))
 
-    def _target_bids(self, view: View) -> Floats:
+    def _target_bids(self, view: View) -> Reals:
         """The bid at which the rest of the period brings its average cost per click to the target."""
         pace, bids = self.pace, np.zeros(len(self.pace))
-        rows = np.flatnonzero(view.terms.target_cpc_micros)
+        rows = np.flatnonzero(view.terms.target_cpc_micros > 0)
         if rows.size:
             target, share = view.terms.target_cpc_micros[rows], self.evidence.paid_share[rows]
-            rate_micros = np.exp(pace.log_curve_spend + self.log_gain())[rows]
+            rate_micros = np.exp(np.minimum(pace.log_curve_spend + self.log_gain(), _MAX_LOG_MICROS))[rows]
             clicks_left = rate_micros * view.traffic_left[rows] / (share * np.exp(pace.log_bid[rows]))
             slack_micros = (target * pace.period_clicks[rows] - view.spent_micros[rows]) * (
                 pace.period_clicks[rows] > 0
@@ -320,20 +320,18 @@ class Controller:
         self.pace.first_bid_micros[rows] = 0.0
 
 
-def _price_effect(curves: Curves) -> Floats:
+def _price_effect(curves: Curves) -> Reals:
     """The change in log spend, at the bids last looked up, for a unit rise in log prices."""
     return np.maximum(1 - curves.log_spend_at.slope, -2.0)
 
 
-def _with_margin(remaining_micros: Floats, charge_micros: Floats) -> Floats:
+def _with_margin(remaining_micros: Reals, charge_micros: Reals) -> Reals:
     """Aim a little high, and higher when few charges remain: budget left at the end is lost."""
     remaining = np.maximum(remaining_micros, 1.0)
     return remaining * (1 + _MARGIN) + _MARGIN_PER_CLICK_NOISE * np.sqrt(remaining * charge_micros)
 
 
-def _is_surely_more(reading: Reading, predicted_micros: Floats) -> Bools:
+def _is_surely_more(reading: Reading, predicted_micros: Reals) -> Bools:
     """Part of a reading is still proof when it already exceeds the whole prediction."""
     surplus = reading.spend_micros - predicted_micros
-    return (surplus > 0) & (
-        surplus * surplus > 9 * reading.unit_micros * (predicted_micros + reading.unit_micros)
-    )
+    return surplus > 3 * np.sqrt(reading.unit_micros * (predicted_micros + reading.unit_micros))

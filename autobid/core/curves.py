@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from autobid.core.arrays import MICROS, Bools, Floats, Ints
+from autobid.core.arrays import MICROS, Bools, Floats, Ints, Reals
 from autobid.core.columns import Columns, column
 
 _WIDTH = 32
@@ -38,26 +38,28 @@ class _Lookup:
 
     def __init__(self, size: Ints, xs: Table, ys: Table) -> None:
         self._size, self._xs, self._ys = size, xs, ys
-        self._low = np.where(size > 0, np.inf, -np.inf)
-        self._high = np.full(len(size), np.inf)
-        self._base = np.zeros(len(size))
-        self.slope = np.ones(len(size))
+        self._low = np.where(size > 0, np.inf, -np.inf).astype(np.float32)
+        self._high = np.full(len(size), np.inf, np.float32)
+        self._x0, self._y0 = np.zeros((2, len(size)), np.float32)
+        self.slope = np.ones(len(size), np.float32)
 
-    def __call__(self, x: Floats) -> Floats:
+    def __call__(self, x: Reals) -> Reals:
         left = np.flatnonzero((x < self._low) | (x >= self._high))
         for first in range(0, left.size, _CHUNK_ROWS):
             rows = left[first : first + _CHUNK_ROWS]
             self._find(rows, x[rows])
-        return self._base + self.slope * x
+        y: Reals = self._y0 + self.slope * (x - self._x0)
+        return y
 
-    def _find(self, rows: Ints, x: Floats) -> None:
+    def _find(self, rows: Ints, x: Reals) -> None:
         last = self._size[rows] - 2
-        segment = np.clip(np.count_nonzero(self._xs[rows] <= x[:, None], axis=1) - 1, 0, last)
-        x0, x1, y0, y1 = (
-            t[rows, segment + i].astype(np.float64) for t in (self._xs, self._ys) for i in (0, 1)
-        )
-        self.slope[rows] = slope = np.maximum(y1 - y0, 1e-7) / np.maximum(x1 - x0, 1e-7)
-        self._base[rows] = y0 - slope * x0
+        above = self._xs.take(rows, axis=0) > x[:, None]
+        above[:, -1] = True
+        segment = np.clip(above.argmax(axis=1) - 1, 0, last)
+        cell = rows * _WIDTH + segment
+        x0, x1, y0, y1 = (table.take(cell + i) for table in (self._xs, self._ys) for i in (0, 1))
+        self._x0[rows], self._y0[rows] = x0, y0
+        self.slope[rows] = np.maximum(y1 - y0, 1e-7) / np.maximum(x1 - x0, 1e-7)
         self._low[rows] = np.where(segment == 0, -np.inf, x0)
         self._high[rows] = np.where(segment == last, np.inf, x1)
 
@@ -85,10 +87,10 @@ class Curves:
     def log_cpc_at(self) -> _Lookup:
         return _Lookup(self.knots.size, self.knots.log_bid, self.knots.log_cpc)
 
-    def spend_at(self, bid_micros: Floats | Ints) -> Floats:
+    def spend_at(self, bid_micros: Reals | Ints) -> Reals:
         return np.exp(self.log_spend_at(np.log(np.maximum(bid_micros, 1.0))))
 
-    def bid_for(self, spend_micros: Floats | Ints, rows: Ints | slice = slice(None)) -> Floats:
+    def bid_for(self, spend_micros: Reals | Ints, rows: Ints | slice = slice(None)) -> Reals:
         """The bids of `rows`, given every campaign's spend."""
         lookup = self.log_bid_for
         if isinstance(rows, np.ndarray):

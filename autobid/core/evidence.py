@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autobid.core.arrays import Bools, Floats
+from autobid.core.arrays import Bools, Reals
 from autobid.core.columns import Columns, column
 from autobid.core.roster import Billing
 from autobid.core.seen import USUAL_PAID_SHARE, Seen
@@ -13,6 +13,7 @@ from autobid.core.strategy import View
 _UNIT_MEMORY = 30.0  # events
 _CLICK_SPREAD = 1.15  # mean square over squared mean, of the cost of a click
 _IMPRESSION_SPREAD = 3.0
+_LEAST_IMPRESSION_SHARE = 1e-7  # rounding could otherwise take a tiny mean to zero
 _BIAS_PRIOR_CLICKS = 25.0  # click rates are taken to be right within about 20%
 _BIAS_MEMORY_CLICKS = 3000.0
 _FLEET_PRIOR_CAMPAIGNS = 3.0
@@ -26,8 +27,8 @@ _MAX_IMPRESSION_GAP_HOURS = 3.0
 class Reading:
     """Spend in the controller's own measure, which `Evidence.bias` turns into billed spend."""
 
-    spend_micros: Floats
-    unit_micros: Floats
+    spend_micros: Reals
+    unit_micros: Reals
     """Its variance over its mean: about the cost of one click, or of one impression."""
     postponed: Bools
     """Clicks came but their impressions have not, so the reading is not whole yet."""
@@ -38,24 +39,24 @@ class Reading:
 class Evidence(Columns):
     from_impressions: Bools = column(False)
     """Expected spend from impressions carries many times the evidence of clicks."""
-    clicks_without_impressions: Floats = column(0.0)
-    hours_without_impressions: Floats = column(0.0)
-    impression_share: Floats = column(0.02)
+    clicks_without_impressions: Reals = column(0.0, np.float32)
+    hours_without_impressions: Reals = column(0.0, np.float32)
+    impression_share: Reals = column(0.02, np.float32)
     """The mean cost, or expected cost, of an impression over the bid."""
-    impressions_counted: Floats = column(0.0)
-    paid_share: Floats = column(USUAL_PAID_SHARE)
+    impressions_counted: Reals = column(0.0, np.float32)
+    paid_share: Reals = column(USUAL_PAID_SHARE, np.float32)
     """Cost per click over bid."""
-    paid_counted: Floats = column(0.0)
-    paid_micros: Floats = column(0.0)
+    paid_counted: Reals = column(0.0, np.float32)
+    paid_micros: Reals = column(0.0, np.float32)
     """The recent cost per click, or 0 if nothing was ever won."""
-    bias: Floats = column(1.0)
+    bias: Reals = column(1.0, np.float32)
     """Billed over expected spend."""
-    billed_clicks: Floats = column(0.0)
+    billed_clicks: Reals = column(0.0, np.float32)
     """With `expected_clicks`, the recent spend behind the bias, counted in clicks."""
-    expected_clicks: Floats = column(0.0)
-    spike_hours: Floats = column(0.0)
+    expected_clicks: Reals = column(0.0, np.float32)
+    spike_hours: Reals = column(0.0, np.float32)
 
-    def read(self, view: View, predicted_micros: Floats, settled: Bools, trusted: Bools) -> Reading:
+    def read(self, view: View, predicted_micros: Reals, settled: Bools, trusted: Bools) -> Reading:
         """Only `trusted` campaigns update what is known of their prices and click rates."""
         seen, bid = view.seen, np.maximum(view.bid_in_force_micros, 1.0)
         per_impression = view.terms.billing == Billing.CPM
@@ -83,7 +84,7 @@ class Evidence(Columns):
         self.from_impressions = (self.from_impressions | shown) & ~lost & ~per_impression
         return self.from_impressions & (self.clicks_without_impressions >= 2)
 
-    def _find_spikes(self, view: View, predicted_clicks: Floats, settled: Bools) -> Bools:
+    def _find_spikes(self, view: View, predicted_clicks: Reals, settled: Bools) -> Bools:
         seen, spike = view.seen, np.zeros(len(self), np.bool_)
         rows = np.flatnonzero(seen.clicks >= _SPIKE_CLICKS)
         usual = np.maximum(predicted_clicks[rows], seen.expected_clicks[rows]) * self.bias[rows]
@@ -96,15 +97,14 @@ class Evidence(Columns):
         return spike & (self.spike_hours <= max(_MAX_SPIKE_HOURS, view.hours))
 
     def _learn(
-        self, view: View, bid: Floats, spend_micros: Floats, per_impression: Bools, trusted: Bools
+        self, view: View, bid: Reals, spend_micros: Reals, per_impression: Bools, trusted: Bools
     ) -> None:
         seen = view.seen
         priced = trusted & (spend_micros > 0)
         impressions = seen.impressions * priced
         self.impressions_counted = np.minimum(self.impressions_counted, _UNIT_MEMORY) + impressions
-        self.impression_share += _step(
-            self.impression_share, spend_micros / bid, impressions, self.impressions_counted
-        )
+        step = _step(self.impression_share, spend_micros / bid, impressions, self.impressions_counted)
+        self.impression_share = np.maximum(self.impression_share + step, _LEAST_IMPRESSION_SHARE)
 
         # Under CPM billing an impression's pctr says what a click costs, long before clicks can.
         use_expected = self.from_impressions | (per_impression & (seen.expected_clicks > 0))
@@ -118,7 +118,7 @@ class Evidence(Columns):
         if self.from_impressions.any():
             self._learn_bias(seen, (trusted & self.from_impressions) / (self.paid_share * bid))
 
-    def _learn_bias(self, seen: Seen, clicks_per_micro: Floats) -> None:
+    def _learn_bias(self, seen: Seen, clicks_per_micro: Reals) -> None:
         """Billed spend is Poisson around bias times expected spend. A thin campaign leans on the fleet."""
         expected = seen.expected_micros * clicks_per_micro
         keep = _BIAS_MEMORY_CLICKS / (_BIAS_MEMORY_CLICKS + expected)
@@ -131,6 +131,6 @@ class Evidence(Columns):
         self.bias += self.from_impressions * (bias - self.bias)
 
 
-def _step(mean: Floats, total: Floats, count: Floats, counted: Floats) -> Floats:
+def _step(mean: Reals, total: Reals, count: Reals, counted: Reals) -> Reals:
     """How far `count` new values that add up to `total` move a running mean of `counted` values."""
     return (count > 0) * (total - count * mean) / (counted + 1e-12)

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import MICROS, Floats, Ints
+from autobid.core.arrays import MICROS, Reals, Ints
 from autobid.core.reasons import guard_texts, reason_texts
 from autobid.core.roster import Billing
 from autobid.core.state import State
@@ -57,5 +57,5 @@ def curve_points(state: State, rows: Ints) -> pl.DataFrame:
     )
 
 
-def _whole(micros: Floats) -> Ints:
+def _whole(micros: Reals) -> Ints:
     return np.rint(micros).astype(np.int64)

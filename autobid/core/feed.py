@@ -6,7 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from autobid.core.arrays import DAY_US, HOUR_US, LONG_AGO_US, Bools, Floats
+from autobid.core.arrays import DAY_US, HOUR_US, LONG_AGO_US, Bools, Reals
 from autobid.core.columns import Columns, column
 
 
@@ -38,10 +38,10 @@ _MAX_LAG_US = HOUR_US
 class Arrivals:
     """What the feed brought for one tick."""
 
-    events: Floats
-    bid_micros: Floats
+    events: Reals
+    bid_micros: Reals
     """In force for the whole time since the last tick, or 0."""
-    traffic: Floats
+    traffic: Reals
     newest_us: int | None
     """The time of the newest event of any campaign, or None if none came."""
     heartbeat: bool
@@ -51,17 +51,17 @@ class Arrivals:
 class Flow:
     """Events against their usual number, scaled so that each campaign's variance is about its mean."""
 
-    observed: Floats
-    expected: Floats
+    observed: Reals
+    expected: Reals
 
 
 @dataclass
 class Rates(Columns):
-    events: Floats = column(0.0)
-    exposure: Floats = column(0.0)
+    events: Reals = column(0.0, np.float32)
+    exposure: Reals = column(0.0, np.float32)
     """Traffic times bid, with which a campaign's events should scale."""
-    bid_micros: Floats = column(0.0)
-    unheard: Floats = column(0.0)
+    bid_micros: Reals = column(0.0, np.float32)
+    unheard: Reals = column(0.0, np.float32)
     """Exposure since the feed last spoke."""
 
 
@@ -144,9 +144,9 @@ class Feed:
         self.heartbeat = arrivals.heartbeat
         return None if flooded or now_us - self.first_heard_us < _WARM_UP_US else flow
 
-    def _flow(self, events: Floats) -> Flow:
+    def _flow(self, events: Reals) -> Flow:
         rates = self.rates
-        expected = rates.events * rates.unheard / (rates.exposure + 1e-300)
+        expected = rates.events * (rates.unheard / (rates.exposure + 1e-20))
         weight = (rates.unheard > 0) / (1 + _BURSTINESS * expected)
         return Flow(np.minimum(events * weight, 3 / _BURSTINESS), expected * weight)
 

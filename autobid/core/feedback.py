@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from simple_pid import PID
 
-from autobid.core.arrays import Bools, Floats, Ints
+from autobid.core.arrays import Bools, Ints, Reals
 from autobid.core.columns import Columns, column
 from autobid.core.pooling import Markets
 
@@ -43,44 +43,44 @@ _JUMP_SCORE = 9.0
 
 @dataclass
 class Feedback(Columns):
-    integral: Floats = column(0.0)
-    swing: Floats = column(0.0)
-    price: Floats = column(0.0)
+    integral: Reals = column(0.0, np.float32)
+    swing: Reals = column(0.0, np.float32)
+    price: Reals = column(0.0, np.float32)
     """The log of the market's prices over the curve's. The integral includes its effect on spend."""
-    proportional: Floats = column(0.0)
+    proportional: Reals = column(0.0, np.float32)
     """The swing, averaged over the rest of the period."""
 
-    variance: Floats = column(NO_CURVE_VARIANCE)
+    variance: Reals = column(NO_CURVE_VARIANCE, np.float32)
     """Of the integral. With the next five, the covariance of the first three, were the market known."""
-    swing_variance: Floats = column(_SWING_VARIANCE)
-    price_variance: Floats = column(0.0)
-    integral_swing: Floats = column(0.0)
-    integral_price: Floats = column(0.0)
-    swing_price: Floats = column(0.0)
-    integral_shared: Floats = column(math.sqrt(_SHARED_VARIANCE))
+    swing_variance: Reals = column(_SWING_VARIANCE, np.float32)
+    price_variance: Reals = column(0.0, np.float32)
+    integral_swing: Reals = column(0.0, np.float32)
+    integral_price: Reals = column(0.0, np.float32)
+    swing_price: Reals = column(0.0, np.float32)
+    integral_shared: Reals = column(math.sqrt(_SHARED_VARIANCE), np.float32)
     """How far one standard deviation of the market's unknown movement puts the integral off."""
-    swing_shared: Floats = column(0.0)
+    swing_shared: Reals = column(0.0, np.float32)
 
-    evidence: Floats = column(0.0)
+    evidence: Reals = column(0.0, np.float32)
     """How many clicks' or impressions' worth has been observed, or was expected."""
-    dispersion: Floats = column(1.0)
+    dispersion: Reals = column(1.0, np.float32)
     """The variance of recent readings over the one assumed."""
-    last_surprise: Floats = column(0.0)
-    lean: Floats = column(0.0)
+    last_surprise: Reals = column(0.0, np.float32)
+    lean: Reals = column(0.0, np.float32)
     """Recent errors, added up. Too many of one sign mean that the market has jumped."""
-    lean_evidence: Floats = column(0.0)
+    lean_evidence: Reals = column(0.0, np.float32)
 
     @property
-    def present(self) -> Floats:
+    def present(self) -> Reals:
         """The log of real spend over the curve's, now."""
         return self.integral + self.swing
 
     @property
-    def correction(self) -> Floats:
+    def correction(self) -> Reals:
         """The same, over the rest of the period."""
         return self.integral + self.proportional
 
-    def advance(self, hours: float, traffic: Floats, period_traffic: Floats, price_effect: Floats) -> None:
+    def advance(self, hours: float, traffic: Reals, period_traffic: Reals, price_effect: Reals) -> None:
         """Let time pass. `price_effect` is the change in log spend for a unit rise in log prices."""
         keep = math.exp(-hours / _SWING_HOURS)
         for fading in (self.swing, self.integral_swing, self.swing_price, self.swing_shared):
@@ -90,7 +90,7 @@ class Feedback(Columns):
         self.variance += traffic * (_DRIFT_PER_30_DAYS + _DRIFT_PER_PERIOD / period_traffic)
         self._doubt_prices(slice(None), _PRICE_DRIFT_PER_30_DAYS * traffic, price_effect)
 
-    def adopt_curve(self, rows: Ints, variance: Floats, price_effect: Floats) -> None:
+    def adopt_curve(self, rows: Ints, variance: Reals, price_effect: Reals) -> None:
         """Take a fresh curve's `variance` wherever it is better known than the corrected old one."""
         better = variance < self.variance[rows]
         self.variance[rows[better]] = variance[better]
@@ -104,21 +104,21 @@ class Feedback(Columns):
         """Trust these campaigns' curves no more than a guess."""
         self.variance[rows] = np.maximum(self.variance[rows], NO_CURVE_VARIANCE)
 
-    def _doubt_prices(self, rows: Ints | slice, variance: Floats | float, effect: Floats) -> None:
+    def _doubt_prices(self, rows: Ints | slice, variance: Reals | float, effect: Reals) -> None:
         linked = variance * effect
         self.price_variance[rows] += variance
         self.integral_price[rows] += linked
         self.variance[rows] += linked * effect
 
-    def look_ahead(self, traffic_left: Floats) -> None:
+    def look_ahead(self, traffic_left: Reals) -> None:
         swing_traffic = _SWING_HOURS / (30 * 24)
         self.proportional = self.swing * (swing_traffic / (swing_traffic + traffic_left))
 
     def learn(
         self,
-        observed_micros: Floats,
-        predicted_micros: Floats,
-        unit_micros: Floats,
+        observed_micros: Reals,
+        predicted_micros: Reals,
+        unit_micros: Reals,
         valid: Bools,
         markets: Markets,
     ) -> None:
@@ -128,7 +128,7 @@ class Feedback(Columns):
         observed, predicted = observed_micros * weight, predicted_micros * weight
         self._look_for_jumps(observed, predicted, valid)
         lasting, fading = self.variance + self.integral_swing, self.swing_variance + self.integral_swing
-        priced, total = self.integral_price + self.swing_price, lasting + fading
+        priced, total = self.integral_price + self.swing_price, np.maximum(lasting + fading, 1e-6)
         shrink = 1 / (1 + total * predicted)
         # The log of observed over predicted, shrunk towards zero as far as the evidence is thin.
         error = np.log((1 + total * observed) * shrink)
@@ -142,7 +142,7 @@ class Feedback(Columns):
         self._narrow(slice(None), lasting, fading, priced, learned)
         self._follow_market(markets, (observed - predicted) * shrink, predicted * shrink, lasting, fading)
 
-    def learn_prices(self, rows: Ints, clicks: Floats, dearer: Floats, sensitivity: Floats) -> None:
+    def learn_prices(self, rows: Ints, clicks: Reals, dearer: Reals, sensitivity: Reals) -> None:
         """Take clicks that cost `dearer` more than the curve says, as a share of what it says.
 
         `sensitivity` is the change in log cost per click, at a fixed bid, for a unit rise in log prices.
@@ -156,7 +156,7 @@ class Feedback(Columns):
             estimate[rows] += link * step
         self._narrow(rows, links[0], links[1], links[2], learned)
 
-    def _dispersion(self, observed: Floats, predicted: Floats, valid: Bools) -> Floats:
+    def _dispersion(self, observed: Reals, predicted: Reals, valid: Bools) -> Reals:
         """How many times noisier than assumed the readings have been, as when whole batches come late.
 
         It is judged from the change between one error and the next, which a shift in level leaves alone.
@@ -168,7 +168,7 @@ class Feedback(Columns):
         self.last_surprise = surprise
         return known
 
-    def _step_pid(self, error: Floats, lasting_gain: Floats) -> None:
+    def _step_pid(self, error: Reals, lasting_gain: Reals) -> None:
         # Rebuilt on every tick, so that all of its state is in the checkpoint. There is no derivative
         # term: the error is mostly counting noise, which differencing would double.
         pid = _ArrayPID(
@@ -185,7 +185,7 @@ class Feedback(Columns):
         self.integral = np.clip(integral, -_MAX_CORRECTION, _MAX_CORRECTION)
 
     def _narrow(
-        self, rows: Ints | slice, lasting: Floats, fading: Floats, priced: Floats, learned: Floats
+        self, rows: Ints | slice, lasting: Reals, fading: Reals, priced: Reals, learned: Reals
     ) -> None:
         """Shrink the covariance, given each part's covariance with a measurement and that one's precision."""
         lasting_gain, fading_gain = lasting * learned, fading * learned
@@ -197,7 +197,7 @@ class Feedback(Columns):
         self.price_variance[rows] -= priced * priced * learned
 
     def _follow_market(
-        self, markets: Markets, surplus: Floats, expected: Floats, lasting: Floats, fading: Floats
+        self, markets: Markets, surplus: Reals, expected: Reals, lasting: Reals, fading: Reals
     ) -> None:
         """Add the market's movement, as far as the campaign's own evidence has not already shown it."""
         exposure = self.integral_shared + self.swing_shared
@@ -210,7 +210,7 @@ class Feedback(Columns):
         self.integral_shared = markets.drift(self.integral_shared * doubt_kept, _SHARED_DRIFT_PER_30_DAYS)
         self.swing_shared *= doubt_kept
 
-    def _look_for_jumps(self, observed: Floats, predicted: Floats, valid: Bools) -> None:
+    def _look_for_jumps(self, observed: Reals, predicted: Reals, valid: Bools) -> None:
         shrink = 1 / (1 + predicted * (self.variance + 2 * self.integral_swing + self.swing_variance))
         surplus, expected = (observed - predicted) * shrink, predicted * shrink
         keep = _LEAN_MEMORY / (_LEAN_MEMORY + expected)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autobid.core.arrays import Bools, Codes, Floats, Ints
+from autobid.core.arrays import Bools, Codes, Floats, Ints, Masks, Reals
 from autobid.core.policy import Policy
 from autobid.core.reasons import Reason
 from autobid.core.roster import Terms
@@ -14,17 +14,17 @@ from autobid.core.roster import Terms
 class Limited:
     """Bids on their way through the guards."""
 
-    wanted_micros: Floats
-    bid_micros: Floats
+    wanted_micros: Reals
+    bid_micros: Reals
     reason: Codes
     """The last guard that acted."""
-    guards: Ints
+    guards: Masks
     """A bit for each one that did."""
 
     def mark(self, acted: Bools, reason: Reason) -> None:
         if acted.any():
             self.reason += acted * (np.uint8(reason) - self.reason)
-            self.guards |= acted.astype(np.int64) << int(reason)
+            self.guards |= acted * np.int32(1 << reason)
 
     def replace(self, acted: Bools, bid_micros: Floats | Ints, reason: Reason) -> None:
         if acted.any():
@@ -37,9 +37,9 @@ class Limited:
         self.bid_micros = clipped
 
 
-def begin(wanted_micros: Floats, limits: dict[Reason, Bools]) -> Limited:
+def begin(wanted_micros: Reals, limits: dict[Reason, Bools]) -> Limited:
     size = len(wanted_micros)
-    bids = Limited(wanted_micros, wanted_micros, np.zeros(size, np.uint8), np.zeros(size, np.int64))
+    bids = Limited(wanted_micros, wanted_micros, np.zeros(size, np.uint8), np.zeros(size, np.int32))
     for reason, acted in limits.items():
         bids.mark(acted, reason)
     return bids
@@ -72,7 +72,7 @@ def hold_raises(bids: Limited, last_micros: Floats, reason: Reason) -> None:
 def hold_small_changes(bids: Limited, last_micros: Floats, policy: Policy) -> None:
     change = bids.bid_micros - last_micros
     small = (np.abs(change) < policy.deadband * last_micros) & (change != 0)
-    bids.bid_micros = np.where(small, last_micros, bids.bid_micros)
+    bids.bid_micros = bids.bid_micros - change * small
     # A bid that rests against a bound keeps that bound as its reason.
     bids.mark(small & (bids.reason == Reason.TRACKING), Reason.DEADBAND)
 

@@ -17,7 +17,7 @@ class KeyIndex:
 
     def __init__(self, keys: Keys) -> None:
         order = np.argsort(keys)
-        bits = len(keys).bit_length() + 2
+        bits = len(keys).bit_length() + 1
         self._shift = np.uint64(64 - bits)
         # The last entry stops every probe.
         self._keys = np.append(keys[order], np.iinfo(np.uint64).max)
@@ -27,7 +27,7 @@ class KeyIndex:
 
     def rows(self, keys: Keys) -> Ints:
         """The row of each key, or -1."""
-        at = self._starts.take((keys >> self._shift).view(np.int64)).astype(np.int64)
+        at = self._starts.take((keys >> self._shift).view(np.int64), mode="clip").astype(np.int64)
         found = self._keys.take(at)
         behind = np.flatnonzero(found < keys)
         while behind.size:

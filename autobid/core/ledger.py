@@ -27,7 +27,7 @@ class Charges(Columns):
 
 
 def charges_in(events: Events) -> Charges:
-    rows = np.flatnonzero(events.cost_micros)
+    rows = np.flatnonzero(events.cost_micros != 0)
     time_us, cost_micros = events.time_us[rows], events.cost_micros[rows]
     refund = events.type[rows] == EventType.REFUND
     return Charges(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autobid.core.arrays import HOUR_US, LONG_AGO_US, MINUTE_US, Bools, Codes, Floats, Ints
+from autobid.core.arrays import HOUR_US, LONG_AGO_US, MINUTE_US, Bools, Codes, Ints, Reals
 from autobid.core.events import Events, EventType
 from autobid.core.feed import Arrivals, Verdict
 from autobid.core.inbox import EVIDENCE_AGE_US
@@ -111,7 +111,7 @@ def look(state: State, plan: Plan, due: Due, rolled: Ints, clock: Clock) -> tupl
         traffic_left=progress.left,
         traffic_left_today=progress.left_today,
         seen=seen,
-        backlog_micros=billed - seen.billed_micros,
+        backlog_micros=billed.astype(np.float32) - seen.billed_micros,
     )
     return view, stops
 
@@ -122,25 +122,27 @@ def _feed_start_us(first: Events) -> int:
     return max(int(first.time_us.min()), bulk_from_us - 6 * HOUR_US)
 
 
-def _bids_in_force(state: State, due: Due, recent: Bools) -> Floats:
+def _bids_in_force(state: State, due: Due, recent: Bools) -> Reals:
     """What the events report, else our own last bid, or in shadow the last one known of someone else."""
     bids = state.bids
     reported = reported_bids(due.events, due.rows, recent, len(bids))
     if reported is not None:
         shadowed = (reported > 0) & ~bids.live
         bids.others_micros[shadowed] = np.rint(reported[shadowed])
-    in_force = np.where(bids.live, bids.ticked_micros, bids.others_micros * bids.decided).astype(np.float64)
-    return in_force if reported is None else np.where((reported > 0) & (in_force > 0), reported, in_force)
+    in_force = np.where(bids.live, bids.ticked_micros, bids.others_micros * bids.decided).astype(np.float32)
+    return (
+        in_force
+        if reported is None
+        else np.where((reported > 0) & (in_force > 0), reported.astype(np.float32), in_force)
+    )
 
 
 def _judge_feed(
-    state: State, plan: Plan, due: Due, recent: Bools, in_force: Floats, progress: Progress, clock: Clock
+    state: State, plan: Plan, due: Due, recent: Bools, in_force: Reals, progress: Progress, clock: Clock
 ) -> None:
     counted = recent & (due.events.type <= EventType.CLICK)
     arrivals = Arrivals(
-        events=np.bincount(due.rows, due.events.count * counted, len(in_force)).astype(
-            np.float64, copy=False
-        ),
+        events=np.bincount(due.rows, due.events.count * counted, len(in_force)).astype(np.float32),
         bid_micros=in_force,
         traffic=progress.past,
         newest_us=due.newest_us,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autobid.core.arrays import DAY_US, HOUR_US, QUARTER_HOUR_US, WEEK_US, Bools, Floats, Ints
+from autobid.core.arrays import DAY_US, HOUR_US, QUARTER_HOUR_US, WEEK_US, Bools, Floats, Ints, Reals
 from autobid.core.periods import Current
 from autobid.core.roster import Roster, coded
 from autobid.core.schedule import parse_schedule
@@ -26,11 +26,11 @@ _USUAL_WEEK = np.tile(
 
 @dataclass(frozen=True)
 class Progress:
-    past: Floats
+    past: Reals
     """Since the last tick."""
-    done: Floats
-    left: Floats
-    left_today: Floats
+    done: Reals
+    left: Reals
+    left_today: Reals
     on_schedule: Bools
 
 
@@ -89,14 +89,14 @@ class Plan:
         is_open = self._open[self._each, (local_us - _MONDAY_US) % WEEK_US // QUARTER_HOUR_US]
         now = np.clip(position.take(self._group), self._at_start, self._at_end)
         return Progress(
-            past=np.maximum(past, 0).take(self._group),
-            done=now - self._at_start,
-            left=np.maximum(self._at_end - now, _LEAST_TRAFFIC),
-            left_today=np.maximum(today, _LEAST_TRAFFIC).take(self._group),
+            past=np.maximum(past, 0).astype(np.float32).take(self._group),
+            done=(now - self._at_start).astype(np.float32),
+            left=np.maximum((self._at_end - now).astype(np.float32), _LEAST_TRAFFIC),
+            left_today=np.maximum(today, _LEAST_TRAFFIC).astype(np.float32).take(self._group),
             on_schedule=is_open.take(self._group),
         )
 
-    def learn(self, last_us: int, now_us: int, observed: Floats, expected: Floats) -> None:
+    def learn(self, last_us: int, now_us: int, observed: Reals, expected: Reals) -> None:
         """Take each campaign's events since the last tick, and how many the present shape foretold."""
         if not self._learning.any() or now_us - last_us > HOUR_US:
             return
@@ -110,7 +110,8 @@ class Plan:
             self._reshape()
 
     def _local_us(self, at_us: int) -> Ints:
-        return to_local(np.full(len(self._zone), at_us), self._zone, self.zones.names)
+        names = self.zones.names
+        return to_local(np.full(len(names), at_us), np.arange(len(names)), names)[self._zone]
 
     def _position(self, group: Ints, local_us: Ints) -> Floats:
         """All traffic from 1970 up to each local time."""

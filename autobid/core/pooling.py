@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from autobid.core.arrays import Floats, Ints
+from autobid.core.arrays import Ints, Reals
 
 _NOISE_PER_HOUR = 0.06  # the variance of a market's log traffic, which no number of campaigns averages out
 _OUTLIER_SIGMAS = 4.0
@@ -15,7 +15,7 @@ class Markets:
     def __init__(self, market: Ints, hours: float) -> None:
         self._market, self._hours = market, max(hours, 1e-9)
 
-    def movement(self, exposure: Floats, surplus: Floats, expected: Floats) -> tuple[Floats, Floats]:
+    def movement(self, exposure: Reals, surplus: Reals, expected: Reals) -> tuple[Reals, Reals]:
         """Estimate each market's common movement, which has unit variance beforehand.
 
         A unit of it would give each campaign a `surplus` of `exposure * expected`, and `expected` is also
@@ -28,12 +28,12 @@ class Markets:
         precision = 1 + information * damping
         return (score * damping / precision).take(self._market), (precision**-0.5).take(self._market)
 
-    def drift(self, exposure: Floats, variance_per_30_days: float) -> Floats:
+    def drift(self, exposure: Reals, variance_per_30_days: float) -> Reals:
         """Fold a fresh common step, to which all campaigns are equally exposed, into the one movement."""
         step = variance_per_30_days * self._hours / _MONTH_HOURS
-        usual = self._sums(exposure) / np.maximum(np.bincount(self._market), 1)
+        usual = self._sums(exposure) / np.maximum(np.bincount(self._market), 1).astype(np.float32)
         scale = (usual * usual + step) ** -0.5
         return np.asarray(exposure * (usual * scale).take(self._market) + (step * scale).take(self._market))
 
-    def _sums(self, values: Floats) -> Floats:
-        return np.bincount(self._market, values).astype(np.float64, copy=False)
+    def _sums(self, values: Reals) -> Reals:
+        return np.bincount(self._market, values).astype(np.float32)

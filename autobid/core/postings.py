@@ -43,7 +43,7 @@ def take_entries(accounts: Accounts, charges: Charges, rows: Ints, now_us: int) 
     )
     totals.posted_adjustment_micros[rows] += amount
 
-    rows = np.flatnonzero(totals.previous_unposted_micros)
+    rows = np.flatnonzero(totals.previous_unposted_micros != 0)
     at_us = np.maximum(totals.previous_as_of_us[rows] - 1, totals.previous_start_us[rows])
     parts.append(Entries(rows, at_us, totals.previous_unposted_micros[rows], 0 * rows))
     totals.previous_unposted_micros[rows] = 0

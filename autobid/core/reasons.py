@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import Codes, Ints
+from autobid.core.arrays import Codes, Masks
 
 
 class Reason(IntEnum):
@@ -75,10 +75,10 @@ _TEXT_COLUMN = pl.Series("reason", [reason.text for reason in Reason])
 
 
 def reason_texts(codes: Codes) -> pl.Series:
-    return _TEXT_COLUMN.gather(codes.astype(np.uint32))
+    return _TEXT_COLUMN[codes.astype(np.uint32)]
 
 
-def guard_texts(masks: Ints) -> pl.Series:
+def guard_texts(masks: Masks) -> pl.Series:
     """Name the guards in each mask, which has one bit for each `Reason`."""
     distinct, inverse = np.unique(masks, return_inverse=True)
     texts = ["; ".join(r.text for r in Reason if mask >> r & 1) for mask in distinct.tolist()]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autobid.core.arrays import Bools, Codes, Floats, Ints
+from autobid.core.arrays import Bools, Codes, Ints, Reals
 from autobid.core.events import Events, EventType
 from autobid.core.roster import Billing
 
@@ -18,16 +18,16 @@ _MICRO_PARTS = 2.0**6
 
 @dataclass(frozen=True)
 class Seen:
-    billed_micros: Floats
+    billed_micros: Reals
     """Without refunds, which say nothing about the market."""
-    clicks: Floats
+    clicks: Reals
     """Conversions under CPA billing."""
-    impressions: Floats
-    expected_clicks: Floats
-    expected_micros: Floats
+    impressions: Reals
+    expected_clicks: Reals
+    expected_micros: Reals
 
 
-def summarize(events: Events, rows: Ints, usable: Bools, billing: Codes, bid_micros: Floats) -> Seen:
+def summarize(events: Events, rows: Ints, usable: Bools, billing: Codes, bid_micros: Reals) -> Seen:
     """Sum the usable events, the i-th of which belongs to `rows[i]`."""
     size = len(billing)
     is_impression = events.type == EventType.IMPRESSION
@@ -50,14 +50,15 @@ def summarize(events: Events, rows: Ints, usable: Bools, billing: Codes, bid_mic
     )
 
 
-def reported_bids(events: Events, rows: Ints, usable: Bools, size: int) -> Floats | None:
+def reported_bids(events: Events, rows: Ints, usable: Bools, size: int) -> Reals | None:
     """The mean bid in force that each campaign's events report, 0 if none does; None if no event does."""
     reporting = np.flatnonzero((events.bid_micros > 0) & usable & (events.type != EventType.REFUND))
     if not reporting.size:
         return None
     count, owner = events.count[reporting].astype(np.float64), rows[reporting]
-    return _sums(owner, count * events.bid_micros[reporting], size) / np.maximum(_sums(owner, count, size), 1)
+    total = np.bincount(owner, count * events.bid_micros[reporting], size)
+    return total / np.maximum(np.bincount(owner, count, size), 1)
 
 
-def _sums(rows: Ints, values: Floats | Ints, size: int) -> Floats:
-    return np.bincount(rows, values, size).astype(np.float64, copy=False)
+def _sums(rows: Ints, values: Reals | Ints, size: int) -> Reals:
+    return np.bincount(rows, values, size).astype(np.float32)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from autobid.core.accounts import Accounts
-from autobid.core.arrays import LONG_AGO_US, NEVER_US, Bools, Codes, Floats, Ints
+from autobid.core.arrays import LONG_AGO_US, NEVER_US, Bools, Codes, Floats, Ints, Masks, Reals
 from autobid.core.breaker import Breaker
 from autobid.core.columns import Columns, column
 from autobid.core.controller import Controller
@@ -25,8 +25,8 @@ class Bids(Columns):
     bid_micros: Ints = column(0)
     """The latest decision, a stop between ticks included."""
     reason: Codes = column(Reason.NOT_STARTED, np.uint8)
-    guards: Ints = column(0)
-    wanted_micros: Floats = column(0.0)
+    guards: Masks = column(0, np.int32)
+    wanted_micros: Reals = column(0.0)
     live: Bools = column(False)
     ticked_micros: Ints = column(0)
     """The last tick's decision. Learning uses it, so as not to depend on when stops were asked for."""

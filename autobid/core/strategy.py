@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from autobid.core.arrays import Bools, Floats, Ints
+from autobid.core.arrays import Bools, Ints, Reals
 from autobid.core.curves import Curves
 from autobid.core.feed import Verdict
 from autobid.core.reasons import Reason
@@ -32,22 +32,22 @@ class View:
     spent_today_micros: Ints
     period_start_us: Ints
     period_end_us: Ints
-    bid_in_force_micros: Floats
+    bid_in_force_micros: Reals
     """Since the last tick: 0 if the campaign did not serve, or served at someone else's unknown bid."""
     initial_bid_micros: Ints
-    traffic_past: Floats
+    traffic_past: Reals
     """Since the last tick."""
-    traffic_done: Floats
-    traffic_left: Floats
-    traffic_left_today: Floats
+    traffic_done: Reals
+    traffic_left: Reals
+    traffic_left_today: Reals
     seen: Seen
-    backlog_micros: Floats
+    backlog_micros: Reals
     """Charges that came since the last tick but are too late to be in `seen`."""
 
 
 @dataclass(frozen=True)
 class Proposal:
-    bid_micros: Floats
+    bid_micros: Reals
     limits: dict[Reason, Bools] = field(default_factory=dict)
     """What shaped each bid, in the order in which it acted."""
 

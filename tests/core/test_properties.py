@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from simple_pid import PID
 
-from autobid import tables
+from autobid import Pacer, tables
 from autobid.core import snapshot
 from autobid.core.engine import Engine
 from autobid.core.events import Events
@@ -178,6 +178,48 @@ def test_decisions_do_not_depend_on_batching_stops_or_restarts(seed):
         piecemeal.tick(to_us(now))
 
         assert whole.describe().equals(piecemeal.describe()), f"seed {seed}"
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("seed", range(3))
+def test_wild_amounts_give_finite_bids_within_their_limits(seed):
+    random, size = np.random.default_rng(seed), 300
+
+    def wild(low, high, shape=size):
+        return 10.0 ** random.uniform(low, high, shape)
+
+    ids = pl.Series("campaign_id", [f"c{n}" for n in range(size)])
+    campaigns = ids.to_frame().with_columns(
+        budget=wild(-4, 11),
+        start=pl.lit(BEGIN),
+        initial_bid=wild(-5, 8),
+        period=random.choice(KINDS, size),
+        billing=random.choice(["cpc", "cpm", "cpa"], size),
+        target_cpc=pl.Series(wild(-5, 8)).scatter(np.arange(50, size), None),
+    )
+    curves = pl.DataFrame({"campaign_id": ids.gather(np.repeat(np.arange(0, size, 2), 3))}).with_columns(
+        **{name: np.sort(wild(-5, 8, (size // 2, 3))).ravel() for name in ("bid", "spend", "clicks")}
+    )
+    pacer, now = Pacer(campaigns, curves), BEGIN
+    last = pacer.tick(now)["bid"].to_numpy()
+    for number in range(150):
+        events = ids.to_frame().with_columns(
+            event_id=pl.lit(str(number)),
+            time=pl.lit(now),
+            type=random.choice(["impression", "click", "conversion", "refund"], size),
+            count=wild(0, 6).astype(int),
+            cost=campaigns["budget"] * wild(-9, -1),
+            pctr=wild(-9, 0),
+            price=wild(-5, 8),
+        )
+        pacer.observe(events.filter(random.random(size) < 0.5))
+        now += int(random.choice([0, 1, 1, 1, 200])) * TICK
+
+        bids = pacer.tick(now, complete_through=now)["bid"].to_numpy()
+
+        assert (bids >= 0).all() and (bids <= 1.250001 * last + 2e-6)[last > 0].all(), f"seed {seed}"
+        last = bids
+    assert pacer.explain()["i"].is_finite().all()
 
 
 def test_a_checkpoint_stores_unchanged_parts_once():

@@ -30,7 +30,7 @@ _PCTR = 0.02
 class _Fleet:
     def __init__(self, size: int) -> None:
         self._random = random = np.random.default_rng(size)
-        self._ids = "campaign-" + pl.Series("campaign_id", np.arange(size)).cast(pl.String)
+        self._ids = ("campaign-" + pl.Series(np.arange(size)).cast(pl.String)).alias("campaign_id")
         budgets = 275.0 * 10.0 ** random.choice(3, size, p=[0.9, 0.09, 0.01])
         prices = 5 * random.lognormal(0, 0.5, size)
         self._true_scale = budgets / prices**2 * random.lognormal(0, 0.3, size)
@@ -69,10 +69,11 @@ class _Fleet:
         events = self.events()
         self.now += _TICK
         began = time.perf_counter()
-        self.pacer.observe(events)
+        set_aside = self.pacer.observe(events)
         observed = time.perf_counter()
         bids = self.pacer.tick(self.now)
         ticked = time.perf_counter()
+        assert set_aside.is_empty() and not self.pacer.alerts, "the tick must have its whole work to do"
         self.bids = bids["bid"].to_numpy()
         return observed - began, ticked - observed
 
