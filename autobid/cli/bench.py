@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from autobid.cli.options import Config, Json
+from autobid.cli.printing import print_json, print_rows
 
 app = typer.Typer(no_args_is_help=True, help="Measure autobid on your servers.")
 
@@ -23,11 +24,9 @@ def latency(
 
     It makes topics and indexes of its own, and removes them. It loads the servers fully while it runs.
     """
-    import json
     import sys
     import tempfile
 
-    from autobid.cli.printing import print_rows
     from autobid.cli.signals import run_until_signalled
     from autobid.cli.wiring import open_context
     from autobid.errors import InputError
@@ -58,7 +57,7 @@ def latency(
         raise typer.Exit(130)
     document = report.as_document(results)
     if as_json:
-        print(json.dumps(document, indent=2))
+        print_json(document)
     else:
         print(report.summary(document), end="\n\n")
         print_rows(report.headline_rows(document))

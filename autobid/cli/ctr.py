@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import json
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from autobid.cli.options import Columns, DecimalMark, Json, read_options
+from autobid.cli.printing import print_json, print_result
 from autobid.errors import InputError
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ def predict(
         for batch in loaded.predict_batches(table, read_options(columns, None, decimal)):
             writer.write(pl.DataFrame({"pctr": batch}))
             rows += len(batch)
-    print(json.dumps({"rows": rows, "out": str(out)}) if as_json else f"Wrote {rows:,} predictions to {out}.")
+    print_result({"rows": rows, "out": str(out)}, f"Wrote {rows:,} predictions to {out}.", as_json)
 
 
 @app.command()
@@ -142,7 +142,7 @@ def check(
         with replacing(plot) as draft:
             draft.write_text(draw(result), encoding="utf-8")
     if as_json:
-        print(json.dumps(asdict(result) | {"verdict": result.verdict}))
+        print_json(asdict(result) | {"verdict": result.verdict})
     else:
         print(*(f"{name:<24}{text}" for name, text in calibration.figures(result).items()), sep="\n")
         print(f"\n{result.verdict}")
@@ -181,7 +181,7 @@ def _print_training(training: "Training", path: Path, *, as_json: bool) -> None:
             "features": training.model.columns,
             "amounts": amounts,
         }
-        print(json.dumps(summary))
+        print_json(summary)
         return
     print(f"Learned from {progress.rows:,} rows with {progress.clicks:,} clicks, and saved {path}.")
     print(f"Progressive log loss {progress.log_loss:.5g}, at a learning rate of {header.learning_rate:g}.")

@@ -1,6 +1,5 @@
 """`autobid curves`: spend curves and a weekly traffic shape from an auction log."""
 
-import json
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +7,7 @@ from typing import Annotated
 import typer
 
 from autobid.cli.options import Columns, DateOrder, DecimalMark, Json, read_options
+from autobid.cli.printing import print_result
 
 
 def curves(
@@ -49,4 +49,4 @@ def curves(
             summary.add(batch)
         if traffic_writer:
             traffic_writer.write(builder.traffic())
-    print(json.dumps(summary.figures()) if as_json else summary.text())
+    print_result(summary.figures(), summary.text(), as_json)

@@ -1,12 +1,12 @@
 """`autobid dead-letters`: input that was set aside, and feeding it in again."""
 
-import json
 from collections import deque
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from autobid.cli.options import Config, Json
+from autobid.cli.printing import print_result
 from autobid.errors import InputError
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def dead_letters(
         return await (_resend(context, start) if resend else _list(context, start, limit))
 
     document, lines = run_command(config, work)
-    print(json.dumps(document) if as_json else "\n".join(lines))
+    print_result(document, "\n".join(lines), as_json)
 
 
 async def _list(context: "Context", start: int, limit: int) -> tuple[dict[str, Any], list[str]]:

@@ -1,7 +1,6 @@
 """The daemon that `autobid demo` starts, and what the demo prints."""
 
 import asyncio
-import json
 import sys
 import time
 from pathlib import Path
@@ -10,7 +9,7 @@ from tempfile import TemporaryDirectory
 import polars as pl
 
 from autobid.cli.ops_wiring import with_companions
-from autobid.cli.printing import print_rows
+from autobid.cli.printing import print_json, print_rows
 from autobid.cli.signals import run_until_signalled
 from autobid.cli.wiring import ROLES, open_context
 from autobid.service.clocks import ManualClock
@@ -88,7 +87,7 @@ def _print(groups: pl.DataFrame, work: dict[str, int], seconds: float, as_json: 
         *sizes, fleet = groups.to_dicts()
         del fleet["advertisers"]
         document = {"simulated": True, "days": DAYS, **fleet, **work, "seconds": round(seconds, 1)}
-        print(json.dumps({**document, "by_size": sizes}, indent=2), flush=True)
+        print_json({**document, "by_size": sizes})
         return
     named = zip(groups["advertisers"], readable_rows(groups), strict=True)
     print()

@@ -1,6 +1,5 @@
 """`autobid forecast`: clicks at a budget for new advertisers, and their first spend curves."""
 
-import json
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from autobid.cli.options import Columns, DateOrder, DecimalMark, Json, read_options
-from autobid.cli.printing import print_rows
+from autobid.cli.printing import print_json, print_result, print_rows
 from autobid.errors import InputError
 
 if TYPE_CHECKING:
@@ -74,7 +73,7 @@ def train(
     forecaster.save(model)
     source = "report" if forecaster.model.ladder.from_report else "curves"
     if as_json:
-        print(json.dumps({"model": str(model), "learned_from": source, "columns": forecaster.columns}))
+        print_json({"model": str(model), "learned_from": source, "columns": forecaster.columns})
     else:
         print(f"Learned from the {source} and saved {model}.")
         print(f"Features: {', '.join(forecaster.columns) or 'none that tell campaigns apart'}.")
@@ -163,7 +162,7 @@ def _write(table: "pl.DataFrame", out: Path, what: str, as_json: bool) -> None:
 
     write_table(table, out)
     summary = {"rows": len(table), "out": str(out)}
-    print(json.dumps(summary) if as_json else f"Wrote {len(table):,} {what} to {out}.")
+    print_result(summary, f"Wrote {len(table):,} {what} to {out}.", as_json)
 
 
 def _save_evaluation(result: "Evaluation", summary: str, out: Path) -> None:
@@ -183,7 +182,7 @@ def _print_evaluation(result: "Evaluation", summary: str, as_json: bool) -> None
     if as_json:
         counts = {"trained_on": result.trained_on, "tested_on": result.tested_on}
         tables = {"scores": result.scores.to_dicts(), "importance": result.importance.to_dicts()}
-        print(json.dumps(counts | tables))
+        print_json(counts | tables)
         return
     print(summary)
     print_rows(score_rows(result))

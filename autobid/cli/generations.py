@@ -1,12 +1,12 @@
 """`autobid reshard` and `autobid recover`: both start a new generation of the journal."""
 
-import json
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from autobid.cli.options import Config, Json
+from autobid.cli.printing import print_json
 
 if TYPE_CHECKING:
     from autobid.service.generations import Generation
@@ -34,7 +34,7 @@ def recover(config: Config = None, as_json: Json = False) -> None:
 
 def _show(result: "Generation", as_json: bool) -> None:
     if as_json:
-        print(json.dumps(asdict(result)))
+        print_json(asdict(result))
         return
     for loss in result.accepted_losses:
         print(f"Accepted: {loss}")

@@ -4,9 +4,18 @@ from collections.abc import Iterable, Mapping, Sequence
 
 
 def print_json(document: object) -> None:
+    """Valid JSON, in which NaN is null and a NumPy scalar is a plain number."""
     import msgspec
 
-    print(msgspec.json.format(msgspec.json.encode(document)).decode())
+    encoded = msgspec.json.encode(document, enc_hook=lambda scalar: scalar.item())
+    print(msgspec.json.format(encoded).decode(), flush=True)
+
+
+def print_result(document: object, text: str, as_json: bool) -> None:
+    if as_json:
+        print_json(document)
+    else:
+        print(text)
 
 
 def printable(text: str) -> str:

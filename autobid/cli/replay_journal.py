@@ -1,12 +1,12 @@
 """The journal form of `autobid replay`."""
 
 import asyncio
-import json
 from collections import Counter
 from pathlib import Path
 
 import polars as pl
 
+from autobid.cli.printing import print_result
 from autobid.cli.replay_folder import results_folder
 from autobid.cli.wiring import open_context
 from autobid.errors import InputError
@@ -45,7 +45,7 @@ def check_journal(config: Path | None, out: Path, as_json: bool) -> int:
         report = page("Replay of a journal", [Section("Decisions", figures=figures)], verdict, notes)
         (draft / "report.html").write_text(report, encoding="utf-8")
     document = {**{name: counts[name] for name in _LABELS}, "notes": notes, "out": str(out)}
-    print(json.dumps(document, indent=2) if as_json else "\n".join([verdict, *notes]))
+    print_result(document, "\n".join([verdict, *notes]), as_json)
     return int(counts["differences"] > 0)
 
 

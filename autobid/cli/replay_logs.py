@@ -1,6 +1,5 @@
 """The auction and event forms of `autobid replay`: reading their tables, and writing their results."""
 
-import json
 import sys
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -9,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from autobid import tables
-from autobid.cli.printing import print_rows
+from autobid.cli.printing import print_json, print_rows
 from autobid.cli.replay_folder import results_folder
 from autobid.core.arrays import SECOND_US
 from autobid.core.strategy import Strategy
@@ -87,7 +86,7 @@ def _print(replay: Replay, out: Path, unit: str, as_json: bool) -> None:
             f"{from_us(at):%Y-%m-%dT%H:%M:%SZ}" for at in (replay.first_tick_us, replay.last_tick_us)
         )
         document = {unit: replay.rows, "first_tick": first, "last_tick": last, "totals": totals.to_dicts()}
-        print(json.dumps({**document, "notes": replay.notes, "out": str(out)}, indent=2))
+        print_json({**document, "notes": replay.notes, "out": str(out)})
         return
     print(_extent(replay, unit), end="\n\n")
     print_rows(readable_rows(totals.drop("campaigns")))

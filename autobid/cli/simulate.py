@@ -1,6 +1,5 @@
 """`autobid simulate`: strategies side by side in the simulated marketplace."""
 
-import json
 import os
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from autobid.cli.options import Json
+from autobid.cli.printing import print_json, print_rows
 from autobid.errors import InputError
 
 if TYPE_CHECKING:
@@ -132,7 +132,6 @@ def _trials(
 
 
 def _run(trials: "Sequence[Trial]", jobs: int, out: Path | None, export: bool, as_json: bool) -> None:
-    from autobid.cli.printing import print_rows
     from autobid.tables import progress_bar, replacing
     from autobid_sim.compare import over_seeds, readable_scores, run_trials, score_table, write_results
 
@@ -152,6 +151,6 @@ def _run(trials: "Sequence[Trial]", jobs: int, out: Path | None, export: bool, a
     scores = score_table(trials, runs)
     means = over_seeds(scores)
     if as_json:
-        print(json.dumps({"means": means.to_dicts(), "runs": scores.to_dicts()}))
+        print_json({"means": means.to_dicts(), "runs": scores.to_dicts()})
     else:
         print_rows(readable_scores(means))
