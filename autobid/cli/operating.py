@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from autobid.service.settings import Settings
 
 
-def nothing_here(settings: Settings) -> str | None:
+def missing_installation(settings: Settings) -> str | None:
     """In the wrong folder, a command would make a new, empty installation and seem to have worked."""
     if settings.model_fields_set & {"storage", "kafka", "history"} or settings.storage.folder.exists():
         return None
@@ -25,15 +25,22 @@ def nothing_here(settings: Settings) -> str | None:
     )
 
 
-@contextmanager
-def installation(config: Path | None) -> Iterator[tuple[Settings, History]]:
-    from autobid.cli.ops_wiring import open_history
+def installed_settings(config: Path | None) -> Settings:
+    """The settings of an installation that exists, with logging set up as they say."""
     from autobid.service.logs import configure_logging
     from autobid.service.settings import load_settings
 
     settings = load_settings(config)
-    if problem := nothing_here(settings):
+    if problem := missing_installation(settings):
         raise InputError(problem)
     configure_logging(settings.logging)
+    return settings
+
+
+@contextmanager
+def installation(config: Path | None) -> Iterator[tuple[Settings, History]]:
+    from autobid.cli.ops_wiring import open_history
+
+    settings = installed_settings(config)
     with open_history(settings) as history:
         yield settings, history

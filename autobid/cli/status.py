@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from autobid.cli.operating import installation, nothing_here
+from autobid.cli.operating import installation, missing_installation
 from autobid.cli.options import Config, Json
 from autobid.cli.printing import print_columns, print_json, printable
 from autobid.service import wording
@@ -28,7 +28,7 @@ def status(
     from autobid.service.health import Health, assess
     from autobid.service.settings import load_settings
 
-    if problem := nothing_here(load_settings(config)):
+    if problem := missing_installation(load_settings(config)):
         health = Health(problems=[problem])
     else:
         with installation(config) as (settings, history):

@@ -1,4 +1,4 @@
-"""The one place that picks back ends from the settings, and names the daemon's roles.
+"""Picks back ends from the settings, and names the daemon's roles. The history's are in `ops_wiring`.
 
 Imports are inside the functions, so that a process loads only the clients that it uses.
 """
@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from autobid.cli import ops_wiring
-from autobid.cli.operating import nothing_here
-from autobid.errors import InputError
+from autobid.cli.operating import installed_settings
 from autobid.service.ad_index import AdIndex
 from autobid.service.clocks import SystemClock
 from autobid.service.context import Context, Role
 from autobid.service.ports import CheckpointStore, Clock, Log
-from autobid.service.settings import Settings, load_settings
+from autobid.service.settings import Settings
 from autobid.service.topics import Topics
 
 T = TypeVar("T")
@@ -61,12 +60,7 @@ async def open_index(settings: Settings) -> AsyncIterator[AdIndex]:
 
 def run_command(config: Path | None, work: Callable[[Context], Awaitable[T]]) -> T:
     """Do one piece of work against the configured back ends."""
-    from autobid.service.logs import configure_logging
-
-    settings = load_settings(config)
-    if problem := nothing_here(settings):
-        raise InputError(problem)
-    configure_logging(settings.logging)
+    settings = installed_settings(config)
 
     async def connected() -> T:
         async with open_context(settings) as context:
