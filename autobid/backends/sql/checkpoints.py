@@ -5,7 +5,7 @@ import asyncio
 import msgspec
 from sqlalchemy import select
 
-from autobid.backends.sql.database import Database, replacing, upsert
+from autobid.backends.sql.database import Database, as_upsert, insert_into
 from autobid.backends.sql.schema import checkpoint_parts, checkpoints
 from autobid.service.ports import Checkpoint
 
@@ -47,5 +47,5 @@ class SqlCheckpoints:
             connection.execute(checkpoint_parts.delete().where(part.shard == shard, unused))
             names = msgspec.json.encode(sorted(checkpoint.names)).decode()
             row = {"shard": shard, "version": checkpoint.version, "names": names, "head": checkpoint.head}
-            connection.execute(replacing(upsert(connection, checkpoints)), row)
+            connection.execute(as_upsert(insert_into(connection, checkpoints)), row)
         return True

@@ -71,7 +71,7 @@ class Database:
         if not exists:
             with _transaction(connection, alone=True):
                 schema.metadata.create_all(connection)
-                first = upsert(connection, schema.schema).values(version=schema.VERSION)
+                first = insert_into(connection, schema.schema).values(version=schema.VERSION)
                 connection.execute(first.on_conflict_do_nothing())
         found = connection.scalar(select(func.max(schema.schema.c.version)))
         connection.rollback()
@@ -83,11 +83,11 @@ class Database:
         self._checked = True
 
 
-def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
+def insert_into(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
     return postgresql.insert(table) if is_postgres(connection) else sqlite.insert(table)
 
 
-def replacing(statement: postgresql.Insert | sqlite.Insert, unless_older: str | None = None) -> Any:
+def as_upsert(statement: postgresql.Insert | sqlite.Insert, unless_older: str | None = None) -> Any:
     """Make an insert overwrite the row with its key, except one that is ahead in column `unless_older`."""
     table, new = statement.table, statement.excluded
     return statement.on_conflict_do_update(

@@ -10,7 +10,7 @@ import msgspec
 from sqlalchemy import BigInteger, Connection, RowMapping, case, cast, func, select
 
 from autobid.backends.sql import pruning, schema
-from autobid.backends.sql.database import Database, replacing, upsert
+from autobid.backends.sql.database import Database, as_upsert, insert_into
 from autobid.backends.sql.rows import decision, moment, storable
 from autobid.service.clocks import to_datetime, to_us
 from autobid.service.history import AlertSpell, Curve, Decision, Position, ShardStatus, Tick, Vitals
@@ -37,10 +37,10 @@ class SqlHistory:
                 raise Unavailable(f"The history went back to report {stored.next_offset}, from {start}.")
             record(connection, reports)
             gap = to_datetime(reports[0].time_us) if lost and reports else stored.gap
-            position = upsert(connection, schema.position).values(
+            position = insert_into(connection, schema.position).values(
                 id=0, next_offset=end if lost else max(end, stored.next_offset), gap_us=gap and to_us(gap)
             )
-            connection.execute(replacing(position))
+            connection.execute(as_upsert(position))
 
     def position(self) -> Position:
         with self._database.reading() as connection:
@@ -165,7 +165,7 @@ class SqlHistory:
             "vitals": msgspec.json.encode(vitals).decode(),
         }
         with self._database.writing() as connection:
-            connection.execute(replacing(upsert(connection, table)), row)
+            connection.execute(as_upsert(insert_into(connection, table)), row)
             connection.execute(table.delete().where(table.c.time_us < to_us(vitals.time - _KEEP_VITALS)))
 
     def drop_vitals(self, name: str) -> None:

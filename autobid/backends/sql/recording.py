@@ -6,7 +6,7 @@ import polars as pl
 from sqlalchemy import Connection, Table, case, func, select, true
 
 from autobid.backends.sql import schema
-from autobid.backends.sql.database import replacing, upsert
+from autobid.backends.sql.database import as_upsert, insert_into
 from autobid.backends.sql.frames import staged
 from autobid.backends.sql.settling import AMOUNTS, NET, PERIOD, settled, transfers
 from autobid.backends.sql.ticks import record_ticks
@@ -45,7 +45,7 @@ def _take_receipts(connection: Connection, reports: Sequence[Report]) -> list[Re
             fresh.append(report)
     if fresh:
         rows = [{"shard": shard, "version": at[0], "sequence": at[1]} for shard, at in highest.items()]
-        connection.execute(replacing(upsert(connection, schema.receipts)), rows)
+        connection.execute(as_upsert(insert_into(connection, schema.receipts)), rows)
     return fresh
 
 
@@ -67,8 +67,8 @@ def _gather(reports: Sequence[Report], kind: Kind) -> list[pl.DataFrame]:
 
 def _store(connection: Connection, table: Table, rows: pl.DataFrame, unless_older: str | None = None) -> None:
     with staged(connection, table, rows) as stage:
-        insert = upsert(connection, table).from_select(table.c.keys(), select(stage).where(true()))
-        connection.execute(replacing(insert, unless_older))
+        insert = insert_into(connection, table).from_select(table.c.keys(), select(stage).where(true()))
+        connection.execute(as_upsert(insert, unless_older))
     metrics.HISTORY_ROWS.labels(table.name.removeprefix("autobid_")).inc(len(rows))
 
 
@@ -99,7 +99,7 @@ def _post_days(connection: Connection, postings: pl.DataFrame) -> None:
     ledger = schema.ledger
     days = postings.group_by(*PERIOD, "day").agg(pl.col("currency").last(), pl.col(AMOUNTS).sum())
     with staged(connection, ledger, days) as stage:
-        insert = upsert(connection, ledger).from_select(ledger.c.keys(), select(stage).where(true()))
+        insert = insert_into(connection, ledger).from_select(ledger.c.keys(), select(stage).where(true()))
         sums = {name: ledger.c[name] + insert.excluded[name] for name in AMOUNTS}
         connection.execute(insert.on_conflict_do_update(index_elements=list(ledger.primary_key), set_=sums))
     metrics.HISTORY_ROWS.labels("ledger").inc(len(days))
@@ -125,7 +125,9 @@ def _post_periods(connection: Connection, rows: pl.DataFrame) -> None:
     periods = schema.periods
     for turn in turns.sort("turn").partition_by("turn"):
         with staged(connection, periods, turn) as stage:
-            insert = upsert(connection, periods).from_select(periods.c.keys(), select(stage).where(true()))
+            insert = insert_into(connection, periods).from_select(
+                periods.c.keys(), select(stage).where(true())
+            )
             old, new = periods.c, insert.excluded
             billable = case((old.net_micros < old.ceiling_micros, old.net_micros), else_=old.ceiling_micros)
             ceiling = case((billable > new.ceiling_micros, billable), else_=new.ceiling_micros)

@@ -7,7 +7,7 @@ import msgspec
 from sqlalchemy import Connection, select
 
 from autobid.backends.sql import schema
-from autobid.backends.sql.database import replacing, upsert
+from autobid.backends.sql.database import as_upsert, insert_into
 from autobid.backends.sql.rows import storable
 from autobid.service.reports import Report, Status
 
@@ -16,9 +16,9 @@ def record_ticks(connection: Connection, reports: Sequence[Report]) -> None:
     ticks = [(report, report.status) for report in reports if report.status is not None]
     if not ticks:
         return
-    connection.execute(replacing(upsert(connection, schema.ticks)), [_tick(*tick) for tick in ticks])
+    connection.execute(as_upsert(insert_into(connection, schema.ticks)), [_tick(*tick) for tick in ticks])
     newest = {report.shard: report for report, _ in ticks}
-    connection.execute(replacing(upsert(connection, schema.shards)), list(map(_shard, newest.values())))
+    connection.execute(as_upsert(insert_into(connection, schema.shards)), list(map(_shard, newest.values())))
     connection.execute(schema.shards.delete().where(schema.shards.c.shard >= ticks[-1][1].shards))
     _follow_alerts(connection, ticks)
 
@@ -65,7 +65,7 @@ def _follow_alerts(connection: Connection, ticks: Sequence[tuple[Report, Status]
                 "examples": _json(alert.examples),
             }
     if spells := [*ended, *active.values()]:
-        connection.execute(replacing(upsert(connection, schema.alerts)), spells)
+        connection.execute(as_upsert(insert_into(connection, schema.alerts)), spells)
 
 
 def _json(value: object) -> str:
