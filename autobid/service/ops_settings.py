@@ -3,12 +3,12 @@
 from ipaddress import ip_address
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
+from pydantic import Field, SecretStr, model_validator
+
+from autobid.service.section import Section
 
 
-class HistorySettings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class HistorySettings(Section):
     url: SecretStr | None = Field(
         None, description="A postgresql:// or sqlite:/// address. Default: a file in the data folder."
     )
@@ -18,9 +18,7 @@ class HistorySettings(BaseModel):
     keep_ledger_days: int = Field(800, ge=62, le=36_500, description="How long the ledger is kept.")
 
 
-class HttpSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
+class HttpSettings(Section):
     host: str = Field("127.0.0.1", description="The address to listen on. Any but loopback needs a token.")
     port: int = Field(8700, ge=0, le=65535, description="The port to listen on; 0 picks a free one.")
     probe_port: int | None = Field(

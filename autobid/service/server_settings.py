@@ -4,16 +4,15 @@ import ssl
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, FilePath, SecretStr, field_validator, model_validator
+from pydantic import Field, FilePath, SecretStr, field_validator, model_validator
 
 from autobid.errors import InputError
+from autobid.service.section import Section
 
 _FieldPath = Annotated[str, Field(pattern=r"^[^.*\s]+(\.[^.*\s]+)*$")]
 
 
-class _Server(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
-
+class _Server(Section):
     username: str | None = Field(None, description="The account.")
     password: SecretStr | None = Field(None, description="Its password.")
     ca_file: FilePath | None = Field(None, description="For TLS: the authority. Default: the system's.")
@@ -110,9 +109,7 @@ class IndexSettings(_Server):
         return self._require_tls_for_certificates(encrypted, "use an https:// url")
 
 
-class WriterSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
+class WriterSettings(Section):
     batch_size: int = Field(1000, ge=1, le=10_000, description="Campaigns in one bulk request.")
     concurrency: int = Field(3, ge=1, le=64, description="Bulk requests in flight; stops have one more.")
     refresh: bool = Field(True, description="Make stops, and the end of each tick, searchable at once.")

@@ -5,12 +5,13 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from autobid.core.policy import Policy
 from autobid.errors import InputError
 from autobid.service.ops_settings import HistorySettings, HttpSettings
+from autobid.service.section import Section
 from autobid.service.server_settings import IndexSettings, KafkaSettings, RedisSettings, WriterSettings
 
 _PREFIX = "AUTOBID_"
@@ -19,10 +20,6 @@ EventField = Literal[
     "event_id", "campaign_id", "time", "type", "count", "cost", "pctr", "price", "bid", "charged_at"
 ]
 EventKind = Literal["impression", "click", "conversion", "refund", "heartbeat"]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
 class StorageSettings(Section):
