@@ -11,10 +11,10 @@ from autobid.core.alerts import Alert
 from autobid.core.arrays import MICROS, Ints
 from autobid.core.engine import Engine
 from autobid.core.events import Events
+from autobid.core.instants import to_us
 from autobid.core.policy import Policy
 from autobid.core.reasons import reason_texts
 from autobid.core.strategy import Strategy
-from autobid.core.zones import to_us
 from autobid.errors import InputError
 from autobid.tables import InputWarning, ReadOptions, Source
 

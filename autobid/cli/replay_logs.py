@@ -11,8 +11,8 @@ from autobid import tables
 from autobid.cli.printing import print_json, print_rows
 from autobid.cli.replay_folder import results_folder
 from autobid.core.arrays import SECOND_US
+from autobid.core.instants import from_us
 from autobid.core.strategy import Strategy
-from autobid.core.zones import from_us
 from autobid.replay.from_auctions import LOGGED, replay_auctions
 from autobid.replay.from_events import replay_events
 from autobid.replay.job import Job, Replay, when

@@ -10,6 +10,7 @@ from autobid.core.arrays import Ints, Keys
 from autobid.core.decision import Decisions, decide
 from autobid.core.events import Events
 from autobid.core.inbox import Refused
+from autobid.core.instants import from_us
 from autobid.core.observation import Clock, book_due, look
 from autobid.core.plan import Plan
 from autobid.core.policy import Policy
@@ -18,7 +19,6 @@ from autobid.core.state import State
 from autobid.core.strategy import Strategy, View
 from autobid.core.switches import Rollout, Switch
 from autobid.core.urgent import Watch
-from autobid.core.zones import from_us
 from autobid.errors import InputError
 
 _NO_ROWS = np.zeros(0, np.int64)

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import MICROS, Reals, Ints
+from autobid.core.arrays import MICROS, Ints, Reals
 from autobid.core.reasons import guard_texts, reason_texts
 from autobid.core.roster import Billing
 from autobid.core.state import State

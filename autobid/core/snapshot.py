@@ -33,7 +33,6 @@ class Snapshot:
 
 class _Head(msgspec.Struct):
     format: int
-    names: list[str] = []
     state: msgspec.Raw = msgspec.Raw()
 
 
@@ -55,11 +54,7 @@ def save(engine: Engine, stored: Container[str] = ()) -> Snapshot:
         return name
 
     state = msgspec.Raw(msgspec.msgpack.encode(engine.state, enc_hook=encode))
-    return Snapshot(msgspec.msgpack.encode(_Head(FORMAT, sorted(names), state)), parts, sorted(names))
-
-
-def part_names(head: bytes) -> list[str]:
-    return _read_head(head).names
+    return Snapshot(msgspec.msgpack.encode(_Head(FORMAT, state)), parts, sorted(names))
 
 
 def load(head: bytes, parts: Mapping[str, bytes]) -> Engine:

@@ -7,20 +7,11 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from autobid.core.arrays import QUARTER_HOUR_US, Ints
+from autobid.core.instants import from_us, to_us
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-_FIRST_QUARTER = (datetime(2, 1, 1, tzinfo=UTC) - _EPOCH) // _MICROSECOND // QUARTER_HOUR_US
-_LAST_QUARTER = (datetime(9998, 1, 1, tzinfo=UTC) - _EPOCH) // _MICROSECOND // QUARTER_HOUR_US
-
-
-def to_us(instant: datetime) -> int:
-    """Microseconds since 1970 of an aware datetime."""
-    return (instant - _EPOCH) // _MICROSECOND
-
-
-def from_us(instant_us: int) -> datetime:
-    return _EPOCH + instant_us * _MICROSECOND
+_FIRST_QUARTER = to_us(datetime(2, 1, 1, tzinfo=UTC)) // QUARTER_HOUR_US
+_LAST_QUARTER = to_us(datetime(9998, 1, 1, tzinfo=UTC)) // QUARTER_HOUR_US
 
 
 def to_local(utc_us: Ints, zone: Ints, names: Sequence[str]) -> Ints:

@@ -11,9 +11,9 @@ import polars as pl
 
 from autobid.core.arrays import QUARTER_HOUR_US, Ints
 from autobid.core.engine import Engine
+from autobid.core.instants import from_us
 from autobid.core.policy import Policy
 from autobid.core.strategy import Strategy
-from autobid.core.zones import from_us
 from autobid.errors import InputError
 from autobid.replay.bid_log import BidLog
 from autobid.replay.ordering import OutOfOrderError, assume_sorted, sort_on_disk

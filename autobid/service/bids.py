@@ -4,8 +4,8 @@ import asyncio
 
 import polars as pl
 
+from autobid.core.instants import from_us
 from autobid.core.keys import stable_hash
-from autobid.service.clocks import to_datetime
 from autobid.service.messages import Bid
 from autobid.service.ports import Log
 
@@ -14,7 +14,7 @@ def stamp_bids(bids: pl.DataFrame, version: int, time_us: int, switches_seen: in
     """Complete campaign_id, bid_micros, currency, reason and market to the fields of `Bid`."""
     return bids.with_columns(
         version=pl.lit(version, pl.Int64),
-        time=pl.lit(to_datetime(time_us).isoformat().replace("+00:00", "Z")),
+        time=pl.lit(from_us(time_us).isoformat().replace("+00:00", "Z")),
         switches_seen=pl.lit(switches_seen, pl.Int64),
         live=pl.col("live") if "live" in bids.columns else True,
     ).select(Bid.__struct_fields__)

@@ -2,22 +2,12 @@
 
 import asyncio
 import time
-from datetime import UTC, datetime, timedelta
 
 import structlog
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LARGEST_STEP_US = 3_600_000_000
 # Unlike the plain monotonic clock of Linux, this one runs on while the machine is suspended.
 _STEADY = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
-
-
-def to_datetime(time_us: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=time_us)
-
-
-def to_us(moment: datetime) -> int:
-    return (moment - _EPOCH) // timedelta(microseconds=1)
 
 
 class SystemClock:

@@ -10,8 +10,8 @@ import polars as pl
 import structlog
 from xxhash import xxh3_64_intdigest
 
+from autobid.core.instants import from_us
 from autobid.errors import InputError
-from autobid.service.clocks import to_datetime
 from autobid.service.context import Context
 from autobid.service.journal import open_journal
 from autobid.service.messages import DeadLetter, Edit, SwitchMessage, TableName
@@ -49,7 +49,7 @@ async def take_edits(context: Context, batch: Batch, read_us: int) -> None:
         except InputError as error:
             table = Table(run.table, None, problem=str(error))
             _log.error("an edit is unusable", table=run.table, origin=place, problem=str(error))
-            now = to_datetime(read_us)
+            now = from_us(read_us)
             letters = [DeadLetter("edit", str(error), now, place, message) for message in run.messages]
             await send_dead_letters(context.log, context.topics, letters)
         origin = _origin(f"edits {batch.partition}", batch, run.offset, run.messages[-1])
@@ -80,7 +80,7 @@ async def set_aside_rows(context: Context, table: Table, place: str) -> None:
     if table.bad.is_empty():
         return
     _log.warning("rows were set aside; the last good ones are kept", origin=place, problem=table.problem)
-    now = to_datetime(context.clock.now_us())
+    now = from_us(context.clock.now_us())
     # A campaign's curve points stay together, since each message replaces the whole curve.
     bad = table.bad.head(_MOST_LETTERS_PER_TABLE)
     groups: dict[object, list[dict[str, Any]]] = {}
@@ -107,7 +107,7 @@ async def _decode(context: Context, topic: str, batch: Batch, shape: type[T]) ->
                 raise ValueError(f"the message is larger than the limit of {MAX_MESSAGE_BYTES:,} bytes")
             decoded.append((offset, value, msgspec.json.decode(value, type=shape)))
         except (ValueError, RecursionError) as error:
-            place, now = f"{topic}/{batch.partition}@{offset}", to_datetime(context.clock.now_us())
+            place, now = f"{topic}/{batch.partition}@{offset}", from_us(context.clock.now_us())
             letters.append(DeadLetter("edit" if shape is Edit else "switch", str(error), now, place, value))
     if letters:
         first = letters[0]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from autobid.service.clocks import to_us
+from autobid.core.instants import to_us
 from autobid.service.history import AlertSpell, Decision, History, ShardStatus, Vitals
 from autobid.service.ports import Unavailable
 from autobid.service.settings import Settings

@@ -7,8 +7,8 @@ from datetime import timedelta
 
 import structlog
 
+from autobid.core.instants import from_us
 from autobid.service import metrics
-from autobid.service.clocks import to_datetime
 from autobid.service.context import Context
 from autobid.service.history import History
 from autobid.service.ports import Batch, Reader
@@ -79,10 +79,10 @@ class _Retention:
     def __init__(self, context: Context, history: History) -> None:
         self._settings = context.settings.history
         self._history = history
-        self._due = to_datetime(1)
+        self._due = from_us(1)
 
     async def apply(self, time_us: int) -> None:
-        now = to_datetime(time_us)
+        now = from_us(time_us)
         if now >= self._due:
             bids_before = now - timedelta(days=self._settings.keep_bids_days)
             ledger_before = now - timedelta(days=self._settings.keep_ledger_days)

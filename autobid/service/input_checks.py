@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any, get_args
 
 from autobid.core.arrays import DAY_US, HOUR_US, MICROS
+from autobid.core.instants import from_us
 from autobid.errors import InputError
-from autobid.service.clocks import to_datetime
 from autobid.service.decoding import EventDecoder
 from autobid.service.findings import Finding
 from autobid.service.messages import TableName
@@ -123,13 +123,13 @@ def _in_words(event: dict[str, Any]) -> str:
         for name in ("cost", "price", "bid")
         if event[f"{name}_micros"]
     ]
-    return ", ".join([f"Read as {said} at {to_datetime(event['time_us']).isoformat()}", *figures]) + "."
+    return ", ".join([f"Read as {said} at {from_us(event['time_us']).isoformat()}", *figures]) + "."
 
 
 def _implausible(events: list[dict[str, Any]], now_us: int) -> Iterator[Finding]:
     newest_us = max(event["time_us"] for event in events)
     if not now_us - DAY_US < newest_us < now_us + HOUR_US / 4:
-        message = f"The newest event is from {to_datetime(newest_us).isoformat()}, which is far from now."
+        message = f"The newest event is from {from_us(newest_us).isoformat()}, which is far from now."
         yield Finding("warning", "events", message, "Check the feed, events.time_format and events.timezone.")
     dearest = max(event["cost_micros"] / max(event["count"], 1) for event in events) / MICROS
     if dearest > _DEAREST_CHARGE:

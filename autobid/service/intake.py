@@ -13,9 +13,9 @@ import structlog
 
 from autobid.core.arrays import Ints
 from autobid.core.events import Events
+from autobid.core.instants import from_us
 from autobid.errors import InputError
 from autobid.service import metrics
-from autobid.service.clocks import to_datetime
 from autobid.service.context import Context
 from autobid.service.daemon import together
 from autobid.service.decoding import Decoded, EventDecoder, Unusable
@@ -97,7 +97,7 @@ def timely_events(context: Context, decoded: Decoded) -> tuple[Events, list[Unus
 
 async def _set_aside(context: Context, batches: Sequence[Batch], unusable: list[Unusable]) -> None:
     places = [(batch.partition, offset) for batch in batches for offset in batch.offsets]
-    topic, now = context.topics.events.name, to_datetime(context.clock.now_us())
+    topic, now = context.topics.events.name, from_us(context.clock.now_us())
     # A message that a custom decoder split into many events is set aside once.
     distinct = {(item.position, item.payload): item for item in reversed(unusable)}
     letters = [

@@ -13,8 +13,8 @@ from autobid.core.decision import Decisions
 from autobid.core.engine import Engine
 from autobid.core.events import Events
 from autobid.core.inbox import Refused
+from autobid.core.instants import from_us
 from autobid.core.reasons import Reason
-from autobid.service.clocks import to_datetime
 from autobid.service.memory import Memory
 from autobid.service.messages import DeadLetter
 from autobid.service.ports import MAX_MESSAGE_BYTES
@@ -152,11 +152,11 @@ def refusals(engine: Engine, events: Events, refused: Refused, record: EventBatc
             known = engine.state.accounts.roster.index.rows(some.campaign[:1])[0]
             first = {
                 "campaign_id": engine.campaign_ids[int(known)] if known >= 0 else None,
-                "time": to_datetime(int(some.time_us[0])),
+                "time": from_us(int(some.time_us[0])),
                 "cost_micros": int(some.cost_micros[0]),
             }
             preview = msgspec.json.encode({"events": len(some), "first": first}).decode()
-            now = to_datetime(record.time_us)
+            now = from_us(record.time_us)
             letters.append(
                 DeadLetter("refused_event", problem, now, record.origin, some.to_bytes(), preview=preview)
             )

@@ -11,10 +11,10 @@ from autobid import tables
 from autobid.core.arrays import DAY_US, MINUTE_US, Ints, Keys
 from autobid.core.events import Events, EventType
 from autobid.core.inbox import MAX_DAYS_AHEAD, Refused
+from autobid.core.instants import from_us
 from autobid.core.keys import stable_hash
 from autobid.errors import InputError
 from autobid.service import metrics
-from autobid.service.clocks import to_datetime
 from autobid.service.context import Context
 from autobid.service.first_curves import forecast_curves
 from autobid.service.journal import open_journal
@@ -114,7 +114,7 @@ def _past_balances(source: Source, options: ReadOptions, now_us: int) -> pl.Data
     if (ahead := balances.filter(pl.col("as_of_us") > now_us + _CLOCK_SKEW_US)).height:
         raise InputError(
             f"The balance of campaign {ahead['campaign_id'][0]!r} is as of "
-            f"{to_datetime(ahead['as_of_us'][0]).isoformat()}, which is in the future, so none was imported. "
+            f"{from_us(ahead['as_of_us'][0]).isoformat()}, which is in the future, so none was imported. "
             "Give the time up to which the spend was summed. A time with no offset is in UTC."
         )
     return balances

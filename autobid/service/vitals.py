@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 
 from prometheus_client.metrics import MetricWrapperBase
 
+from autobid.core.instants import from_us
 from autobid.service import metrics
-from autobid.service.clocks import to_datetime
 from autobid.service.context import Context
 from autobid.service.history import History, Vitals
 from autobid.service.ports import Unavailable
@@ -34,7 +34,7 @@ async def report_vitals(context: Context, history: History, roles: tuple[str, ..
                 name=name,
                 roles=roles,
                 time=datetime.now(UTC),
-                clock=to_datetime(context.clock.now_us()),
+                clock=from_us(context.clock.now_us()),
                 lag_records={role: int(lag) for role, lag in _samples(metrics.LAG_RECORDS).items()},
                 recent_errors={role: count for role, count in recent.items() if count},
                 lost_shards=_lost_shards(),

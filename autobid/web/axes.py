@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from autobid.core.arrays import DAY_US, HOUR_US, MINUTE_US, SECOND_US, Bools, Floats
-from autobid.core.zones import from_us
+from autobid.core.instants import from_us
 
 _MOST_TICKS = 6
 _TIME_STEPS_US = (

@@ -9,8 +9,8 @@ from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 
+from autobid.core.instants import to_us
 from autobid.service import wording
-from autobid.service.clocks import to_us
 from autobid.service.explaining import Explanation, UnknownCampaign, in_words
 from autobid.service.health import Health
 from autobid.service.history import Curve, Decision, Tick

@@ -7,7 +7,7 @@ from typing import TypeVar, TypeVarTuple
 
 from anyio import CapacityLimiter, to_thread
 
-from autobid.service.clocks import to_datetime
+from autobid.core.instants import from_us
 from autobid.service.context import Context
 from autobid.service.explaining import Explanation, FindAds, explain, read_ads
 from autobid.service.health import Health, assess, read_switches
@@ -39,7 +39,7 @@ class Desk:
         return await to_thread.run_sync(work, *arguments, limiter=self._threads)
 
     def now(self) -> datetime:
-        return to_datetime(self.context.clock.now_us())
+        return from_us(self.context.clock.now_us())
 
     def time(self, text: str | None) -> datetime | None:
         return None if text is None else parse_time(text, self.now())

@@ -11,9 +11,9 @@ from autobid import Pacer, tables
 from autobid.core.breaker import Trip
 from autobid.core.engine import Engine
 from autobid.core.events import Events
+from autobid.core.instants import to_us
 from autobid.core.policy import Policy
 from autobid.core.reshard import reshard
-from autobid.core.zones import to_us
 from tests.core.helpers import JUNE, TICK, campaign, event, only, utc
 
 WEST = {"timezone": "America/New_York"}

@@ -16,9 +16,9 @@ from autobid import Pacer, tables
 from autobid.core import snapshot
 from autobid.core.engine import Engine
 from autobid.core.events import Events
+from autobid.core.instants import from_us, to_us
 from autobid.core.keys import KeyIndex, stable_hash
 from autobid.core.reshard import reshard
-from autobid.core.zones import from_us, to_us
 from tests.core.helpers import TICK, campaign, event
 
 # Among them: clock changes at midnight, of half an hour, and offsets of 45 minutes.
@@ -236,7 +236,7 @@ def test_a_checkpoint_stores_unchanged_parts_once():
     second = snapshot.save(engine, first.parts)
 
     assert first.parts and not second.parts
-    assert snapshot.part_names(second.head) == first.names
+    assert second.names == first.names
 
 
 def test_the_hash_of_an_id_never_changes():

@@ -7,9 +7,9 @@ import pytest
 from autobid import tables
 from autobid.core.engine import Engine
 from autobid.core.events import Events
+from autobid.core.instants import to_us
 from autobid.core.reasons import Reason
 from autobid.core.switches import Rollout, Switch
-from autobid.core.zones import to_us
 from tests.core.helpers import JUNE, TICK, campaign, curve, event
 
 

@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 
 from autobid import Pacer, tables
 from autobid.core.arrays import DAY_US, HOUR_US
-from autobid.core.zones import from_us
+from autobid.core.instants import from_us
 from autobid.errors import InputError
 from autobid.models.curves import CurveBuilder, bins
 from autobid.models.curves.bins import EDGES, bin_of

@@ -9,7 +9,8 @@ from datetime import timedelta
 import pytest
 from structlog.testing import capture_logs
 
-from autobid.service.clocks import SystemClock, to_us
+from autobid.core.instants import to_us
+from autobid.service.clocks import SystemClock
 from tests.core.helpers import JUNE, TICK
 from tests.drills.site import open_site
 from tests.service.helpers import daemon, fleet, net_spend_micros, recording

@@ -10,9 +10,9 @@ import polars as pl
 
 from autobid.backends.elasticsearch.client import SearchClient
 from autobid.cli import wiring
+from autobid.core.instants import from_us
 from autobid.service import metrics
 from autobid.service.bids import publish_bids, stamp_bids
-from autobid.service.clocks import to_datetime
 from autobid.service.daemon import cancel, create_topics, keep_trying
 from autobid.service.indexing.role import run_index_writer
 from autobid.service.messages import SwitchMessage
@@ -125,7 +125,7 @@ class Rig:
         )
 
     async def switch(self, action, **scope):
-        message = SwitchMessage(action, to_datetime(self.context.clock.now_us()), **scope)
+        message = SwitchMessage(action, from_us(self.context.clock.now_us()), **scope)
         await send_switch(self.log, self.topics, message)
 
     async def settled(self):

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 
-from autobid.service.clocks import to_us
+from autobid.core.instants import to_us
 from autobid.service.reports import ActiveAlert, Report, Status, Totals, pack_frame
 
 JUNE = datetime(2026, 6, 1, tzinfo=UTC)

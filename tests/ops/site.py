@@ -12,7 +12,8 @@ import httpx
 
 from autobid.cli.ops_wiring import with_companions
 from autobid.cli.wiring import ROLES, open_context
-from autobid.service.clocks import ManualClock, to_us
+from autobid.core.instants import to_us
+from autobid.service.clocks import ManualClock
 from autobid.service.driver import drive
 from autobid.service.logs import configure_logging
 from autobid.service.settings import load_settings

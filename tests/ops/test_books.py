@@ -7,7 +7,7 @@ from autobid import tables
 from autobid.core import snapshot
 from autobid.core.engine import Engine
 from autobid.core.events import Events
-from autobid.service.clocks import to_datetime, to_us
+from autobid.core.instants import from_us, to_us
 from tests.core.helpers import campaign, event
 from tests.ops.reports import DOLLAR, JULY, JUNE, day, report
 
@@ -51,7 +51,7 @@ class Books:
     def periods(self):
         """(delivered, billable) in dollars, by the period's start."""
         sums = self.rows().group_by("period_start_us").agg(pl.sum("delivered_micros", "billable_micros"))
-        return {to_datetime(start): (cost / DOLLAR, bill / DOLLAR) for start, cost, bill in sums.rows()}
+        return {from_us(start): (cost / DOLLAR, bill / DOLLAR) for start, cost, bill in sums.rows()}
 
 
 @pytest.fixture(params=[True, False], ids=["together", "row by row"])

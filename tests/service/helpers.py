@@ -10,7 +10,8 @@ from datetime import timedelta
 import msgspec
 
 from autobid.cli.wiring import ROLES, open_context
-from autobid.service.clocks import ManualClock, to_datetime, to_us
+from autobid.core.instants import from_us, to_us
+from autobid.service.clocks import ManualClock
 from autobid.service.dead_letters import read_dead_letters
 from autobid.service.driver import drive
 from autobid.service.messages import Bid, SwitchMessage
@@ -64,7 +65,7 @@ class Rig:
 
     @property
     def now(self):
-        return to_datetime(self.context.clock.now_us())
+        return from_us(self.context.clock.now_us())
 
     @property
     def alerts(self):

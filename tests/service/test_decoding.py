@@ -13,8 +13,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from autobid.core.instants import to_us
 from autobid.errors import InputError
-from autobid.service.clocks import to_us
 from autobid.service.decoding import EventDecoder
 from autobid.service.settings import EventSettings, load_settings
 from tests.core.helpers import JUNE, event, utc

@@ -8,8 +8,8 @@ from datetime import timedelta
 
 import pytest
 
+from autobid.core.instants import to_us
 from autobid.errors import InputError
-from autobid.service.clocks import to_us
 from autobid.service.dead_letters import resend_events
 from autobid.service.journal import open_journal
 from autobid.service.submit import send_events

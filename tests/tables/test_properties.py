@@ -14,8 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autobid import tables
+from autobid.core.instants import to_us
 from autobid.core.schedule import parse_schedule
-from autobid.core.zones import to_us
 from autobid.errors import InputError
 from autobid.tables import ReadOptions, Upload
 

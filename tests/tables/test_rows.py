@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from autobid import tables
-from autobid.core.zones import to_us
+from autobid.core.instants import to_us
 from autobid.errors import InputError
 
 NOON = datetime(2027, 3, 15, 12, tzinfo=UTC)

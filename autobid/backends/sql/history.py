@@ -12,7 +12,7 @@ from sqlalchemy import BigInteger, Connection, RowMapping, case, cast, func, sel
 from autobid.backends.sql import pruning, schema
 from autobid.backends.sql.database import Database, as_upsert, insert_into
 from autobid.backends.sql.rows import decision, moment, storable
-from autobid.service.clocks import to_datetime, to_us
+from autobid.core.instants import from_us, to_us
 from autobid.service.history import AlertSpell, Curve, Decision, Position, ShardStatus, Tick, Vitals
 from autobid.service.ports import Unavailable
 from autobid.service.reports import Report, Status
@@ -36,7 +36,7 @@ class SqlHistory:
             if stored.next_offset < start:
                 raise Unavailable(f"The history went back to report {stored.next_offset}, from {start}.")
             record(connection, reports)
-            gap = to_datetime(reports[0].time_us) if lost and reports else stored.gap
+            gap = from_us(reports[0].time_us) if lost and reports else stored.gap
             position = insert_into(connection, schema.position).values(
                 id=0, next_offset=end if lost else max(end, stored.next_offset), gap_us=gap and to_us(gap)
             )
@@ -102,9 +102,7 @@ class SqlHistory:
 
     def curve(self, campaign_id: str) -> Curve | None:
         rows = self._rows(select(schema.curves).where(schema.curves.c.campaign_id == storable(campaign_id)))
-        return (
-            Curve(to_datetime(rows[0]["time_us"]), **msgspec.json.decode(rows[0]["points"])) if rows else None
-        )
+        return Curve(from_us(rows[0]["time_us"]), **msgspec.json.decode(rows[0]["points"])) if rows else None
 
     def spent_micros(self, campaign_id: str, period_start: datetime) -> int:
         period = schema.periods.c
@@ -123,7 +121,7 @@ class SqlHistory:
         return [
             ShardStatus(
                 row["shard"],
-                to_datetime(row["time_us"]),
+                from_us(row["time_us"]),
                 msgspec.json.decode(row["status"], type=Status),
                 list(map(decision, msgspec.json.decode(row["off_plan"]))),
             )
@@ -140,7 +138,7 @@ class SqlHistory:
         query = select(tick.time_us, *counts, *shares, func.max(tick.lag_seconds))
         query = query.where(tick.time_us >= to_us(since)).group_by(tick.time_us).order_by(tick.time_us)
         with self._database.reading() as connection:
-            return [Tick(to_datetime(time_us), *rest) for time_us, *rest in connection.execute(query).all()]
+            return [Tick(from_us(time_us), *rest) for time_us, *rest in connection.execute(query).all()]
 
     def alerts(self, limit: int) -> list[AlertSpell]:
         alert = schema.alerts.c
@@ -150,7 +148,7 @@ class SqlHistory:
         return [
             AlertSpell(
                 **{name: row[name] for name in ("kind", "shard", "message", "campaigns")},
-                since=to_datetime(row["since_us"]),
+                since=from_us(row["since_us"]),
                 until=moment(row["until_us"]),
                 examples=msgspec.json.decode(row["examples"]),
             )

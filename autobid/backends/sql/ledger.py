@@ -8,7 +8,7 @@ from sqlalchemy import BigInteger, Connection, cast, func, select
 
 from autobid.backends.sql.frames import fetch
 from autobid.backends.sql.schema import ledger, periods
-from autobid.service.clocks import to_us
+from autobid.core.instants import to_us
 
 _TWO_DAYS_US = 2 * 86_400_000_000  # more than any zone's offset
 _COLUMNS = {

@@ -5,7 +5,7 @@ from dataclasses import fields
 from datetime import datetime
 from typing import Any
 
-from autobid.service.clocks import to_datetime
+from autobid.core.instants import from_us
 from autobid.service.history import Decision
 
 _YEAR_9000_US = 221_845_392_000_000_000
@@ -14,7 +14,7 @@ _DECISION_FIELDS = [field.name for field in fields(Decision)]
 
 def moment(time_us: int | None) -> datetime | None:
     """None too for the far instants that stand for "never" and "long ago"."""
-    return to_datetime(time_us) if time_us is not None and 0 <= time_us < _YEAR_9000_US else None
+    return from_us(time_us) if time_us is not None and 0 <= time_us < _YEAR_9000_US else None
 
 
 def decision(row: Mapping[Any, Any]) -> Decision:

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from autobid.core.arrays import DAY_US, HOUR_US, QUARTER_HOUR_US, Floats, Ints
+from autobid.core.instants import from_us
 from autobid.core.schedule import QUARTERS_A_DAY, QUARTERS_A_WEEK
-from autobid.core.zones import from_us
 from autobid.errors import InputError
 
 HOURS_A_WEEK = 168

@@ -8,8 +8,8 @@ from datetime import datetime, timedelta
 
 import msgspec
 
+from autobid.core.instants import from_us
 from autobid.service import metrics
-from autobid.service.clocks import to_datetime
 from autobid.service.context import Context
 from autobid.service.daemon import cancel
 from autobid.service.indexing.book import Book
@@ -157,7 +157,7 @@ class BidFeed:
         return newest, oldest
 
     async def _set_aside(self, batch: Batch, problems: dict[int, str]) -> None:
-        now = to_datetime(self._context.clock.now_us())
+        now = from_us(self._context.clock.now_us())
         letters = [
             DeadLetter(
                 "bid",

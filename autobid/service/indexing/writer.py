@@ -9,11 +9,11 @@ import msgspec
 import polars as pl
 import structlog
 
+from autobid.core.instants import from_us, to_us
 from autobid.core.keys import stable_hash
 from autobid.errors import InputError
 from autobid.service import metrics
 from autobid.service.ad_index import Ad, AdIndex, Change, Failure, Fault
-from autobid.service.clocks import to_datetime, to_us
 from autobid.service.context import Context
 from autobid.service.indexing.book import Book, Entry
 from autobid.service.indexing.feed import BidFeed
@@ -193,7 +193,7 @@ class Writer:
         return [owners[failure.ad.campaign_id] for failure in by_fault[Fault.CHANGED] + busy]
 
     async def _set_aside(self, owners: dict[str, Entry], refused: Sequence[Failure]) -> None:
-        now = to_datetime(self._context.clock.now_us())
+        now = from_us(self._context.clock.now_us())
         letters = {
             entry: DeadLetter(
                 "bid", f"The index refused it: {problem}", now, f"ad {ad.id}", msgspec.json.encode(entry.bid)

@@ -13,7 +13,7 @@ import polars as pl
 
 from autobid import Pacer
 from autobid.core.arrays import QUARTER_HOUR_US, Floats
-from autobid.core.zones import from_us
+from autobid.core.instants import from_us
 from autobid.models.forecast import Forecaster
 from autobid.models.forecast.training import fit
 from autobid_sim.advertisers.cohorts import cohorts

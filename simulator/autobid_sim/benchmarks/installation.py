@@ -14,7 +14,8 @@ import polars as pl
 from autobid.backends.embedded.checkpoints import SqliteCheckpoints
 from autobid.backends.embedded.log import SqliteLog
 from autobid.backends.kafka import KafkaLog
-from autobid.service.clocks import ManualClock, to_us
+from autobid.core.instants import to_us
+from autobid.service.clocks import ManualClock
 from autobid.service.context import Context
 from autobid.service.logs import configure_logging
 from autobid.service.ports import Log

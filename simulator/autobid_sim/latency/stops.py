@@ -9,7 +9,8 @@ from functools import partial
 import polars as pl
 
 from autobid.core.arrays import QUARTER_HOUR_US
-from autobid.service.clocks import ManualClock, to_datetime
+from autobid.core.instants import from_us
+from autobid.service.clocks import ManualClock
 from autobid.service.context import Context
 from autobid.service.controller import run_controller
 from autobid.service.daemon import cancel, run_roles
@@ -60,7 +61,7 @@ async def trace_stops(
 async def _set_bids(context: Context, campaign_ids: Sequence[str], bid_micros: int) -> None:
     """Pin every campaign's bid between its limits, so that the next tick changes them all."""
     bid = bid_micros / 1e6
-    start = to_datetime(context.clock.now_us()).replace(day=1, hour=0, minute=0)
+    start = from_us(context.clock.now_us()).replace(day=1, hour=0, minute=0)
     rows = pl.DataFrame({"campaign_id": campaign_ids}).with_columns(
         budget=pl.lit(_BUDGET), start=pl.lit(start), min_bid=bid, max_bid=bid, initial_bid=bid
     )
@@ -68,6 +69,6 @@ async def _set_bids(context: Context, campaign_ids: Sequence[str], bid_micros: i
 
 
 async def _click(context: Context, campaign_id: str) -> None:
-    time = to_datetime(context.clock.now_us()).isoformat()
+    time = from_us(context.clock.now_us()).isoformat()
     event = {"event_id": "last", "campaign_id": campaign_id, "time": time, "type": "click", "cost": _BUDGET}
     await context.log.append(context.topics.events.name, 0, [json.dumps(event).encode()])
