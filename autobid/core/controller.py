@@ -148,7 +148,7 @@ class Controller:
         reporting = np.count_nonzero(evidence.from_impressions) > 0.9 * np.count_nonzero(won) + 1
         by_impression = reporting | (view.terms.billing[rows] == Billing.CPM)
         share = np.where(by_impression, _UNSEEN_IMPRESSION_SHARE, USUAL_PAID_SHARE)
-        reading.unit_micros[rows] = share * pace.first_bid_micros[rows]
+        reading.unit_micros[rows] = share * np.exp(pace.log_bid[rows])
         watched = (view.bid_in_force_micros[rows] > 0) & (view.feed <= Verdict.QUIET)
         planned_micros = pace.needed_micros[rows] * view.traffic_past[rows] * watched
         pace.missed_charges[rows] += planned_micros / reading.unit_micros[rows]

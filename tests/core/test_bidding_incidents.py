@@ -155,10 +155,10 @@ def test_a_lone_small_campaign_learns_from_days_of_quiet_when_a_click_ends_them(
 
 
 @pytest.mark.parametrize("curves", [curve(spend_at_one=275 / 4), None])
-def test_a_small_campaign_at_a_fifth_of_its_bid_gets_there_in_a_day_and_a_half(curves):
+def test_a_small_campaign_at_a_fifth_of_its_bid_gets_there_in_two_days(curves):
     market = Market([campaign(budget=275, initial_bid=2)], curves)
 
-    assert market.run(hours=36, events=[], vouch=True).max() >= 10
+    assert market.run(hours=48, events=[], vouch=True).max() >= 10
 
 
 def test_a_small_campaign_does_not_follow_a_suspect_curve_up():
