@@ -19,6 +19,7 @@ class Ad(msgspec.Struct, gc=False):
     routing: str | None = None
     written: bool = False  # known from a write of ours rather than from a search, which can be behind
     overwritten: bool = False  # another writer changed its bid, and it awaits repair
+    excused: tuple[int, int] | None = None  # the revision for which a scan has shown an older one
 
     @property
     def address(self) -> Hashable:

@@ -128,7 +128,7 @@ async def test_only_the_newest_bid_is_written_and_stops_go_first(store, tmp_path
         await rig.settled()
 
     assert [("c99", 0)] in gate.sent[:2]
-    assert sum(map(len, gate.sent)) <= 110
+    assert not [bid for batch in gate.sent[2:] for _, bid in batch if bid in (1, 2)]
     await eventually(store.bids, {f"ad-{name}": 3 for name in names} | {"ad-c99": 0})
 
 

@@ -68,7 +68,7 @@ class Reconciler:
         if any(self._differs(ad, retry_refused) for ad in page):
             ends = await self._writer.catch_up()
             for ad in page:
-                if entry := self._differs(ad, retry_refused):
+                if (entry := self._differs(ad, retry_refused)) and not _is_old_news(entry, ad):
                     if not self._is_right(entry, ad):
                         known = (entry.ads or {}).get(ad.address)
                         ad.overwritten = known is not None and known.revision != ad.revision
@@ -94,3 +94,15 @@ class Reconciler:
         wanted_micros = self._writer.wanted_micros(entry)
         current = ad.version is not None and ad.version >= entry.bid.version
         return wanted_micros is None or (current and ad.bid_micros == wanted_micros)
+
+
+def _is_old_news(entry: Entry, ad: Ad) -> bool:
+    """A scan shows ads as they were when it began, which may be before our last write.
+
+    That excuse holds once for each write: in an index that was made anew, every revision looks old.
+    """
+    known = (entry.ads or {}).get(ad.address)
+    if known is None or ad.revision >= known.revision or known.excused == known.revision:
+        return False
+    known.excused = known.revision
+    return True
