@@ -45,7 +45,6 @@ def decide(state: State, view: View, stops: Codes, strategy: Strategy | None) ->
 
     changed = (bid_micros != bids.bid_micros) | (live != bids.live) | ~bids.decided
     bids.live, bids.guards, bids.ticked_micros = live, limited.guards * view.serving, bid_micros.copy()
-    bids.planned_share = np.divide(view.traffic_done, view.traffic_done + view.traffic_left, dtype=np.float64)
     bids.decided.fill(True)
     bids.others_micros[live] = 0
     # The history needs someone else's new bid too: a revert may go back to it.

@@ -73,6 +73,7 @@ def look(state: State, plan: Plan, due: Due, rolled: Ints, clock: Clock) -> tupl
     accounts, bids = state.accounts, state.bids
     terms, current, totals = accounts.roster.terms, accounts.periods.current, accounts.ledger.totals
     progress = plan.progress(clock.last_us, clock.now_us)
+    bids.planned_share = progress.share_done
     stops = accounts.stops(slice(None), clock.now_us)
     new_period = np.zeros(len(stops), np.bool_)
     new_period[rolled] = True

@@ -32,6 +32,8 @@ class Progress:
     left: Reals
     left_today: Reals
     on_schedule: Bools
+    share_done: Floats
+    """Of the period. In full precision, because users see it as planned spend."""
 
 
 class Plan:
@@ -88,12 +90,14 @@ class Plan:
         past, today = after - before, midnight - position
         is_open = self._open[self._each, (local_us - _MONDAY_US) % WEEK_US // QUARTER_HOUR_US]
         now = np.clip(position.take(self._group), self._at_start, self._at_end)
+        done, left = now - self._at_start, np.maximum(self._at_end - now, _LEAST_TRAFFIC)
         return Progress(
             past=np.maximum(past, 0).astype(np.float32).take(self._group),
-            done=(now - self._at_start).astype(np.float32),
-            left=np.maximum((self._at_end - now).astype(np.float32), _LEAST_TRAFFIC),
+            done=done.astype(np.float32),
+            left=left.astype(np.float32),
             left_today=np.maximum(today, _LEAST_TRAFFIC).astype(np.float32).take(self._group),
             on_schedule=is_open.take(self._group),
+            share_done=done / (done + left),
         )
 
     def learn(self, last_us: int, now_us: int, observed: Reals, expected: Reals) -> None:

@@ -36,8 +36,8 @@ class Books:
     def tick(self, now_us: int) -> None:
         self._plan.move(np.flatnonzero(self._current.start_us != self._start_us))
         self.progress = self._plan.progress(now_us, now_us)
-        done = np.maximum(self.progress.done - self._missed, 0)
-        share = np.where(now_us >= self._end_us, 1, done / (done + self.progress.left))
+        done = np.maximum(self.progress.share_done - self._missed, 0)
+        share = np.where(now_us >= self._end_us, 1, done / np.maximum(1 - self._missed, 1e-12))
         self.due_micros = self.budget_micros * share
 
     def open_periods(self, now_us: int) -> Ints:
@@ -50,7 +50,7 @@ class Books:
         self._earlier_micros[rows] += self.budget_micros[rows]
         self.budget_micros[rows] = current.budget_micros[rows]
         # A period that is joined late has its whole budget to spend in what remains.
-        self._missed[rows] = self.progress.done[rows]
+        self._missed[rows] = self.progress.share_done[rows]
         return rows
 
     def summary(self, strategy: str, amounts: dict[str, Floats]) -> pl.DataFrame:

@@ -362,7 +362,7 @@ def test_a_season_moves_the_plan():
 
     assert only(pacer.tick(JUNE))["bid"] == pytest.approx(0.5**0.5, rel=0.03)
     pacer.tick(utc("2026-06-03"))
-    assert only(pacer.explain())["planned_micros"] == pytest.approx(1600 * 10**6)
+    assert only(pacer.explain())["planned_micros"] == 1600 * 10**6
 
 
 def test_curves_may_hold_zeros_and_flat_stretches():
