@@ -6,7 +6,7 @@ import numpy as np
 
 from autobid.core.arrays import DAY_US, Bools, Ints, Reals
 from autobid.core.columns import Columns, column
-from autobid.core.curves import Curves
+from autobid.core.curves import MAX_LOG_MICROS, Curves
 from autobid.core.evidence import Evidence, Reading
 from autobid.core.feed import Verdict
 from autobid.core.feedback import Feedback
@@ -16,7 +16,6 @@ from autobid.core.roster import UNLIMITED_MICROS, Billing
 from autobid.core.seen import USUAL_PAID_SHARE
 from autobid.core.strategy import Proposal, View
 
-_MAX_LOG_MICROS = 40.0  # beyond any real amount, yet a product of two stays finite in single precision
 _MARGIN = 0.002
 _MARGIN_PER_CLICK_NOISE = 0.15
 _SPARE_TICKS = 0.5
@@ -94,7 +93,7 @@ class Controller:
             pace.log_curve_spend + (log_needed - self.log_gain() - pace.log_curve_spend) / pace.stretch
         )
         wanted = np.exp(
-            np.minimum(view.curves.log_bid_for(log_curve_spend), _MAX_LOG_MICROS), dtype=np.float64
+            np.minimum(view.curves.log_bid_for(log_curve_spend), MAX_LOG_MICROS), dtype=np.float64
         )
         return self._bound(view, wanted, {Reason.DAILY_CAP_PACED: capped})
 
@@ -115,7 +114,7 @@ class Controller:
     def _learn(self, view: View, learn: bool) -> None:
         pace, served = self.pace, (view.bid_in_force_micros > 0) & (self.pace.first_bid_micros > 0)
         pace.period_clicks = (pace.period_clicks + view.seen.clicks) * ~view.new_period
-        rate_micros = np.exp(np.minimum(pace.log_curve_spend + self.feedback.present, _MAX_LOG_MICROS))
+        rate_micros = np.exp(np.minimum(pace.log_curve_spend + self.feedback.present, MAX_LOG_MICROS))
         predicted = pace.awaited_micros + rate_micros * view.traffic_past * served
         flowing = learn and view.feed == Verdict.FLOWING
         reading = self.evidence.read(view, predicted, self.settled, served & flowing)
@@ -277,7 +276,7 @@ class Controller:
         rows = np.flatnonzero(view.terms.target_cpc_micros > 0)
         if rows.size:
             target, share = view.terms.target_cpc_micros[rows], self.evidence.paid_share[rows]
-            rate_micros = np.exp(np.minimum(pace.log_curve_spend + self.log_gain(), _MAX_LOG_MICROS))[rows]
+            rate_micros = np.exp(np.minimum(pace.log_curve_spend + self.log_gain(), MAX_LOG_MICROS))[rows]
             clicks_left = rate_micros * view.traffic_left[rows] / (share * np.exp(pace.log_bid[rows]))
             slack_micros = (target * pace.period_clicks[rows] - view.spent_micros[rows]) * (
                 pace.period_clicks[rows] > 0

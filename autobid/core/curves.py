@@ -15,6 +15,7 @@ _WIDTH = 32
 _MAX_POINTS = _WIDTH - 2  # the first and last knot only set the slopes beyond the given points
 _MIN_SLOPE = 1e-3
 _CHUNK_ROWS = 100_000
+MAX_LOG_MICROS = 40.0  # beyond any real amount, yet a product of two stays finite in single precision
 DEFAULT_UNCERTAINTY = 0.3
 
 Table = NDArray[np.float32]
@@ -95,7 +96,7 @@ class Curves:
         lookup = self.log_bid_for
         if isinstance(rows, np.ndarray):
             lookup = _Lookup(self.knots.size[rows], self.knots.log_spend[rows], self.knots.log_bid[rows])
-        return np.exp(np.minimum(lookup(np.log(np.maximum(spend_micros[rows], 1.0))), 40.0))
+        return np.exp(np.minimum(lookup(np.log(np.maximum(spend_micros[rows], 1.0))), MAX_LOG_MICROS))
 
     def grow(self, size: int) -> None:
         self.knots.grow(size)

@@ -16,7 +16,7 @@ from autobid.core.plan import Plan
 from autobid.core.policy import Policy
 from autobid.core.roster import Billing
 from autobid.core.state import State
-from autobid.core.strategy import Strategy, View
+from autobid.core.strategy import Strategy
 from autobid.core.switches import Rollout, Switch
 from autobid.core.urgent import Watch
 from autobid.errors import InputError
@@ -33,8 +33,6 @@ class Engine:
 
     def __init__(self, policy: Policy | None = None, strategy: Strategy | None = None) -> None:
         self.state = State(policy or Policy())
-        self.view: View | None = None
-        """What the strategy saw at the last tick."""
         self._strategy = strategy
         self._plan: Plan | None = None
         self._watch: Watch | None = None
@@ -184,7 +182,6 @@ class Engine:
         state.accounts.ledger.forfeit_carry_over(rolled[unknown[rolled]])
         due = book_due(state, now_us, clock.last_us)
         view, stops = look(state, self._current_plan(rolled), due, rolled, clock)
-        self.view = view
         decisions = decide(state, view, stops, self._strategy)
         self._entries = postings.take_entries(state.accounts, due.charges, due.charge_rows, now_us)
         state.tick_us, self._watch, self._edited = now_us, None, False
