@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from autobid.core.arrays import DAY_US, MICROS
+from autobid.models.budgets import monthly_budget
 
 _THIN = 0.2
 
@@ -74,8 +74,4 @@ class CurveSummary:
 
 
 def _budgets_for_30_days(campaigns: pl.DataFrame) -> pl.DataFrame:
-    flight_days = (pl.col("end_us") - pl.col("start_us")) / DAY_US
-    days = pl.when(period="day").then(1).when(period="flight").then(flight_days).otherwise(30)
-    return campaigns.select("campaign_id", budget=pl.col("budget_micros") / MICROS * 30 / days).sort(
-        "campaign_id"
-    )
+    return campaigns.select("campaign_id", budget=monthly_budget()).sort("campaign_id")

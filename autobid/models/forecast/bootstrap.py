@@ -7,7 +7,7 @@ spends a budget is the cost of the last click bought: the cost per click over th
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import DAY_US, MICROS, Floats
+from autobid.core.arrays import Floats
 from autobid.models.forecast.ladder import RUNG_STEP
 from autobid.models.forecast.model import Model
 
@@ -19,14 +19,6 @@ _STEEPEST_SPEND = 3.0
 # A report shows no margin. These stand in: the last click costs about 1.4 times the average, give or take.
 _REPORT_ELASTICITY = 0.7
 _REPORT_UNCERTAINTY = 0.6
-
-
-def monthly_budget() -> pl.Expr:
-    """What a canonical campaign may spend in 30 days, in its currency."""
-    flight_days = (pl.col("end_us") - pl.col("start_us")) / DAY_US
-    period = pl.col("period")
-    days = pl.when(period == "day").then(1).when(period == "flight").then(flight_days).otherwise(30)
-    return pl.col("budget_micros") / MICROS * 30 / days.fill_null(30)
 
 
 def first_curves(model: Model, features: pl.DataFrame) -> pl.DataFrame:

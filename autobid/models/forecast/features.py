@@ -10,8 +10,8 @@ from datetime import date
 import polars as pl
 
 from autobid.core.arrays import DAY_US
+from autobid.models.budgets import monthly_budget
 from autobid.models.forecast.activity import TOTALS, daily_activity
-from autobid.models.forecast.bootstrap import monthly_budget
 from autobid.models.forecast.businesses import read_businesses
 from autobid.tables import InputWarning, ReadOptions, Source, read_campaigns
 

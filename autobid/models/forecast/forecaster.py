@@ -8,8 +8,9 @@ from pathlib import Path
 import polars as pl
 
 from autobid.errors import InputError
+from autobid.models.budgets import monthly_budget
 from autobid.models.forecast import storage
-from autobid.models.forecast.bootstrap import first_curves, monthly_budget
+from autobid.models.forecast.bootstrap import first_curves
 from autobid.models.forecast.inputs import conform, one_row_each, own_budgets, read_examples, read_features
 from autobid.models.forecast.model import Model
 from autobid.models.forecast.training import fit
