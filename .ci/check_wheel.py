@@ -15,31 +15,50 @@ fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
 
 
 def install(folder: Path) -> Path:
-    pip = [folder / "env/bin/python", "-m", "pip", "--quiet", "--disable-pip-version-check"]
+    pip = [
+        folder / "env/bin/python",
+        "-m",
+        "pip",
+        "--quiet",
+        "--disable-pip-version-check",
+    ]
     subprocess.run([sys.executable, "-m", "venv", folder / "env"], check=True)
-    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, CHECKOUT], check=True)
+    subprocess.run(
+        [*pip, "wheel", "--no-deps", "--wheel-dir", folder, CHECKOUT], check=True
+    )
     subprocess.run([*pip, "install", *folder.glob("autobid-*.whl")], check=True)
     return folder / "env/bin/autobid"
 
 
 def check_commands(autobid: Path, folder: Path) -> None:
     def output(*arguments: str) -> bytes:
-        return subprocess.run([autobid, *arguments], cwd=folder, check=True, stdout=subprocess.PIPE).stdout
+        return subprocess.run(
+            [autobid, *arguments], cwd=folder, check=True, stdout=subprocess.PIPE
+        ).stdout
 
     assert output("--version").startswith(b"autobid ")
     assert json.loads(output("demo", "--json"))
-    bench = json.loads(output("bench", "latency", "--campaigns", "200", "--rounds", "1", "--json"))
+    bench = json.loads(
+        output("bench", "latency", "--campaigns", "200", "--rounds", "1", "--json")
+    )
     assert bench["backend"] == "embedded"
     # The benchmark imports this only against a real index.
     subprocess.run(
-        [autobid.with_name("python"), "-c", "from opensearchpy.helpers import async_bulk"], check=True
+        [
+            autobid.with_name("python"),
+            "-c",
+            "from opensearchpy.helpers import async_bulk",
+        ],
+        check=True,
     )
 
 
 def check_dashboard(autobid: Path, folder: Path) -> None:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    with subprocess.Popen([autobid, "demo", "--serve", "--port", str(port)], cwd=folder) as demo:
+    with subprocess.Popen(
+        [autobid, "demo", "--serve", "--port", str(port)], cwd=folder
+    ) as demo:
         try:
             page = wait_for_charts(f"http://127.0.0.1:{port}/", demo)
             for asset in re.findall(r'(?:src|href)="(/[^"]+\.(?:js|css))"', page):

@@ -7,13 +7,14 @@ import numpy as np
 import polars as pl
 
 from autobid import tables
-from autobid.core.alerts import Alert
-from autobid.core.arrays import MICROS, Ints
+from autobid.core.base.alerts import Alert
+from autobid.core.base.arrays import Ints
+from autobid.core.base.instants import to_us
+from autobid.core.base.money import MICROS
+from autobid.core.base.reasons import reason_texts
 from autobid.core.engine import Engine
-from autobid.core.events import Events
-from autobid.core.instants import to_us
+from autobid.core.events.batch import Events
 from autobid.core.policy import Policy
-from autobid.core.reasons import reason_texts
 from autobid.core.strategy import Strategy
 from autobid.errors import InputError
 from autobid.tables import InputWarning, ReadOptions, Source
@@ -43,7 +44,14 @@ class Pacer:
         self._options = options
         self.alerts: list[Alert] = []
         """The conditions that a person should look at, as of the latest tick."""
-        self.update(campaigns, curves, traffic, seasons=seasons, budgets=budgets, balances=balances)
+        self.update(
+            campaigns,
+            curves,
+            traffic,
+            seasons=seasons,
+            budgets=budgets,
+            balances=balances,
+        )
 
     def update(
         self,
@@ -65,13 +73,23 @@ class Pacer:
             "balances": (balances, tables.read_balances),
         }
         frames = {
-            name: read(source, self._options) for name, (source, read) in given.items() if source is not None
+            name: read(source, self._options)
+            for name, (source, read) in given.items()
+            if source is not None
         }
-        if "campaigns" in frames and len(refusals := self._engine.refusals(frames["campaigns"])):
+        if "campaigns" in frames and len(
+            refusals := self._engine.refusals(frames["campaigns"])
+        ):
             row, campaign_id, problem = refusals.row(0)
-            raise InputError(f"campaigns, row {row + 1} (campaign '{campaign_id}'): {problem}")
+            raise InputError(
+                f"campaigns, row {row + 1} (campaign '{campaign_id}'): {problem}"
+            )
         for campaign_id, problem in self._engine.update(**frames).iter_rows():
-            warnings.warn(f"balances, campaign '{campaign_id}': {problem}", InputWarning, stacklevel=2)
+            warnings.warn(
+                f"balances, campaign '{campaign_id}': {problem}",
+                InputWarning,
+                stacklevel=2,
+            )
 
     def observe(self, events: Source) -> pl.DataFrame:
         """Take events in any order, as often as they come.
@@ -98,14 +116,20 @@ class Pacer:
             spent=_in_currency(stopped["spent_micros"].to_numpy()),
         )
 
-    def tick(self, now: datetime, complete_through: datetime | None = None) -> pl.DataFrame:
+    def tick(
+        self, now: datetime, complete_through: datetime | None = None
+    ) -> pl.DataFrame:
         """Decide every campaign's bid from the events up to `now`.
 
         `complete_through` says that every event up to then has been given. Without it, a silence that
         chance cannot explain is taken for a stalled feed. Returns `campaign_id`, `bid` (0 when it must
         not serve), `changed`, `reason` and `spent` (this period, net of refunds).
         """
-        through_us = None if complete_through is None else _instant_us(complete_through, "complete_through")
+        through_us = (
+            None
+            if complete_through is None
+            else _instant_us(complete_through, "complete_through")
+        )
         decisions = self._engine.tick(_instant_us(now, "now"), through_us)
         self.alerts = decisions.alerts
         return pl.DataFrame(

@@ -12,6 +12,8 @@ import pytest
 
 from tests.servers import SCRIPT, Servers, call
 
+pytest_plugins = ["tests.operations.fixtures", "tests.service.index_writer.fixtures"]
+
 
 @pytest.fixture
 def unique():
@@ -27,7 +29,9 @@ def servers():
 @pytest.fixture
 def private_servers():
     """A set that a test may stop, kill or wipe. None runs until it calls `start("kafka", ...)`."""
-    state = Path(tempfile.mkdtemp(prefix="autobid-servers-"))  # the servers' user cannot enter tmp_path
+    state = Path(
+        tempfile.mkdtemp(prefix="autobid-servers-")
+    )  # the servers' user cannot enter tmp_path
     private = Servers(state, offset=10 * random.SystemRandom().randrange(100, 1000))
     private.state = state
     yield private
@@ -42,7 +46,9 @@ def kafka_address(servers, unique):
     async def remove_topics():
         admin = AIOKafkaAdminClient(bootstrap_servers=address)
         await admin.start()
-        if topics := [topic for topic in await admin.list_topics() if topic.startswith(unique)]:
+        if topics := [
+            topic for topic in await admin.list_topics() if topic.startswith(unique)
+        ]:
             await admin.delete_topics(topics)
         await admin.close()
 
@@ -85,5 +91,9 @@ def opensearch_url(servers, unique):
 @pytest.fixture
 def ad_index(opensearch_url, unique):
     """The name of an empty index with the mapping of deploy/index-mapping.json."""
-    call("PUT", f"{opensearch_url}/{unique}", json.loads(SCRIPT.with_name("index-mapping.json").read_text()))
+    call(
+        "PUT",
+        f"{opensearch_url}/{unique}",
+        json.loads(SCRIPT.with_name("index-mapping.json").read_text()),
+    )
     return unique

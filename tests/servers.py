@@ -23,10 +23,14 @@ class Servers:
     """One set of servers: by default the one that `make test` starts."""
 
     def __init__(self, state=None, offset=None):
-        self._options = [] if state is None else ["--state", str(state), "--offset", str(offset)]
+        self._options = (
+            [] if state is None else ["--state", str(state), "--offset", str(offset)]
+        )
 
     def _run(self, *arguments):
-        return subprocess.run([SCRIPT, *self._options, *arguments], capture_output=True, text=True)
+        return subprocess.run(
+            [SCRIPT, *self._options, *arguments], capture_output=True, text=True
+        )
 
     def _do(self, *arguments):
         result = self._run(*arguments)
@@ -63,6 +67,10 @@ def call(method, url, body=None):
     """One JSON request to a test's own OpenSearch. A list is sent as a bulk body."""
     lines = [] if body is None else body if isinstance(body, list) else [body]
     data = "".join(json.dumps(line) + "\n" for line in lines).encode() or None
-    request = urllib.request.Request(url, data, {"content-type": "application/json"}, method=method)
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
+    request = urllib.request.Request(
+        url, data, {"content-type": "application/json"}, method=method
+    )
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+        request
+    ) as response:
         return json.load(response)

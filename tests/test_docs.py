@@ -14,7 +14,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def blocks(page):
     """Blocks marked `console` need servers or a long time, and are not run."""
-    return re.findall(r"^```(sh|python)\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)
+    return re.findall(
+        r"^```(sh|python)\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL
+    )
 
 
 def prose(page):
@@ -23,21 +25,36 @@ def prose(page):
 
 def anchors(page):
     headings = re.findall(r"^#+ (.+)$", prose(page), re.MULTILINE)
-    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    return {
+        re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-")
+        for heading in headings
+    }
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
+)
 def test_a_pages_commands_run_in_order_from_an_empty_folder(page, tmp_path):
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("AUTOBID_")}
-    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("AUTOBID_")
+    }
+    environment["PATH"] = (
+        f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
+    )
     python = ""
     for language, code in blocks(page):
         python += code if language == "python" else ""
         command = (
-            ["bash", "-euo", "pipefail", "-c", code] if language == "sh" else [sys.executable, "-c", python]
+            ["bash", "-euo", "pipefail", "-c", code]
+            if language == "sh"
+            else [sys.executable, "-c", python]
         )
 
-        result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        result = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
 
         assert result.returncode == 0, f"{code}\n{result.stderr}"
 
@@ -57,4 +74,6 @@ def test_a_pages_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
 
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [
+        page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme
+    ] == []

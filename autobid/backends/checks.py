@@ -12,17 +12,19 @@ from autobid.backends.kafka import KafkaLog
 from autobid.backends.redis import RedisCheckpoints
 from autobid.backends.sql import schema
 from autobid.backends.sql.database import Database
-from autobid.core.arrays import MICROS
-from autobid.errors import InputError
-from autobid.service.ad_index import Ad, Change
-from autobid.service.findings import Finding
-from autobid.service.ports import MAX_MESSAGE_BYTES, Topic, Unavailable
-from autobid.service.server_settings import IndexSettings, RedisSettings
-from autobid.service.topics import Topics
+from autobid.core.base.money import MICROS
+from autobid.errors import InputError, Unavailable
+from autobid.operations.findings import Finding
+from autobid.service.ports.ad_index import Ad, Change
+from autobid.service.ports.log import MAX_MESSAGE_BYTES, Topic
+from autobid.service.runtime.topics import Topics
+from autobid.service.settings.servers import IndexSettings, RedisSettings
 
 _DAY_MS = 86_400_000
 _LEAST_EVENT_DAYS = 3  # a long weekend's outage
-_LEAST_DAYS = 2  # the archived checkpoint is up to a day old, and so is an unchanged bid
+_LEAST_DAYS = (
+    2  # the archived checkpoint is up to a day old, and so is an unchanged bid
+)
 
 
 async def check_kafka(log: KafkaLog, topics: Topics) -> AsyncIterator[Finding]:
@@ -30,12 +32,16 @@ async def check_kafka(log: KafkaLog, topics: Topics) -> AsyncIterator[Finding]:
     yield Finding("ok", "kafka", "Connected.")
     journal_prefix = topics.journal(1, 1).name.removesuffix("1")
     journals = [
-        Topic(name, retention_days=_LEAST_DAYS) for name in existing if name.startswith(journal_prefix)
+        Topic(name, retention_days=_LEAST_DAYS)
+        for name in existing
+        if name.startswith(journal_prefix)
     ]
     if absent := [topic for topic in topics.owned if topic.name not in existing]:
         await log.create(absent[0], only_validate=True)
         yield Finding(
-            "ok", "kafka", f"{len(absent)} of autobid's topics do not exist yet; it may create them."
+            "ok",
+            "kafka",
+            f"{len(absent)} of autobid's topics do not exist yet; it may create them.",
         )
     single = []
     for topic in dict.fromkeys([topics.events, *topics.owned, *journals]):
@@ -47,14 +53,21 @@ async def check_kafka(log: KafkaLog, topics: Topics) -> AsyncIterator[Finding]:
             single += [topic.name] if await log.replicas(topic.name) == 1 else []
     if single:
         message = f"{len(single)} topics, such as '{single[0]}', have one replica: a lost disk loses charges."
-        yield Finding("warning", "kafka", message, "Use three brokers, and a replication factor of 3.")
+        yield Finding(
+            "warning",
+            "kafka",
+            message,
+            "Use three brokers, and a replication factor of 3.",
+        )
     if topics.events.name in existing:
         await log.committed(
             topics.events.name, topics.intake_group("events")
         )  # raises if groups are forbidden
 
 
-def _topic_findings(topic: Topic, config: dict[str, str], is_source: bool) -> Iterator[Finding]:
+def _topic_findings(
+    topic: Topic, config: dict[str, str], is_source: bool
+) -> Iterator[Finding]:
     def change(setting: str) -> str:
         return f"kafka-configs.sh --alter --topic {topic.name} --add-config {setting}"
 
@@ -64,7 +77,10 @@ def _topic_findings(topic: Topic, config: dict[str, str], is_source: bool) -> It
     level: Any = "warning" if is_source else "error"
     if topic.retention_days is None and retention_ms >= 0:
         yield Finding(
-            "error", "kafka", f"'{name}' keeps records {kept}, not for ever.", change("retention.ms=-1")
+            "error",
+            "kafka",
+            f"'{name}' keeps records {kept}, not for ever.",
+            change("retention.ms=-1"),
         )
     elif 0 <= retention_ms < least_days * _DAY_MS:
         message = f"'{name}' keeps records only {kept}, so an outage could lose them."
@@ -75,10 +91,18 @@ def _topic_findings(topic: Topic, config: dict[str, str], is_source: bool) -> It
         message = f"'{name}' is compacted, which drops all but one record of each key."
         yield Finding(level, "kafka", message, change("cleanup.policy=delete"))
     if not is_source and int(config["retention.bytes"]) >= 0:
-        yield Finding("warning", "kafka", f"'{name}' is also trimmed by size.", change("retention.bytes=-1"))
+        yield Finding(
+            "warning",
+            "kafka",
+            f"'{name}' is also trimmed by size.",
+            change("retention.bytes=-1"),
+        )
     if not is_source and int(config["max.message.bytes"]) < MAX_MESSAGE_BYTES + 1000:
         yield Finding(
-            "error", "kafka", f"'{name}' refuses messages of 1 MB.", change("max.message.bytes=1048588")
+            "error",
+            "kafka",
+            f"'{name}' refuses messages of 1 MB.",
+            change("max.message.bytes=1048588"),
         )
 
 
@@ -88,7 +112,11 @@ async def check_redis(settings: RedisSettings, prefix: str) -> AsyncIterator[Fin
         info = await store.server_info()
         version = str(info["redis_version"])
         yield Finding("ok", "redis", f"Connected to Redis {version}.")
-        if int(version.partition(".")[0]) < 7 or info.get("cluster_enabled") or info["role"] != "master":
+        if (
+            int(version.partition(".")[0]) < 7
+            or info.get("cluster_enabled")
+            or info["role"] != "master"
+        ):
             yield Finding(
                 "error",
                 "redis",
@@ -97,7 +125,10 @@ async def check_redis(settings: RedisSettings, prefix: str) -> AsyncIterator[Fin
             )
         elif not await store.may_save():
             yield Finding(
-                "error", "redis", "The account may not write.", f"Grant it ~{prefix}:* +@hash +@scripting."
+                "error",
+                "redis",
+                "The account may not write.",
+                f"Grant it ~{prefix}:* +@hash +@scripting.",
             )
     finally:
         await store.close()
@@ -105,7 +136,12 @@ async def check_redis(settings: RedisSettings, prefix: str) -> AsyncIterator[Fin
         message = "The append-only file is off. After a restart of Redis, up to a day of journal is replayed."
         yield Finding("warning", "redis", message, "Set `appendonly yes`.")
     if info["maxmemory"] and info["maxmemory_policy"].startswith("allkeys"):
-        yield Finding("warning", "redis", "Checkpoints can be evicted.", "Set `maxmemory-policy noeviction`.")
+        yield Finding(
+            "warning",
+            "redis",
+            "Checkpoints can be evicted.",
+            "Set `maxmemory-policy noeviction`.",
+        )
 
 
 class _UntouchedDatabase(Database):
@@ -120,7 +156,11 @@ def check_history(url: str) -> Iterator[Finding]:
             return
         with database.reading() as connection:
             exists = inspect(connection).has_table(schema.schema.name)
-            version = connection.scalar(select(func.max(schema.schema.c.version))) if exists else None
+            version = (
+                connection.scalar(select(func.max(schema.schema.c.version)))
+                if exists
+                else None
+            )
             right = (
                 func.has_table_privilege(schema.schema.name, "INSERT")
                 if exists
@@ -136,7 +176,10 @@ def check_history(url: str) -> Iterator[Finding]:
             )
         elif not allowed:
             yield Finding(
-                "error", "history", "The account may not write its tables.", "Make it the database's owner."
+                "error",
+                "history",
+                "The account may not write its tables.",
+                "Make it the database's owner.",
             )
         else:
             yield Finding("ok", "history", f"Connected to {database.address}.")
@@ -146,16 +189,27 @@ async def check_index(settings: IndexSettings, live: bool) -> AsyncIterator[Find
     index = SearchAdIndex(settings)
     try:
         layout = await index.layout()
-        yield Finding("ok", "index", f"Connected; '{settings.name}' is {', '.join(sorted(layout.indexes))}.")
+        yield Finding(
+            "ok",
+            "index",
+            f"Connected; '{settings.name}' is {', '.join(sorted(layout.indexes))}.",
+        )
         for finding in layout.findings:
             yield finding
         yield _sample_finding(await index.sample(), settings)
         if problem := await _why_not_writable(index, min(layout.indexes)):
-            fix = "Grant the rights in docs/deploying.md" + ("." if live else " before going live.")
+            fix = "Grant the rights in docs/deploying.md" + (
+                "." if live else " before going live."
+            )
             yield Finding("error" if live else "warning", "index", problem, fix)
         if settings.stop == "remove" and not await _runs_scripts(index):
             message = "The server runs no inline Painless script, which removing a field needs."
-            yield Finding("error", "index", message, 'Allow them, or set index.stop to "flag" or "zero".')
+            yield Finding(
+                "error",
+                "index",
+                message,
+                'Allow them, or set index.stop to "flag" or "zero".',
+            )
     finally:
         await index.close()
 
@@ -163,16 +217,31 @@ async def check_index(settings: IndexSettings, live: bool) -> AsyncIterator[Find
 def _sample_finding(ads: list[Ad], settings: IndexSettings) -> Finding:
     if not ads:
         fix = "Check index.name and index.campaign_field."
-        return Finding("warning", "index", f"No ad has a campaign in '{settings.campaign_field}'.", fix)
+        return Finding(
+            "warning",
+            "index",
+            f"No ad has a campaign in '{settings.campaign_field}'.",
+            fix,
+        )
     ad = max(ads, key=lambda ad: ad.bid_micros is not None)
     bid = "no bid" if ad.bid_micros is None else f"a bid of {ad.bid_micros / MICROS:g}"
-    return Finding("ok", "index", f"The ad '{ad.id}' is read as campaign '{ad.campaign_id}' with {bid}.")
+    return Finding(
+        "ok",
+        "index",
+        f"The ad '{ad.id}' is read as campaign '{ad.campaign_id}' with {bid}.",
+    )
 
 
 async def _why_not_writable(index: SearchAdIndex, name: str) -> str | None:
     """Rights are checked before the document is looked for, so an update of none shows them."""
     absent = Ad(
-        "", f"autobid-doctor-{secrets.token_hex(16)}", None, None, revision=(1, 0), index=name, routing="any"
+        "",
+        f"autobid-doctor-{secrets.token_hex(16)}",
+        None,
+        None,
+        revision=(1, 0),
+        index=name,
+        routing="any",
     )
     try:
         await index.refresh()
@@ -188,7 +257,11 @@ async def _why_not_writable(index: SearchAdIndex, name: str) -> str | None:
 
 async def _runs_scripts(index: SearchAdIndex) -> bool:
     with suppress(Unavailable, InputError):
-        body = {"size": 0, "terminate_after": 1, "query": {"script": {"script": "true"}}}
+        body = {
+            "size": 0,
+            "terminate_after": 1,
+            "query": {"script": {"script": "true"}},
+        }
         await index.client.json("POST", f"{index.path}/_search", body)
         return True
     return False

@@ -10,10 +10,15 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
-from autobid.backends.kafka_readers import KafkaClaim, KafkaConsumer, KafkaReader, translated
-from autobid.errors import InputError
-from autobid.service.ports import Bounds, Topic, Unavailable
-from autobid.service.server_settings import KafkaSettings
+from autobid.backends.kafka_readers import (
+    KafkaClaim,
+    KafkaConsumer,
+    KafkaReader,
+    translated,
+)
+from autobid.errors import InputError, Unavailable
+from autobid.service.ports.log import Bounds, Topic
+from autobid.service.settings.servers import KafkaSettings
 
 _REQUEST_SECONDS = 15
 _CLOSE_SECONDS = 3
@@ -48,7 +53,9 @@ class KafkaLog:
     async def create(self, topic: Topic, only_validate: bool = False) -> None:
         async with self._using(AIOKafkaAdminClient) as admin:
             brokers = len((await admin.describe_cluster())["brokers"])
-            wanted = _new_topic(topic, self._settings.replication_factor or min(3, brokers))
+            wanted = _new_topic(
+                topic, self._settings.replication_factor or min(3, brokers)
+            )
             ((_, code, message),) = (
                 await admin.create_topics([wanted], validate_only=only_validate)
             ).topic_errors
@@ -65,7 +72,8 @@ class KafkaLog:
         """Every topic's number of partitions. Asking for one by name can make the broker create it."""
         async with self._using(AIOKafkaAdminClient) as admin:
             self._known = {
-                found["topic"]: len(found["partitions"]) for found in await admin.describe_topics()
+                found["topic"]: len(found["partitions"])
+                for found in await admin.describe_topics()
             }
         return self._known
 
@@ -75,16 +83,25 @@ class KafkaLog:
     async def delete(self, topic: str) -> None:
         if not await self.partitions(topic):
             return
-        await self.close()  # a client that has used the topic goes on asking for it, which can create it
+        await (
+            self.close()
+        )  # a client that has used the topic goes on asking for it, which can create it
         async with self._using(AIOKafkaAdminClient) as admin:
             ((_, code),) = (await admin.delete_topics([topic])).topic_error_codes
-            if errors.for_code(code) not in (errors.NoError, errors.UnknownTopicOrPartitionError):
+            if errors.for_code(code) not in (
+                errors.NoError,
+                errors.UnknownTopicOrPartitionError,
+            ):
                 raise errors.for_code(code)(topic)
             while await self.partitions(topic):  # noqa: ASYNC110 - brokers learn of it later
                 await asyncio.sleep(0.02)
 
     async def append(
-        self, topic: str, partition: int, values: Sequence[bytes], keys: Sequence[bytes] | None = None
+        self,
+        topic: str,
+        partition: int,
+        values: Sequence[bytes],
+        keys: Sequence[bytes] | None = None,
     ) -> int:
         await self._require(topic)
         records = zip(repeat(None) if keys is None else keys, values, strict=False)
@@ -93,14 +110,21 @@ class KafkaLog:
             # One batch at a time, each with a deadline of its own: an idempotent producer has none.
             async with self._using(AIOKafkaProducer) as producer:
                 batch = producer.create_batch()
-                while record and batch.append(timestamp=None, key=record[0], value=record[1]):
+                while record and batch.append(
+                    timestamp=None, key=record[0], value=record[1]
+                ):
                     record = next(records, None)
-                stored = await (await producer.send_batch(batch, topic, partition=partition))
+                stored = await (
+                    await producer.send_batch(batch, topic, partition=partition)
+                )
         last_offset: int = stored.offset + batch.record_count() - 1
         return last_offset
 
     async def bounds(self, topic: str) -> dict[int, Bounds]:
-        wanted = [TopicPartition(topic, partition) for partition in range(await self._require(topic))]
+        wanted = [
+            TopicPartition(topic, partition)
+            for partition in range(await self._require(topic))
+        ]
         async with self._using(AIOKafkaConsumer) as consumer:
             first, end = await asyncio.gather(
                 consumer.beginning_offsets(wanted), consumer.end_offsets(wanted)
@@ -111,18 +135,24 @@ class KafkaLog:
         await self._require(topic)
         async with self._using(AIOKafkaAdminClient) as admin:
             while True:
-                with suppress(errors.GroupCoordinatorNotAvailableError):  # a new cluster elects one on demand
+                with suppress(
+                    errors.GroupCoordinatorNotAvailableError
+                ):  # a new cluster elects one on demand
                     offsets = await admin.list_consumer_group_offsets(group)
                     break
                 await asyncio.sleep(0.1)
         return {
-            one.partition: at.offset for one, at in offsets.items() if one.topic == topic and at.offset >= 0
+            one.partition: at.offset
+            for one, at in offsets.items()
+            if one.topic == topic and at.offset >= 0
         }
 
     async def topic_settings(self, topic: str) -> dict[str, str]:
         """The broker's configuration of a topic, defaults included."""
         async with self._using(AIOKafkaAdminClient) as admin:
-            (response,) = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, topic)])
+            (response,) = await admin.describe_configs(
+                [ConfigResource(ConfigResourceType.TOPIC, topic)]
+            )
             ((code, _, _, _, entries),) = response.resources
             if code:
                 raise errors.for_code(code)(topic)
@@ -136,22 +166,35 @@ class KafkaLog:
         return min(len(partition["replicas"]) for partition in found["partitions"])
 
     @asynccontextmanager
-    async def read(self, topic: str, offsets: Mapping[int, int]) -> AsyncIterator[KafkaReader]:
-        async with self._consumer(topic) as consumer, KafkaReader(consumer, topic, offsets) as reader:
+    async def read(
+        self, topic: str, offsets: Mapping[int, int]
+    ) -> AsyncIterator[KafkaReader]:
+        async with (
+            self._consumer(topic) as consumer,
+            KafkaReader(consumer, topic, offsets) as reader,
+        ):
             yield reader
 
     @asynccontextmanager
     async def consume(self, topic: str, group: str) -> AsyncIterator[KafkaConsumer]:
-        async with self._consumer(topic, group) as consumer, KafkaConsumer(consumer, topic) as member:
+        async with (
+            self._consumer(topic, group) as consumer,
+            KafkaConsumer(consumer, topic) as member,
+        ):
             yield member
 
     @asynccontextmanager
     async def claim(self, topic: str, group: str) -> AsyncIterator[KafkaClaim]:
-        async with self._consumer(topic, group) as consumer, KafkaClaim(consumer, topic) as member:
+        async with (
+            self._consumer(topic, group) as consumer,
+            KafkaClaim(consumer, topic) as member,
+        ):
             yield member
 
     @asynccontextmanager
-    async def _consumer(self, topic: str, group: str | None = None) -> AsyncIterator[AIOKafkaConsumer]:
+    async def _consumer(
+        self, topic: str, group: str | None = None
+    ) -> AsyncIterator[AIOKafkaConsumer]:
         await self._require(topic, fresh=group is not None)
         session_ms = int(self._settings.session_seconds * 1000)
         consumer = await self._start(
@@ -159,7 +202,8 @@ class KafkaLog:
             group_id=group,
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=min(1000, session_ms // 4),
-            request_timeout_ms=_REQUEST_SECONDS * 1000 + session_ms,  # joining may take a whole session
+            request_timeout_ms=_REQUEST_SECONDS * 1000
+            + session_ms,  # joining may take a whole session
         )
         try:
             yield consumer
@@ -167,7 +211,9 @@ class KafkaLog:
             await _stop(consumer)
 
     async def _require(self, topic: str, fresh: bool = False) -> int:
-        if count := (0 if fresh else self._known.get(topic)) or await self.partitions(topic):
+        if count := (0 if fresh else self._known.get(topic)) or await self.partitions(
+            topic
+        ):
             return count
         raise InputError(
             f"Kafka at {self._settings.servers} has no topic '{topic}', or this account may not see it. "
@@ -216,7 +262,11 @@ class KafkaLog:
 
 _OPTIONS: dict[type, dict[str, Any]] = {
     AIOKafkaAdminClient: {},
-    AIOKafkaProducer: {"acks": "all", "enable_idempotence": True, "max_batch_size": _BATCH_BYTES},
+    AIOKafkaProducer: {
+        "acks": "all",
+        "enable_idempotence": True,
+        "max_batch_size": _BATCH_BYTES,
+    },
     AIOKafkaConsumer: {
         "enable_auto_commit": False,
         "auto_offset_reset": "none",  # the readers go to the oldest record themselves, and say so
@@ -243,7 +293,9 @@ def connection_options(settings: KafkaSettings) -> dict[str, Any]:
 
 
 def _new_topic(topic: Topic, replicas: int) -> NewTopic:
-    retention_ms = -1 if topic.retention_days is None else int(topic.retention_days * _DAY_MS)
+    retention_ms = (
+        -1 if topic.retention_days is None else int(topic.retention_days * _DAY_MS)
+    )
     configs = {
         "retention.ms": str(retention_ms),
         "retention.bytes": "-1",
@@ -260,11 +312,20 @@ async def _stop(client: Any) -> None:
     elif isinstance(client, AIOKafkaProducer):
         steps = [client.stop, client._sender.close, client.client.close]
     else:
-        steps = [client.stop, *([client._fetcher.close] if client._fetcher else []), client._client.close]
+        steps = [
+            client.stop,
+            *([client._fetcher.close] if client._fetcher else []),
+            client._client.close,
+        ]
     for step in steps:
         # In a task of its own, because a step can raise the CancelledError of one of aiokafka's tasks.
         closing = asyncio.create_task(step())
         await asyncio.wait([closing], timeout=_CLOSE_SECONDS)
-        if closing.done() and not closing.cancelled() and not closing.exception() and step is steps[0]:
+        if (
+            closing.done()
+            and not closing.cancelled()
+            and not closing.exception()
+            and step is steps[0]
+        ):
             return
         closing.cancel()

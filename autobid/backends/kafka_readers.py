@@ -9,8 +9,8 @@ from typing import Any, Self
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition, errors
 from aiokafka.consumer.fetcher import FetchResult
 
-from autobid.errors import InputError
-from autobid.service.ports import Batch, Unavailable
+from autobid.errors import InputError, Unavailable
+from autobid.service.ports.log import Batch
 
 _MAX_RECORDS = 20_000
 _SLACK_SECONDS = 0.05
@@ -27,8 +27,13 @@ def translated() -> Iterator[None]:
     try:
         yield
     except _FORBIDDEN as error:
-        raise InputError(f"Kafka refused: {error}. Grant the rights listed in docs/deploying.md.") from error
-    except (errors.InvalidSessionTimeoutError, errors.MessageSizeTooLargeError) as error:
+        raise InputError(
+            f"Kafka refused: {error}. Grant the rights listed in docs/deploying.md."
+        ) from error
+    except (
+        errors.InvalidSessionTimeoutError,
+        errors.MessageSizeTooLargeError,
+    ) as error:
         raise InputError(
             f"Kafka refused: {error}. Compare the broker's limits with docs/deploying.md."
         ) from error
@@ -53,7 +58,9 @@ class _BareRecords(OrderedDict[TopicPartition, Any]):
 
 
 class KafkaReader:
-    def __init__(self, consumer: AIOKafkaConsumer, topic: str, offsets: Mapping[int, int]) -> None:
+    def __init__(
+        self, consumer: AIOKafkaConsumer, topic: str, offsets: Mapping[int, int]
+    ) -> None:
         consumer._fetcher._records = _BareRecords()
         self._consumer = consumer
         self._topic = topic
@@ -62,7 +69,9 @@ class KafkaReader:
         self._fetching: asyncio.Task[list[Batch]] | None = None
 
     async def __aenter__(self) -> Self:
-        self._consumer.assign([TopicPartition(self._topic, partition) for partition in self._reported])
+        self._consumer.assign(
+            [TopicPartition(self._topic, partition) for partition in self._reported]
+        )
         for partition, offset in self._reported.items():
             self._consumer.seek(TopicPartition(self._topic, partition), offset)
         return self
@@ -75,7 +84,9 @@ class KafkaReader:
     async def poll(self, wait_seconds: float) -> list[Batch]:
         # `getmany` outlasts its timeout during a rebalance, and cancelling it would disable the watchdog
         # that drops a stuck member. So it runs on as a task, and the next poll picks it up.
-        fetching = self._fetching = self._fetching or asyncio.create_task(self._fetch(wait_seconds))
+        fetching = self._fetching = self._fetching or asyncio.create_task(
+            self._fetch(wait_seconds)
+        )
         await asyncio.wait([fetching], timeout=wait_seconds + _SLACK_SECONDS)
         if not fetching.done():
             return []
@@ -96,7 +107,9 @@ class KafkaReader:
                 for source in error.args[0]:
                     self._lost.add(source.partition)
                     await self._rewind(source)
-        batches = [await self._batch(source, records) for source, records in fetched.items()]
+        batches = [
+            await self._batch(source, records) for source, records in fetched.items()
+        ]
         return batches or await self._silent_moves()
 
     async def _rewind(self, source: TopicPartition) -> None:
@@ -105,12 +118,17 @@ class KafkaReader:
             self._consumer.seek(source, first)
             self._reported.setdefault(source.partition, first)
 
-    async def _batch(self, source: TopicPartition, records: list[tuple[int, bytes]]) -> Batch:
+    async def _batch(
+        self, source: TopicPartition, records: list[tuple[int, bytes]]
+    ) -> Batch:
         partition = source.partition
         position = self._reported[partition] = await self._consumer.position(source)
         lost = partition in self._lost
         self._lost.discard(partition)
-        offsets, values = [offset for offset, _ in records], [value for _, value in records]
+        offsets, values = (
+            [offset for offset, _ in records],
+            [value for _, value in records],
+        )
         return Batch(partition, offsets, values, position, lost)
 
     async def _silent_moves(self) -> list[Batch]:
@@ -120,7 +138,9 @@ class KafkaReader:
             if source.partition not in self._reported:
                 continue
             with suppress(errors.IllegalStateError):  # it was revoked meanwhile
-                moved = await self._consumer.position(source) != self._reported.get(source.partition)
+                moved = await self._consumer.position(source) != self._reported.get(
+                    source.partition
+                )
                 if moved or source.partition in self._lost:
                     batches.append(await self._batch(source, []))
         return batches
@@ -166,7 +186,10 @@ class KafkaConsumer(KafkaReader, ConsumerRebalanceListener):  # type: ignore[mis
             if source.partition in next_offsets
         }
         if held:
-            with translated(), suppress(errors.CommitFailedError, errors.IllegalStateError):
+            with (
+                translated(),
+                suppress(errors.CommitFailedError, errors.IllegalStateError),
+            ):
                 async with asyncio.timeout(15):
                     await self._consumer.commit(held)
 
@@ -185,7 +208,9 @@ class KafkaClaim(KafkaConsumer):
         with suppress(TimeoutError):
             async with asyncio.timeout(wait_seconds):
                 await self._changed.wait()
-        await self.poll(0)  # reads nothing, but keeps the membership and raises the group's errors
+        await self.poll(
+            0
+        )  # reads nothing, but keeps the membership and raises the group's errors
         self._changed.clear()
         return self._assigned
 

@@ -8,9 +8,9 @@ import msgspec
 from redis import exceptions
 from redis.asyncio import Redis
 
-from autobid.errors import InputError
-from autobid.service.ports import Checkpoint, Unavailable
-from autobid.service.server_settings import RedisSettings
+from autobid.errors import InputError, Unavailable
+from autobid.service.ports.checkpoints import Checkpoint
+from autobid.service.settings.servers import RedisSettings
 
 _PART = b"part:"
 
@@ -52,7 +52,11 @@ class RedisCheckpoints:
         if not {b"version", b"head", b"names"} <= fields.keys():
             return None
         names = msgspec.json.decode(fields[b"names"], type=frozenset[str])
-        parts = {key[len(_PART) :].decode(): data for key, data in fields.items() if key.startswith(_PART)}
+        parts = {
+            key[len(_PART) :].decode(): data
+            for key, data in fields.items()
+            if key.startswith(_PART)
+        }
         return (
             Checkpoint(int(fields[b"version"]), fields[b"head"], names, parts)
             if names <= set(parts)
@@ -60,7 +64,11 @@ class RedisCheckpoints:
         )
 
     async def save(self, shard: int, checkpoint: Checkpoint) -> bool:
-        arguments: list[Any] = [checkpoint.version, checkpoint.head, msgspec.json.encode(checkpoint.names)]
+        arguments: list[Any] = [
+            checkpoint.version,
+            checkpoint.head,
+            msgspec.json.encode(checkpoint.names),
+        ]
         arguments += [item for part in checkpoint.parts.items() for item in part]
         with _translated():
             return bool(await self._save([self._key(shard)], arguments))
@@ -78,7 +86,9 @@ class RedisCheckpoints:
         with _translated():
             return bool(
                 await self._redis.eval(
-                    "return redis.acl_check_cmd('HSET', KEYS[1], 'a', 'b')", 1, self._key(0)
+                    "return redis.acl_check_cmd('HSET', KEYS[1], 'a', 'b')",
+                    1,
+                    self._key(0),
                 )
             )
 
@@ -97,12 +107,17 @@ def _connect(settings: RedisSettings) -> Redis:
         options["password"] = settings.password.get_secret_value()
     if url.startswith("rediss:"):
         settings.ssl_context()  # redis-py loads the files only when it connects, and reports them poorly
-        options |= {"ssl_ca_certs": settings.ca_file, "ssl_certfile": settings.cert_file}
+        options |= {
+            "ssl_ca_certs": settings.ca_file,
+            "ssl_certfile": settings.cert_file,
+        }
         options |= {"ssl_keyfile": settings.key_file, "ssl_check_hostname": True}
     try:
         return Redis.from_url(url, **options)
     except ValueError:
-        raise InputError("Setting 'redis.url' must look like redis://host:6379/0.") from None
+        raise InputError(
+            "Setting 'redis.url' must look like redis://host:6379/0."
+        ) from None
 
 
 @contextmanager

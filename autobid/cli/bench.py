@@ -15,9 +15,15 @@ app = typer.Typer(no_args_is_help=True, help="Measure autobid on your servers.")
 def latency(
     config: Config = None,
     campaigns: Annotated[int, typer.Option(min=1, max=2_000_000)] = 75_600,
-    rounds: Annotated[int, typer.Option(min=1, max=100, help="Turns for each; the median counts.")] = 3,
-    singles: Annotated[int, typer.Option(min=1, max=10_000, help="Single bids, and stops, to time.")] = 100,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a page of plots (HTML).")] = None,
+    rounds: Annotated[
+        int, typer.Option(min=1, max=100, help="Turns for each; the median counts.")
+    ] = 3,
+    singles: Annotated[
+        int, typer.Option(min=1, max=10_000, help="Single bids, and stops, to time.")
+    ] = 100,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a page of plots (HTML).")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Time bids from decision to searchable, beside a stock pipeline and the index's own limit.
@@ -30,9 +36,9 @@ def latency(
     from autobid.cli.signals import run_until_signalled
     from autobid.cli.wiring import open_context
     from autobid.errors import InputError
-    from autobid.service.clocks import ManualClock
-    from autobid.service.logs import configure_logging
-    from autobid.service.settings import LoggingSettings, load_settings
+    from autobid.service.runtime.clocks import ManualClock
+    from autobid.service.runtime.logs import configure_logging
+    from autobid.service.settings.schema import LoggingSettings, load_settings
     from autobid.tables import replacing
     from autobid_sim.latency import report
     from autobid_sim.latency.race import Results, bench_settings, run_race
@@ -43,12 +49,21 @@ def latency(
     if out and (out.is_dir() or out.suffix != ".html"):
         raise InputError(f"--out {out} must name an .html file.")
     if not (live.kafka or live.index):
-        print("No servers are configured, so this runs on the embedded default.", file=sys.stderr)
+        print(
+            "No servers are configured, so this runs on the embedded default.",
+            file=sys.stderr,
+        )
 
     async def race(folder: Path) -> Results:
-        async with open_context(bench_settings(live, folder), ManualClock(START_US)) as context:
+        async with open_context(
+            bench_settings(live, folder), ManualClock(START_US)
+        ) as context:
             return await run_race(
-                context, campaigns, rounds, singles, lambda step: print(step, file=sys.stderr)
+                context,
+                campaigns,
+                rounds,
+                singles,
+                lambda step: print(step, file=sys.stderr),
             )
 
     with tempfile.TemporaryDirectory(prefix="autobid-bench-") as folder:

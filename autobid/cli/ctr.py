@@ -18,10 +18,20 @@ if TYPE_CHECKING:
 
 app = typer.Typer(no_args_is_help=True, help="Train, use and check the click model.")
 
-Log = Annotated[Path, typer.Argument(metavar="TABLE", help="One row for each impression.")]
-Label = Annotated[str, typer.Option(metavar="COLUMN", help="The column that is 1 for a click, else 0.")]
-Weight = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of row weights.")]
-Kept = Annotated[float | None, typer.Option(help="The share of non-clicks that this log kept, as in 0.1.")]
+Log = Annotated[
+    Path, typer.Argument(metavar="TABLE", help="One row for each impression.")
+]
+Label = Annotated[
+    str,
+    typer.Option(metavar="COLUMN", help="The column that is 1 for a click, else 0."),
+]
+Weight = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The column of row weights.")
+]
+Kept = Annotated[
+    float | None,
+    typer.Option(help="The share of non-clicks that this log kept, as in 0.1."),
+]
 
 
 @app.callback()
@@ -37,21 +47,34 @@ def train(
     table: Log,
     label: Label,
     model: Annotated[Path, typer.Option(help="Where to save the model.")],
-    start: Annotated[Path | None, typer.Option("--from", help="Go on from this saved model.")] = None,
+    start: Annotated[
+        Path | None, typer.Option("--from", help="Go on from this saved model.")
+    ] = None,
     weight: Weight = None,
     ignore: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Not a feature. Can be repeated.")
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Not a feature. Can be repeated."),
     ] = None,
     categorical: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Its numbers are codes. Can be repeated.")
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Its numbers are codes. Can be repeated."),
     ] = None,
     cross: Annotated[
-        list[str] | None, typer.Option(metavar="A:B", help="Learn these columns' pairs. Can be repeated.")
+        list[str] | None,
+        typer.Option(
+            metavar="A:B", help="Learn these columns' pairs. Can be repeated."
+        ),
     ] = None,
     non_click_rate: Kept = None,
-    click_weight: Annotated[float | None, typer.Option(help="Count a click as this many rows.")] = None,
-    learning_rate: Annotated[float | None, typer.Option(help="By default, tried on the first rows.")] = None,
-    bits: Annotated[int | None, typer.Option(help="Hash into 2^bits slots; 22 by default.")] = None,
+    click_weight: Annotated[
+        float | None, typer.Option(help="Count a click as this many rows.")
+    ] = None,
+    learning_rate: Annotated[
+        float | None, typer.Option(help="By default, tried on the first rows.")
+    ] = None,
+    bits: Annotated[
+        int | None, typer.Option(help="Hash into 2^bits slots; 22 by default.")
+    ] = None,
     columns: Columns = None,
     decimal: DecimalMark = None,
     as_json: Json = False,
@@ -73,7 +96,9 @@ def train(
     )
     saved = ctr.ClickModel.load(start) if start else None
     options = read_options(columns, None, decimal)
-    training = ctr.train(table, label, settings, start=saved, options=options, report=_LossReport())
+    training = ctr.train(
+        table, label, settings, start=saved, options=options, report=_LossReport()
+    )
     training.model.save(model)
     _print_training(training, model, as_json=as_json)
 
@@ -97,10 +122,16 @@ def predict(
     loaded, rows = ClickModel.load(model), 0
     with TableWriter(out) as writer:
         writer.write(pl.DataFrame(schema={"pctr": pl.Float64}))
-        for batch in loaded.predict_batches(table, read_options(columns, None, decimal)):
+        for batch in loaded.predict_batches(
+            table, read_options(columns, None, decimal)
+        ):
             writer.write(pl.DataFrame({"pctr": batch}))
             rows += len(batch)
-    print_result({"rows": rows, "out": str(out)}, f"Wrote {rows:,} predictions to {out}.", as_json)
+    print_result(
+        {"rows": rows, "out": str(out)},
+        f"Wrote {rows:,} predictions to {out}.",
+        as_json,
+    )
 
 
 @app.command()
@@ -109,20 +140,27 @@ def check(
     label: Label,
     model: Annotated[Path | None, typer.Option(help="The model to check.")] = None,
     predictions: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Check this column of probabilities instead.")
+        str | None,
+        typer.Option(
+            metavar="COLUMN", help="Check this column of probabilities instead."
+        ),
     ] = None,
-    plot: Annotated[Path | None, typer.Option(help="Write the calibration plot: .html or .svg.")] = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="Write the calibration plot: .html or .svg.")
+    ] = None,
     weight: Weight = None,
     non_click_rate: Kept = None,
-    error_rate: Annotated[float, typer.Option(help="How often true probabilities may fail.")] = 0.05,
+    error_rate: Annotated[
+        float, typer.Option(help="How often true probabilities may fail.")
+    ] = 0.05,
     columns: Columns = None,
     decimal: DecimalMark = None,
     as_json: Json = False,
 ) -> None:
     """Report log loss, AUC and calibration on rows that the model has not seen."""
     from autobid.models import ctr
+    from autobid.reports import calibration
     from autobid.tables import replacing
-    from autobid.web import calibration
 
     if bool(model) == bool(predictions):
         raise InputError("Give one of --model PATH and --predictions COLUMN.")
@@ -138,13 +176,23 @@ def check(
         options=read_options(columns, None, decimal),
     )
     if plot:
-        draw = calibration.calibration_chart if plot.suffix == ".svg" else calibration.calibration_page
+        draw = (
+            calibration.calibration_chart
+            if plot.suffix == ".svg"
+            else calibration.calibration_page
+        )
         with replacing(plot) as draft:
             draft.write_text(draw(result), encoding="utf-8")
     if as_json:
         print_json(asdict(result) | {"verdict": result.verdict})
     else:
-        print(*(f"{name:<24}{text}" for name, text in calibration.figures(result).items()), sep="\n")
+        print(
+            *(
+                f"{name:<24}{text}"
+                for name, text in calibration.figures(result).items()
+            ),
+            sep="\n",
+        )
         print(f"\n{result.verdict}")
 
 
@@ -156,14 +204,19 @@ class _LossReport:
 
     def __call__(self, progress: "Progress") -> None:
         if progress.rows >= self._next_rows:
-            print(f"{progress.rows:>14,} rows, progressive log loss {progress.log_loss:.5g}", file=sys.stderr)
+            print(
+                f"{progress.rows:>14,} rows, progressive log loss {progress.log_loss:.5g}",
+                file=sys.stderr,
+            )
             self._next_rows = 2 * progress.rows
 
 
 def _pair(text: str) -> tuple[str, str]:
     first, _, second = text.partition(":")
     if not first or not second:
-        raise InputError(f"--cross {text!r} needs two columns, as in --cross domain:creative.")
+        raise InputError(
+            f"--cross {text!r} needs two columns, as in --cross domain:creative."
+        )
     return first, second
 
 
@@ -183,8 +236,16 @@ def _print_training(training: "Training", path: Path, *, as_json: bool) -> None:
         }
         print_json(summary)
         return
-    print(f"Learned from {progress.rows:,} rows with {progress.clicks:,} clicks, and saved {path}.")
-    print(f"Progressive log loss {progress.log_loss:.5g}, at a learning rate of {header.learning_rate:g}.")
-    print(f"Features: {len(header.columns)}. Also read as amounts: {', '.join(amounts) or 'none'}.")
+    print(
+        f"Learned from {progress.rows:,} rows with {progress.clicks:,} clicks, and saved {path}."
+    )
+    print(
+        f"Progressive log loss {progress.log_loss:.5g}, at a learning rate of {header.learning_rate:g}."
+    )
+    print(
+        f"Features: {len(header.columns)}. Also read as amounts: {', '.join(amounts) or 'none'}."
+    )
     if header.non_click_rate != 1:
-        print(f"Corrected for a log that kept {100 * header.non_click_rate:g}% of its non-clicks.")
+        print(
+            f"Corrected for a log that kept {100 * header.non_click_rate:g}% of its non-clicks."
+        )

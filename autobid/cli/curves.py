@@ -11,17 +11,28 @@ from autobid.cli.printing import print_result
 
 
 def curves(
-    auctions: Annotated[list[Path], typer.Argument(help="The auction log, in one file or several.")],
+    auctions: Annotated[
+        list[Path], typer.Argument(help="The auction log, in one file or several.")
+    ],
     out: Annotated[Path, typer.Option(help="Where to write the curves table.")],
     campaigns: Annotated[
-        Path | None, typer.Option(help="A campaigns table, for markets, time zones, schedules and billing.")
+        Path | None,
+        typer.Option(
+            help="A campaigns table, for markets, time zones, schedules and billing."
+        ),
     ] = None,
     traffic: Annotated[
-        Path | None, typer.Option(help="A known traffic table, to scale a log shorter than a week.")
+        Path | None,
+        typer.Option(help="A known traffic table, to scale a log shorter than a week."),
     ] = None,
-    traffic_out: Annotated[Path | None, typer.Option(help="Where to write the log's traffic table.")] = None,
+    traffic_out: Annotated[
+        Path | None, typer.Option(help="Where to write the log's traffic table.")
+    ] = None,
     half_life_days: Annotated[
-        float, typer.Option(help="An auction this much older counts half. With inf, all count the same.")
+        float,
+        typer.Option(
+            help="An auction this much older counts half. With inf, all count the same."
+        ),
     ] = 7.0,
     columns: Columns = None,
     date_order: DateOrder = None,
@@ -35,11 +46,19 @@ def curves(
     tables.require_apart([out, traffic_out], [*auctions, campaigns, traffic])
     options = read_options(columns, date_order, decimal)
     fleet = tables.read_campaigns(campaigns, options) if campaigns else None
-    builder = CurveBuilder(fleet, tables.read_traffic(traffic, options) if traffic else None, half_life_days)
+    builder = CurveBuilder(
+        fleet,
+        tables.read_traffic(traffic, options) if traffic else None,
+        half_life_days,
+    )
     # Opened first, so that a wrong path fails before a long read, and neither file changes on a failure.
     with ExitStack() as stack:
         curves_writer = stack.enter_context(tables.TableWriter(out))
-        traffic_writer = stack.enter_context(tables.TableWriter(traffic_out)) if traffic_out else None
+        traffic_writer = (
+            stack.enter_context(tables.TableWriter(traffic_out))
+            if traffic_out
+            else None
+        )
         for path in auctions:
             for batch in tables.scan_auctions(path, options):
                 builder.add(batch)

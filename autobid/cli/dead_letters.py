@@ -10,15 +10,22 @@ from autobid.cli.printing import print_result
 from autobid.errors import InputError
 
 if TYPE_CHECKING:
-    from autobid.service.context import Context
+    from autobid.service.runtime.context import Context
 
 
 def dead_letters(
     resend: Annotated[
-        bool, typer.Option("--resend", help="Feed the events in again, read with the present settings.")
+        bool,
+        typer.Option(
+            "--resend", help="Feed the events in again, read with the present settings."
+        ),
     ] = False,
-    start: Annotated[int, typer.Option("--from", min=0, help="Skip the letters before this offset.")] = 0,
-    limit: Annotated[int, typer.Option(min=0, help="How many of the newest to show.")] = 20,
+    start: Annotated[
+        int, typer.Option("--from", min=0, help="Skip the letters before this offset.")
+    ] = 0,
+    limit: Annotated[
+        int, typer.Option(min=0, help="How many of the newest to show.")
+    ] = 20,
     config: Config = None,
     as_json: Json = False,
 ) -> None:
@@ -30,38 +37,54 @@ def dead_letters(
             raise InputError(
                 "No daemon has run here yet. Pass the daemon's --config, or run this in its folder."
             )
-        return await (_resend(context, start) if resend else _list(context, start, limit))
+        return await (
+            _resend(context, start) if resend else _list(context, start, limit)
+        )
 
     document, lines = run_command(config, work)
     print_result(document, "\n".join(lines), as_json)
 
 
-async def _list(context: "Context", start: int, limit: int) -> tuple[dict[str, Any], list[str]]:
+async def _list(
+    context: "Context", start: int, limit: int
+) -> tuple[dict[str, Any], list[str]]:
     import msgspec
 
-    from autobid.service.dead_letters import read_dead_letters
-    from autobid.service.messages import DeadLetter
+    from autobid.operations.dead_letters import read_dead_letters
+    from autobid.service.formats.messages import DeadLetter
 
     total = 0
     newest: deque[tuple[int, DeadLetter]] = deque(maxlen=limit)
     async for letters in read_dead_letters(context, start):
         total += len(letters)
         newest.extend(letters.items())
-    shown = [{"offset": offset, **msgspec.to_builtins(letter)} for offset, letter in newest]
+    shown = [
+        {"offset": offset, **msgspec.to_builtins(letter)} for offset, letter in newest
+    ]
     # Quoted, so that a stranger's bytes cannot send control codes to the terminal.
     lines = [
         f"{offset}  {letter.time:%Y-%m-%d %H:%M:%S}  {letter.kind}  {letter.origin}\n"
         f"    {letter.problem!r}\n    {letter.preview[:200]!r}"
         for offset, letter in newest
     ]
-    return {"total": total, "letters": shown}, [*lines, f"{total:,} dead letters, {len(shown):,} shown."]
+    return {"total": total, "letters": shown}, [
+        *lines,
+        f"{total:,} dead letters, {len(shown):,} shown.",
+    ]
 
 
 async def _resend(context: "Context", start: int) -> tuple[dict[str, Any], list[str]]:
-    from autobid.service.dead_letters import resend_events
+    from autobid.operations.dead_letters import resend_events
 
     resent = await resend_events(context, start)
-    unusable, commonest = resent.still_unusable.total(), resent.still_unusable.most_common(10)
+    unusable, commonest = (
+        resent.still_unusable.total(),
+        resent.still_unusable.most_common(10),
+    )
     lines = [f"Fed {resent.events:,} events in again; {unusable:,} are still unusable."]
     lines += [f"{count:>8,}  {problem!r}" for problem, count in commonest]
-    return {"resent": resent.events, "still_unusable": unusable, "problems": dict(commonest)}, lines
+    return {
+        "resent": resent.events,
+        "still_unusable": unusable,
+        "problems": dict(commonest),
+    }, lines

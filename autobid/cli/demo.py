@@ -9,9 +9,14 @@ from autobid.cli.options import Json
 
 def demo(
     serve: Annotated[
-        bool, typer.Option("--serve", help="Go slower and show the dashboard, until you press Ctrl-C.")
+        bool,
+        typer.Option(
+            "--serve", help="Go slower and show the dashboard, until you press Ctrl-C."
+        ),
     ] = False,
-    port: Annotated[int, typer.Option(min=1, max=65535, help="The dashboard's port.")] = 8700,
+    port: Annotated[
+        int, typer.Option(min=1, max=65535, help="The dashboard's port.")
+    ] = 8700,
     campaigns: Annotated[int, typer.Option(min=1, max=10_000)] = 60,
     seed: Annotated[int, typer.Option(min=0, help="Picks the marketplace.")] = 1,
     as_json: Json = False,

@@ -12,13 +12,18 @@ from autobid.cli.ops_wiring import with_companions
 from autobid.cli.printing import print_json, print_rows
 from autobid.cli.signals import run_until_signalled
 from autobid.cli.wiring import ROLES, open_context
-from autobid.service.clocks import ManualClock
+from autobid.reports.pacing import readable_rows
 from autobid.service.driver import Driver, drive
-from autobid.service.logs import configure_logging
-from autobid.service.ops_settings import HttpSettings
-from autobid.service.settings import ControllerSettings, LoggingSettings, Settings, StorageSettings
+from autobid.service.runtime.clocks import ManualClock
+from autobid.service.runtime.logs import configure_logging
+from autobid.service.settings.operations import HttpSettings
+from autobid.service.settings.schema import (
+    ControllerSettings,
+    LoggingSettings,
+    Settings,
+    StorageSettings,
+)
 from autobid.tables import progress_bar
-from autobid.web.report import readable_rows
 from autobid_sim.demo import demo_market, outcome, play_month
 from autobid_sim.market import Marketplace
 from autobid_sim.scenarios import DAYS, START_US
@@ -30,11 +35,15 @@ _SERVED_MONTH_SECONDS = 180
 def run_demo(campaigns: int, seed: int, port: int | None, as_json: bool) -> None:
     """With a port, serve the dashboard there and stay until told to stop."""
     market = demo_market(campaigns, seed)
-    _say(f"Running the daemon through {DAYS} days of a simulated marketplace with {campaigns:,} campaigns.")
+    _say(
+        f"Running the daemon through {DAYS} days of a simulated marketplace with {campaigns:,} campaigns."
+    )
     with TemporaryDirectory(prefix="autobid-demo-") as folder:
         settings = _settings(Path(folder), port)
         configure_logging(settings.logging)
-        finished = run_until_signalled(_run(settings, market, port is not None, as_json))
+        finished = run_until_signalled(
+            _run(settings, market, port is not None, as_json)
+        )
     if not finished and port is None:
         sys.exit("Stopped before the end of the month.")
 
@@ -49,11 +58,22 @@ def _settings(folder: Path, port: int | None) -> Settings:
     )
 
 
-async def _run(settings: Settings, market: Marketplace, serving: bool, as_json: bool) -> bool:
-    roles = with_companions(ROLES) if serving else {name: ROLES[name] for name in ROLES if name != "http"}
-    async with open_context(settings, ManualClock(START_US)) as context, drive(context, roles) as driver:
+async def _run(
+    settings: Settings, market: Marketplace, serving: bool, as_json: bool
+) -> bool:
+    roles = (
+        with_companions(ROLES)
+        if serving
+        else {name: ROLES[name] for name in ROLES if name != "http"}
+    )
+    async with (
+        open_context(settings, ManualClock(START_US)) as context,
+        drive(context, roles) as driver,
+    ):
         if serving:
-            _say(f"Open http://127.0.0.1:{settings.http.port} to watch. Ctrl-C stops it.")
+            _say(
+                f"Open http://127.0.0.1:{settings.http.port} to watch. Ctrl-C stops it."
+            )
         started = time.monotonic()
         work = await _play(driver, market, _SERVED_MONTH_SECONDS * serving)
         _print(outcome(market), work, time.monotonic() - started, as_json)
@@ -64,7 +84,9 @@ async def _run(settings: Settings, market: Marketplace, serving: bool, as_json: 
     return True
 
 
-async def _play(driver: Driver, market: Marketplace, least_seconds: float) -> dict[str, int]:
+async def _play(
+    driver: Driver, market: Marketplace, least_seconds: float
+) -> dict[str, int]:
     work, started = {"ticks": 0, "events": 0, "bid_changes": 0}, time.monotonic()
     alerts: set[str] = set()
     with progress_bar(f"Bidding through {DAYS} days") as progress:
@@ -82,11 +104,19 @@ async def _play(driver: Driver, market: Marketplace, least_seconds: float) -> di
     return work
 
 
-def _print(groups: pl.DataFrame, work: dict[str, int], seconds: float, as_json: bool) -> None:
+def _print(
+    groups: pl.DataFrame, work: dict[str, int], seconds: float, as_json: bool
+) -> None:
     if as_json:
         *sizes, fleet = groups.to_dicts()
         del fleet["advertisers"]
-        document = {"simulated": True, "days": DAYS, **fleet, **work, "seconds": round(seconds, 1)}
+        document = {
+            "simulated": True,
+            "days": DAYS,
+            **fleet,
+            **work,
+            "seconds": round(seconds, 1),
+        }
         print_json({**document, "by_size": sizes})
         return
     named = zip(groups["advertisers"], readable_rows(groups), strict=True)

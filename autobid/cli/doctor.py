@@ -12,8 +12,8 @@ from autobid.cli.printing import print_json, printable
 from autobid.errors import InputError
 
 if TYPE_CHECKING:
-    from autobid.service.findings import Finding
-    from autobid.service.settings import Settings
+    from autobid.operations.findings import Finding
+    from autobid.service.settings.schema import Settings
 
 
 def doctor(config: Config = None, as_json: Json = False) -> None:
@@ -21,12 +21,15 @@ def doctor(config: Config = None, as_json: Json = False) -> None:
     import asyncio
     import logging
 
-    from autobid.service.settings import load_settings
+    from autobid.service.settings.schema import load_settings
 
     settings = load_settings(config)
     logging.disable(logging.CRITICAL)  # the clients' retries would bury the findings
     findings = asyncio.run(examine(settings))
-    errors, warnings = (sum(found.level == level for found in findings) for level in ("error", "warning"))
+    errors, warnings = (
+        sum(found.level == level for found in findings)
+        for level in ("error", "warning")
+    )
     if as_json:
         print_json({"errors": errors, "warnings": warnings, "findings": findings})
     else:
@@ -43,8 +46,8 @@ async def examine(settings: Settings) -> list[Finding]:
     import asyncio
 
     from autobid.backends import checks
-    from autobid.service import input_checks
-    from autobid.service.clocks import SystemClock
+    from autobid.operations import input_checks
+    from autobid.service.runtime.clocks import SystemClock
 
     work = {
         "rollout": _each(input_checks.check_rollout(settings)),
@@ -55,10 +58,14 @@ async def examine(settings: Settings) -> list[Finding]:
     if settings.redis:
         work["redis"] = checks.check_redis(settings.redis, settings.topics.prefix)
     if settings.history.url:
-        work["history"] = _each(checks.check_history(settings.history.url.get_secret_value()))
+        work["history"] = _each(
+            checks.check_history(settings.history.url.get_secret_value())
+        )
     if settings.index:
         work["index"] = checks.check_index(settings.index, settings.is_live)
-    by_subject = await asyncio.gather(*(_collect(subject, check) for subject, check in work.items()))
+    by_subject = await asyncio.gather(
+        *(_collect(subject, check) for subject, check in work.items())
+    )
     return [finding for findings in by_subject for finding in findings]
 
 
@@ -68,16 +75,20 @@ async def _check_log(settings: Settings) -> AsyncIterator[Finding]:
     from autobid.backends.checks import check_kafka
     from autobid.backends.kafka import KafkaLog
     from autobid.cli.wiring import open_log
-    from autobid.service.clocks import SystemClock
-    from autobid.service.input_checks import check_events
-    from autobid.service.topics import Topics
+    from autobid.operations.input_checks import check_events
+    from autobid.service.runtime.clocks import SystemClock
+    from autobid.service.runtime.topics import Topics
 
-    exists = settings.kafka or (settings.storage.folder / "log.sqlite").exists()  # opening would create it
+    exists = (
+        settings.kafka or (settings.storage.folder / "log.sqlite").exists()
+    )  # opening would create it
     async with open_log(settings) if exists else nullcontext() as log:
         if isinstance(log, KafkaLog):
             async for finding in check_kafka(log, Topics(settings)):
                 yield finding
-        for finding in await _collect("events", check_events(settings, log, SystemClock().now_us())):
+        for finding in await _collect(
+            "events", check_events(settings, log, SystemClock().now_us())
+        ):
             yield finding
 
 
@@ -91,8 +102,8 @@ async def _each(findings: Iterable[Finding]) -> AsyncIterator[Finding]:
 
 async def _collect(subject: str, check: AsyncIterator[Finding]) -> list[Finding]:
     """A check that fails is one more finding, and the others go on."""
-    from autobid.service.findings import Finding
-    from autobid.service.ports import Unavailable
+    from autobid.errors import Unavailable
+    from autobid.operations.findings import Finding
 
     findings = []
     try:

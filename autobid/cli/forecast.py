@@ -15,10 +15,16 @@ if TYPE_CHECKING:
 
     from autobid.models.forecast.evaluation import Evaluation
 
-app = typer.Typer(no_args_is_help=True, help="Forecast clicks at a budget for new advertisers.")
+app = typer.Typer(
+    no_args_is_help=True, help="Forecast clicks at a budget for new advertisers."
+)
 
-Features = Annotated[Path, typer.Option(help="campaign_id, then any numeric or categorical columns.")]
-Curves = Annotated[Path, typer.Option(help="Spend curves, or a report: campaign_id, spend, clicks.")]
+Features = Annotated[
+    Path, typer.Option(help="campaign_id, then any numeric or categorical columns.")
+]
+Curves = Annotated[
+    Path, typer.Option(help="Spend curves, or a report: campaign_id, spend, clicks.")
+]
 Campaigns = Annotated[Path, typer.Option(help="The campaigns table.")]
 Saved = Annotated[Path, typer.Option(help="A model from `autobid forecast train`.")]
 Out = Annotated[Path, typer.Option(help="The table to write.")]
@@ -30,13 +36,21 @@ def compute_features(
     campaigns: Campaigns,
     out: Out,
     businesses: Annotated[
-        Path | None, typer.Option(help="campaign_id, categories, market, and any other attributes.")
+        Path | None,
+        typer.Option(help="campaign_id, categories, market, and any other attributes."),
     ] = None,
-    category_tree: Annotated[Path | None, typer.Option(help="category, parent.")] = None,
+    category_tree: Annotated[
+        Path | None, typer.Option(help="category, parent.")
+    ] = None,
     as_of: Annotated[
-        datetime | None, typer.Option(formats=["%Y-%m-%d"], help="Look back from this day, not each start.")
+        datetime | None,
+        typer.Option(
+            formats=["%Y-%m-%d"], help="Look back from this day, not each start."
+        ),
     ] = None,
-    reserve: Annotated[float, typer.Option(min=0, help="The price of a click in an open slot.")] = 0.0,
+    reserve: Annotated[
+        float, typer.Option(min=0, help="The price of a click in an open slot.")
+    ] = 0.0,
     columns: Columns = None,
     date_order: DateOrder = None,
     decimal: DecimalMark = None,
@@ -47,9 +61,18 @@ def compute_features(
     from autobid.tables import require_apart
 
     require_apart([out], [auctions, campaigns, businesses, category_tree])
-    options, day = read_options(columns, date_order, decimal), as_of.date() if as_of else None
+    options, day = (
+        read_options(columns, date_order, decimal),
+        as_of.date() if as_of else None,
+    )
     table = build_features(
-        auctions, campaigns, businesses, category_tree, as_of=day, reserve=reserve, options=options
+        auctions,
+        campaigns,
+        businesses,
+        category_tree,
+        as_of=day,
+        reserve=reserve,
+        options=options,
     )
     _write(table, out, "rows of features", as_json)
 
@@ -59,7 +82,9 @@ def train(
     features: Features,
     curves: Curves,
     model: Annotated[Path, typer.Option(help="Where to save the model.")],
-    currency: Annotated[str | None, typer.Option(help="Give first curves only in this currency.")] = None,
+    currency: Annotated[
+        str | None, typer.Option(help="Give first curves only in this currency.")
+    ] = None,
     columns: Columns = None,
     decimal: DecimalMark = None,
     as_json: Json = False,
@@ -69,14 +94,20 @@ def train(
     from autobid.tables import require_apart
 
     require_apart([model], [features, curves])
-    forecaster = Forecaster.train(features, curves, read_options(columns, None, decimal), currency)
+    forecaster = Forecaster.train(
+        features, curves, read_options(columns, None, decimal), currency
+    )
     forecaster.save(model)
     source = "report" if forecaster.model.ladder.from_report else "curves"
     if as_json:
-        print_json({"model": str(model), "learned_from": source, "columns": forecaster.columns})
+        print_json(
+            {"model": str(model), "learned_from": source, "columns": forecaster.columns}
+        )
     else:
         print(f"Learned from the {source} and saved {model}.")
-        print(f"Features: {', '.join(forecaster.columns) or 'none that tell campaigns apart'}.")
+        print(
+            f"Features: {', '.join(forecaster.columns) or 'none that tell campaigns apart'}."
+        )
 
 
 @app.command()
@@ -85,7 +116,8 @@ def predict(
     model: Saved,
     out: Out,
     budgets: Annotated[
-        str | None, typer.Option(metavar="300,450,750", help="By default, the `budget` column.")
+        str | None,
+        typer.Option(metavar="300,450,750", help="By default, the `budget` column."),
     ] = None,
     columns: Columns = None,
     decimal: DecimalMark = None,
@@ -97,7 +129,9 @@ def predict(
 
     require_apart([out], [features, model])
     asked = None if budgets is None else _amounts(budgets)
-    table = Forecaster.load(model).predict(features, asked, read_options(columns, None, decimal))
+    table = Forecaster.load(model).predict(
+        features, asked, read_options(columns, None, decimal)
+    )
     _write(table, out, "forecasts", as_json)
 
 
@@ -117,7 +151,9 @@ def bootstrap(
     from autobid.tables import require_apart
 
     require_apart([out], [campaigns, features, model])
-    curves = Forecaster.load(model).bootstrap(campaigns, features, read_options(columns, date_order, decimal))
+    curves = Forecaster.load(model).bootstrap(
+        campaigns, features, read_options(columns, date_order, decimal)
+    )
     _write(curves.drop("impressions"), out, "curve points", as_json)
 
 
@@ -126,11 +162,19 @@ def evaluate(
     features: Features,
     curves: Curves,
     next_features: Annotated[
-        Path | None, typer.Option(help="Test on these. By default, on the last month of `start`.")
+        Path | None,
+        typer.Option(help="Test on these. By default, on the last month of `start`."),
     ] = None,
-    next_curves: Annotated[Path | None, typer.Option(help="Their curves, if not in --curves.")] = None,
-    budgets: Annotated[str, typer.Option(help="Where to read the curves.")] = "300,450,750",
-    out: Annotated[Path | None, typer.Option(help="A folder for report.html, scores and importance.")] = None,
+    next_curves: Annotated[
+        Path | None, typer.Option(help="Their curves, if not in --curves.")
+    ] = None,
+    budgets: Annotated[
+        str, typer.Option(help="Where to read the curves.")
+    ] = "300,450,750",
+    out: Annotated[
+        Path | None,
+        typer.Option(help="A folder for report.html, scores and importance."),
+    ] = None,
     columns: Columns = None,
     date_order: DateOrder = None,
     decimal: DecimalMark = None,
@@ -142,7 +186,9 @@ def evaluate(
     if next_curves and not next_features:
         raise InputError("--next-curves needs --next-features.")
     asked, options = _amounts(budgets), read_options(columns, date_order, decimal)
-    training, testing, how = evaluation.hold_out(features, curves, next_features, next_curves, options)
+    training, testing, how = evaluation.hold_out(
+        features, curves, next_features, next_curves, options
+    )
     result = evaluation.evaluate(training, testing, asked)
     summary = f"Trained on {result.trained_on:,} campaigns and tested on {result.tested_on:,}: {how}."
     if out:
@@ -154,7 +200,9 @@ def _amounts(text: str) -> list[float]:
     try:
         return [float(part) for part in text.split(",")]
     except ValueError:
-        raise InputError(f"--budgets {text!r} must be plain numbers, as in --budgets 300,450,750.") from None
+        raise InputError(
+            f"--budgets {text!r} must be plain numbers, as in --budgets 300,450,750."
+        ) from None
 
 
 def _write(table: "pl.DataFrame", out: Path, what: str, as_json: bool) -> None:
@@ -166,24 +214,31 @@ def _write(table: "pl.DataFrame", out: Path, what: str, as_json: bool) -> None:
 
 
 def _save_evaluation(result: "Evaluation", summary: str, out: Path) -> None:
+    from autobid.reports.forecast import evaluation_page
     from autobid.tables import replacing, write_table
-    from autobid.web.forecast_report import evaluation_page
 
     with replacing(out) as draft:
         draft.mkdir()
         write_table(result.scores, draft / "scores.csv")
         write_table(result.importance, draft / "importance.csv")
-        (draft / "report.html").write_text(evaluation_page(result, summary), encoding="utf-8")
+        (draft / "report.html").write_text(
+            evaluation_page(result, summary), encoding="utf-8"
+        )
 
 
 def _print_evaluation(result: "Evaluation", summary: str, as_json: bool) -> None:
-    from autobid.web.forecast_report import score_rows
+    from autobid.reports.forecast import score_rows
 
     if as_json:
         counts = {"trained_on": result.trained_on, "tested_on": result.tested_on}
-        tables = {"scores": result.scores.to_dicts(), "importance": result.importance.to_dicts()}
+        tables = {
+            "scores": result.scores.to_dicts(),
+            "importance": result.importance.to_dicts(),
+        }
         print_json(counts | tables)
         return
     print(summary)
     print_rows(score_rows(result))
-    print(f"Features that mattered most: {', '.join(result.importance['feature'].head(5)) or 'none'}.")
+    print(
+        f"Features that mattered most: {', '.join(result.importance['feature'].head(5)) or 'none'}."
+    )

@@ -9,17 +9,19 @@ from autobid.cli.options import Config, Json
 from autobid.cli.printing import print_json
 
 if TYPE_CHECKING:
-    from autobid.service.generations import Generation
+    from autobid.operations.generations import Generation
 
 
 def reshard(
-    shards: Annotated[int, typer.Option("--shards", min=1, max=1024, help="The new number of shards.")],
+    shards: Annotated[
+        int, typer.Option("--shards", min=1, max=1024, help="The new number of shards.")
+    ],
     config: Config = None,
     as_json: Json = False,
 ) -> None:
     """Change the number of shards, keeping spend and what was learned. The daemons may keep running."""
     from autobid.cli.wiring import run_command
-    from autobid.service.generations import change_shards
+    from autobid.operations.generations import change_shards
 
     _show(run_command(config, lambda context: change_shards(context, shards)), as_json)
 
@@ -27,7 +29,7 @@ def reshard(
 def recover(config: Config = None, as_json: Json = False) -> None:
     """Accept that records or state were lost, and let bids rise again. Import corrections first."""
     from autobid.cli.wiring import run_command
-    from autobid.service import generations
+    from autobid.operations import generations
 
     _show(run_command(config, generations.recover), as_json)
 
@@ -38,4 +40,6 @@ def _show(result: "Generation", as_json: bool) -> None:
         return
     for loss in result.accepted_losses:
         print(f"Accepted: {loss}")
-    print(f"Generation {result.generation} has {result.campaigns:,} campaigns in {result.shards} shard(s).")
+    print(
+        f"Generation {result.generation} has {result.campaigns:,} campaigns in {result.shards} shard(s)."
+    )

@@ -6,18 +6,27 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from autobid.cli.options import Columns, Config, DateOrder, DecimalMark, Json, read_options
+from autobid.cli.options import (
+    Columns,
+    Config,
+    DateOrder,
+    DecimalMark,
+    Json,
+    read_options,
+)
 from autobid.cli.printing import print_json
 from autobid.errors import InputError
 
 if TYPE_CHECKING:
-    from autobid.service.settings import Settings
+    from autobid.service.settings.schema import Settings
 
 _IDS_SHOWN = 5
 
 
 def import_spend(
-    table: Annotated[Path, typer.Argument(help="A table of campaign_id, as_of and spent.")],
+    table: Annotated[
+        Path, typer.Argument(help="A table of campaign_id, as_of and spent.")
+    ],
     config: Config = None,
     columns: Columns = None,
     date_order: DateOrder = None,
@@ -26,14 +35,17 @@ def import_spend(
 ) -> None:
     """State what each campaign had spent in its period as of a time. Importing twice counts nothing twice."""
     from autobid.cli.wiring import run_command
-    from autobid.service.clocks import SystemClock
-    from autobid.service.context import Context
-    from autobid.service.submit import check_table, journal_table
+    from autobid.service.intake.submit import check_table, journal_table
+    from autobid.service.runtime.clocks import SystemClock
+    from autobid.service.runtime.context import Context
 
     options = read_options(columns, date_order, decimal)
     balances = check_table("balances", table, options, SystemClock().now_us())
     assert balances.good is not None, "balances are taken whole or refused"
-    rows, ids = balances.good.height, balances.good["campaign_id"].unique(maintain_order=True).to_list()
+    rows, ids = (
+        balances.good.height,
+        balances.good["campaign_id"].unique(maintain_order=True).to_list(),
+    )
 
     async def send(context: Context) -> "Settings":
         await journal_table(context, balances)
@@ -45,22 +57,29 @@ def import_spend(
     if as_json:
         print_json({"rows": rows, "journal": place, "unknown_campaigns": unknown})
     else:
-        print(f"Wrote {rows:,} balances to the journal in {place}. They count from the next tick.")
+        print(
+            f"Wrote {rows:,} balances to the journal in {place}. They count from the next tick."
+        )
 
 
 def _warn_of_unknown(settings: "Settings", ids: list[str]) -> list[str] | None:
     """The ids that the history lacks, or None if it cannot say. An import must not depend on it."""
     from autobid.cli.ops_wiring import open_history
-    from autobid.service.ports import Unavailable
+    from autobid.errors import Unavailable
 
     try:
         with open_history(settings) as history:
             unknown = history.unknown_campaigns(ids)
     except (Unavailable, InputError) as error:
-        print(f"autobid: The balances are imported, but their ids were not checked. {error}", file=sys.stderr)
+        print(
+            f"autobid: The balances are imported, but their ids were not checked. {error}",
+            file=sys.stderr,
+        )
         return None
     if unknown:
-        shown = ", ".join(map(repr, unknown[:_IDS_SHOWN])) + (", ..." if len(unknown) > _IDS_SHOWN else "")
+        shown = ", ".join(map(repr, unknown[:_IDS_SHOWN])) + (
+            ", ..." if len(unknown) > _IDS_SHOWN else ""
+        )
         print(
             f"autobid: The history does not know {len(unknown):,} of these campaigns: {shown}. "
             "A new one is known after its first tick. If an id is mistyped, the campaign that was meant "

@@ -16,20 +16,26 @@ _DAY = ["%Y-%m-%d"]
 
 def ledger(
     first: Annotated[
-        datetime | None, typer.Option("--from", formats=_DAY, help="The first local day.")
+        datetime | None,
+        typer.Option("--from", formats=_DAY, help="The first local day."),
     ] = None,
     through: Annotated[
-        datetime | None, typer.Option(formats=_DAY, help="The last local day, included.")
+        datetime | None,
+        typer.Option(formats=_DAY, help="The last local day, included."),
     ] = None,
-    campaign: Annotated[str | None, typer.Option(metavar="ID", help="Only this campaign.")] = None,
-    out: Annotated[Path | None, typer.Option(help="A .csv, .jsonl or .parquet file to write.")] = None,
+    campaign: Annotated[
+        str | None, typer.Option(metavar="ID", help="Only this campaign.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="A .csv, .jsonl or .parquet file to write.")
+    ] = None,
     config: Config = None,
     as_json: Json = False,
 ) -> None:
     """Print delivered, refunded and billable spend per campaign and local day, as CSV."""
-    from autobid.service import books
-    from autobid.service.explaining import UnknownCampaign
-    from autobid.service.health import gap_warning
+    from autobid.operations import ledger_export as books
+    from autobid.operations.explain import UnknownCampaign
+    from autobid.operations.status import gap_warning
     from autobid.tables import TableWriter
 
     with installation(config) as (_, history):

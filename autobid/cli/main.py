@@ -20,11 +20,13 @@ from autobid.cli.run import run
 from autobid.cli.shadow import shadow
 from autobid.cli.simulate import simulate
 from autobid.cli.status import status
-from autobid.errors import InputError
-from autobid.service.ports import Unavailable
+from autobid.errors import InputError, Unavailable
 
 app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
 app.command()(demo)
 app.command()(run)
@@ -33,7 +35,13 @@ app.command()(curves)
 app.command()(simulate)
 for command in (doctor, status, explain, ledger, shadow):
     app.command()(command)
-for switch in (switches.freeze, switches.stop, switches.revert, switches.resume, switches.switches):
+for switch in (
+    switches.freeze,
+    switches.stop,
+    switches.revert,
+    switches.resume,
+    switches.switches,
+):
     app.command()(switch)
 for upkeep in (import_spend, dead_letters, reshard, recover):
     app.command()(upkeep)
@@ -53,7 +61,13 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def _options(
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+        bool,
+        typer.Option(
+            "--version",
+            callback=_print_version,
+            is_eager=True,
+            help="Print the version.",
+        ),
     ] = False,
 ) -> None:
     """Spend each advertiser's budget fully and evenly, for the most clicks."""

@@ -11,13 +11,16 @@ from autobid.errors import InputError
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from autobid.service.history import History
-    from autobid.service.settings import Settings
+    from autobid.service.ports.history import History
+    from autobid.service.settings.schema import Settings
 
 
 def missing_installation(settings: Settings) -> str | None:
     """In the wrong folder, a command would make a new, empty installation and seem to have worked."""
-    if settings.model_fields_set & {"storage", "kafka", "history"} or settings.storage.folder.exists():
+    if (
+        settings.model_fields_set & {"storage", "kafka", "history"}
+        or settings.storage.folder.exists()
+    ):
         return None
     return (
         f"There is no installation here: the folder {settings.storage.folder} does not exist. "
@@ -27,8 +30,8 @@ def missing_installation(settings: Settings) -> str | None:
 
 def installed_settings(config: Path | None) -> Settings:
     """The settings of an installation that exists, with logging set up as they say."""
-    from autobid.service.logs import configure_logging
-    from autobid.service.settings import load_settings
+    from autobid.service.runtime.logs import configure_logging
+    from autobid.service.settings.schema import load_settings
 
     settings = load_settings(config)
     if problem := missing_installation(settings):

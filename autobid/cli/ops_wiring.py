@@ -8,9 +8,9 @@ from contextlib import closing, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
-from autobid.service.context import Context, Role
-from autobid.service.history import History
-from autobid.service.settings import Settings
+from autobid.service.ports.history import History
+from autobid.service.runtime.context import Context, Role
+from autobid.service.settings.schema import Settings
 
 if TYPE_CHECKING:
     from autobid.backends.sql.database import Database
@@ -20,7 +20,13 @@ def open_database(settings: Settings) -> closing[Database]:
     from autobid.backends.sql.database import Database
 
     url = settings.history.url
-    return closing(Database(url.get_secret_value() if url else settings.storage.folder / "history.sqlite"))
+    return closing(
+        Database(
+            url.get_secret_value()
+            if url
+            else settings.storage.folder / "history.sqlite"
+        )
+    )
 
 
 @contextmanager
@@ -32,8 +38,8 @@ def open_history(settings: Settings) -> Iterator[History]:
 
 
 async def history_writer(context: Context) -> None:
-    from autobid.service.daemon import together
-    from autobid.service.history_writer import count_switches, write_history
+    from autobid.service.history_writer.role import count_switches, write_history
+    from autobid.service.runtime.daemon import together
 
     with open_history(context.settings) as history:
         await together(write_history(context, history), count_switches(context))
@@ -42,14 +48,16 @@ async def history_writer(context: Context) -> None:
 async def http(context: Context) -> None:
     from autobid.cli.wiring import open_index
     from autobid.web.app import make_app
-    from autobid.web.desk import Desk
+    from autobid.web.context import RouteContext
     from autobid.web.server import serve
 
     settings = context.settings
     with open_history(settings) as history:
         async with open_index(settings) as index:
             # Loading a model takes seconds, which the other roles cannot spare.
-            app = await asyncio.to_thread(make_app, Desk(context, history, index.find))
+            app = await asyncio.to_thread(
+                make_app, RouteContext(context, history, index.find)
+            )
             await serve(app, settings.http.host, settings.http.port)
 
 
@@ -60,7 +68,7 @@ def with_companions(roles: Mapping[str, Role]) -> dict[str, Role]:
 
 
 async def _vitals(roles: tuple[str, ...], context: Context) -> None:
-    from autobid.service.vitals import report_vitals
+    from autobid.service.runtime.vitals import report_vitals
 
     with open_history(context.settings) as history:
         await report_vitals(context, history, roles)

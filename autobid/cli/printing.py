@@ -20,7 +20,9 @@ def print_result(document: object, text: str, as_json: bool) -> None:
 
 def printable(text: str) -> str:
     """An id must not move the terminal's cursor or start a line of its own."""
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+    return "".join(
+        letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text
+    )
 
 
 def print_columns(rows: Iterable[Sequence[str]], align: str) -> None:

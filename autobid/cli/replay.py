@@ -5,7 +5,14 @@ from typing import Annotated
 
 import typer
 
-from autobid.cli.options import Columns, Config, DateOrder, DecimalMark, Json, read_options
+from autobid.cli.options import (
+    Columns,
+    Config,
+    DateOrder,
+    DecimalMark,
+    Json,
+    read_options,
+)
 from autobid.errors import InputError
 
 _LONGEST_DELAY_SECONDS = 86_400
@@ -18,18 +25,30 @@ def _table(help_text: str) -> typer.models.OptionInfo:
 
 def replay(
     out: Annotated[
-        Path, typer.Option(metavar="DIR", help="Folder for bids.csv, summary.csv and report.html.")
+        Path,
+        typer.Option(
+            metavar="DIR", help="Folder for bids.csv, summary.csv and report.html."
+        ),
     ],
-    campaigns: Annotated[Path | None, _table("The campaigns and their budgets.")] = None,
+    campaigns: Annotated[
+        Path | None, _table("The campaigns and their budgets.")
+    ] = None,
     auctions: Annotated[Path | None, _table("Bid through this auction log.")] = None,
-    events: Annotated[Path | None, _table("Give the decisions that this log of events leads to.")] = None,
+    events: Annotated[
+        Path | None, _table("Give the decisions that this log of events leads to.")
+    ] = None,
     journal: Annotated[
-        bool, typer.Option("--journal", help="Recompute a daemon's decisions. Exits 1 if any differ.")
+        bool,
+        typer.Option(
+            "--journal", help="Recompute a daemon's decisions. Exits 1 if any differ."
+        ),
     ] = False,
     config: Config = None,
     curves: Annotated[Path | None, _table("Spend curves, from before the log.")] = None,
     traffic: Annotated[Path | None, _table("The weekly traffic shape.")] = None,
-    seasons: Annotated[Path | None, _table("Days with more or less traffic than usual.")] = None,
+    seasons: Annotated[
+        Path | None, _table("Days with more or less traffic than usual.")
+    ] = None,
     budgets: Annotated[Path | None, _table("Explicit budget periods.")] = None,
     strategy: Annotated[
         list[str] | None,
@@ -40,10 +59,16 @@ def replay(
         ),
     ] = None,
     delay: Annotated[
-        float, typer.Option(metavar="SECONDS", help="How long a new bid takes to reach the auctions.")
+        float,
+        typer.Option(
+            metavar="SECONDS", help="How long a new bid takes to reach the auctions."
+        ),
     ] = 0,
     ctr_model: Annotated[
-        Path | None, typer.Option(metavar="PATH", help="Take each auction's pctr from this click model.")
+        Path | None,
+        typer.Option(
+            metavar="PATH", help="Take each auction's pctr from this click model."
+        ),
     ] = None,
     columns: Columns = None,
     date_order: DateOrder = None,
@@ -52,9 +77,13 @@ def replay(
 ) -> None:
     """Bid through history: a log of auctions or of events, or a daemon's journal."""
     if sum(map(bool, (auctions, events, journal))) != 1:
-        raise InputError("replay needs exactly one of --auctions TABLE, --events TABLE and --journal.")
+        raise InputError(
+            "replay needs exactly one of --auctions TABLE, --events TABLE and --journal."
+        )
     if not 0 <= delay <= _LONGEST_DELAY_SECONDS:
-        raise InputError(f"--delay is {delay:g}, but must be from 0 to {_LONGEST_DELAY_SECONDS:,} seconds.")
+        raise InputError(
+            f"--delay is {delay:g}, but must be from 0 to {_LONGEST_DELAY_SECONDS:,} seconds."
+        )
     tables = {
         "campaigns": campaigns,
         "curves": curves,
@@ -63,7 +92,12 @@ def replay(
         "budgets": budgets,
     }
     if not auctions:
-        _refuse("--auctions", delay=delay, ctr_model=ctr_model, strategy="logged" in (strategy or ()))
+        _refuse(
+            "--auctions",
+            delay=delay,
+            ctr_model=ctr_model,
+            strategy="logged" in (strategy or ()),
+        )
     if journal:
         _refuse("--auctions or --events", **tables, strategy=strategy)
         from autobid.cli.replay_journal import check_journal
@@ -71,18 +105,28 @@ def replay(
         raise typer.Exit(check_journal(config, out, as_json))
     _refuse("--journal", config=config)
     if not campaigns:
-        raise InputError("replay needs --campaigns TABLE, with at least campaign_id, budget and start.")
+        raise InputError(
+            "replay needs --campaigns TABLE, with at least campaign_id, budget and start."
+        )
 
     from autobid.cli import replay_logs
     from autobid.cli.replay_folder import OUTPUTS
     from autobid.tables import require_apart
 
-    require_apart([out / name for name in OUTPUTS], [*tables.values(), auctions, events])
+    require_apart(
+        [out / name for name in OUTPUTS], [*tables.values(), auctions, events]
+    )
     options = read_options(columns, date_order, decimal)
     job = replay_logs.make_job(tables, strategy or ["autobid"], options)
     if auctions:
         replay_logs.auction_form(
-            job, auctions, options, out, as_json, delay_seconds=delay, ctr_model=ctr_model
+            job,
+            auctions,
+            options,
+            out,
+            as_json,
+            delay_seconds=delay,
+            ctr_model=ctr_model,
         )
     elif events:
         replay_logs.event_form(job, events, options, out, as_json)
@@ -91,4 +135,6 @@ def replay(
 def _refuse(needed: str, **options: object) -> None:
     for name, value in options.items():
         if value:
-            raise InputError(f"this --{name.replace('_', '-')} works only with {needed}. Leave it out.")
+            raise InputError(
+                f"this --{name.replace('_', '-')} works only with {needed}. Leave it out."
+            )

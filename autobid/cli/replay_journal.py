@@ -9,13 +9,13 @@ import polars as pl
 from autobid.cli.printing import print_result
 from autobid.cli.replay_folder import results_folder
 from autobid.cli.wiring import open_context
+from autobid.core.base.money import in_currency
 from autobid.errors import InputError
-from autobid.service.audit import audit, audit_starts
-from autobid.service.books import in_currency
-from autobid.service.logs import configure_logging
-from autobid.service.settings import Settings, load_settings
+from autobid.operations.audit import audit, audit_starts
+from autobid.reports.pages import Section, page
+from autobid.service.runtime.logs import configure_logging
+from autobid.service.settings.schema import Settings, load_settings
 from autobid.tables import TableWriter, progress_bar, write_table
-from autobid.web.pages import Section, page
 
 _SUMMARY = (
     "campaign_id",
@@ -26,7 +26,11 @@ _SUMMARY = (
     "reason",
     "currency",
 )
-_LABELS = {"decisions": "Recomputed", "compared": "Compared", "differences": "Differences"}
+_LABELS = {
+    "decisions": "Recomputed",
+    "compared": "Compared",
+    "differences": "Differences",
+}
 
 
 def check_journal(config: Path | None, out: Path, as_json: bool) -> int:
@@ -42,14 +46,25 @@ def check_journal(config: Path | None, out: Path, as_json: bool) -> int:
         counts, notes = asyncio.run(_write_tables(settings, draft))
         verdict = _verdict(counts)
         figures = {label: f"{counts[name]:,}" for name, label in _LABELS.items()}
-        report = page("Replay of a journal", [Section("Decisions", figures=figures)], verdict, notes)
+        report = page(
+            "Replay of a journal",
+            [Section("Decisions", figures=figures)],
+            verdict,
+            notes,
+        )
         (draft / "report.html").write_text(report, encoding="utf-8")
-    document = {**{name: counts[name] for name in _LABELS}, "notes": notes, "out": str(out)}
+    document = {
+        **{name: counts[name] for name in _LABELS},
+        "notes": notes,
+        "out": str(out),
+    }
     print_result(document, "\n".join([verdict, *notes]), as_json)
     return int(counts["differences"] > 0)
 
 
-async def _write_tables(settings: Settings, folder: Path) -> tuple[Counter[str], list[str]]:
+async def _write_tables(
+    settings: Settings, folder: Path
+) -> tuple[Counter[str], list[str]]:
     counts, notes, summaries = Counter[str](), [], []
     async with open_context(settings) as context:
         journal, shards = await audit_starts(context)
@@ -63,12 +78,19 @@ async def _write_tables(settings: Settings, folder: Path) -> tuple[Counter[str],
             progress_bar("Recomputing") as progress,
         ):
             while shards:
-                shard = shards.pop(0)  # so that only one shard's full state is in memory
+                shard = shards.pop(
+                    0
+                )  # so that only one shard's full state is in memory
                 async for part in audit(journal, shard):
                     bids.write(
                         _public(
                             part.decisions.select(
-                                "time_us", "campaign_id", "bid_micros", "reason", "live", "version"
+                                "time_us",
+                                "campaign_id",
+                                "bid_micros",
+                                "reason",
+                                "live",
+                                "version",
                             )
                         )
                     )
@@ -80,7 +102,9 @@ async def _write_tables(settings: Settings, folder: Path) -> tuple[Counter[str],
                     )
                     progress((shard.number + part.done) / journal.layout.shards)
                 summaries.append(shard.engine.describe().select(_SUMMARY))
-    write_table(_public(pl.concat(summaries)).rename({"spent": "spend"}), folder / "summary.csv")
+    write_table(
+        _public(pl.concat(summaries)).rename({"spent": "spend"}), folder / "summary.csv"
+    )
     if unchecked := counts["decisions"] - counts["compared"]:
         notes.append(
             f"{unchecked:,} decisions were not compared: the daemon's report has expired or is still to come."

@@ -10,14 +10,13 @@ import polars as pl
 from autobid import tables
 from autobid.cli.printing import print_json, print_rows
 from autobid.cli.replay_folder import results_folder
-from autobid.core.arrays import SECOND_US
-from autobid.core.instants import from_us
+from autobid.core.base.instants import SECOND_US, from_us
 from autobid.core.strategy import Strategy
 from autobid.replay.from_auctions import LOGGED, replay_auctions
 from autobid.replay.from_events import replay_events
 from autobid.replay.job import Job, Replay, when
+from autobid.reports.pacing import readable_rows, render_report
 from autobid.tables import ReadOptions
-from autobid.web.report import readable_rows, render_report
 
 _READERS = {
     "campaigns": tables.read_campaigns,
@@ -28,9 +27,16 @@ _READERS = {
 }
 
 
-def make_job(paths: Mapping[str, Path | None], strategies: Sequence[str], options: ReadOptions) -> Job:
-    frames = {name: _READERS[name](path, options) for name, path in paths.items() if path}
-    return Job(**frames, strategies={name: partial(_make_strategy, name) for name in strategies})
+def make_job(
+    paths: Mapping[str, Path | None], strategies: Sequence[str], options: ReadOptions
+) -> Job:
+    frames = {
+        name: _READERS[name](path, options) for name, path in paths.items() if path
+    }
+    return Job(
+        **frames,
+        strategies={name: partial(_make_strategy, name) for name in strategies},
+    )
 
 
 def auction_form(
@@ -50,14 +56,20 @@ def auction_form(
         score = ClickModel.load(ctr_model).predict
     read = partial(tables.scan_auctions, log, options, score)
     with results_folder(out) as draft:
-        replay = replay_auctions(job, read, draft / "bids.csv", round(delay_seconds * SECOND_US))
+        replay = replay_auctions(
+            job, read, draft / "bids.csv", round(delay_seconds * SECOND_US)
+        )
         _write(replay, draft, log, "auctions")
     _print(replay, out, "auctions", as_json)
 
 
-def event_form(job: Job, log: Path, options: ReadOptions, out: Path, as_json: bool) -> None:
+def event_form(
+    job: Job, log: Path, options: ReadOptions, out: Path, as_json: bool
+) -> None:
     with results_folder(out) as draft:
-        replay, set_aside = replay_events(job, partial(tables.scan_events, log, options), draft / "bids.csv")
+        replay, set_aside = replay_events(
+            job, partial(tables.scan_events, log, options), draft / "bids.csv"
+        )
         tables.write_table(set_aside, draft / "set_aside.csv")
         _write(replay, draft, log, "events")
     _print(replay, out, "events", as_json)
@@ -72,8 +84,12 @@ def _make_strategy(name: str) -> Strategy | None:
 
 
 def _write(replay: Replay, folder: Path, log: Path, unit: str) -> None:
-    tables.write_table(pl.concat([run.summary for run in replay.runs]), folder / "summary.csv")
-    report = render_report(f"Replay of {log.name}", replay.runs, _extent(replay, unit), replay.notes)
+    tables.write_table(
+        pl.concat([run.summary for run in replay.runs]), folder / "summary.csv"
+    )
+    report = render_report(
+        f"Replay of {log.name}", replay.runs, _extent(replay, unit), replay.notes
+    )
     (folder / "report.html").write_text(report, encoding="utf-8")
 
 
@@ -83,9 +99,15 @@ def _print(replay: Replay, out: Path, unit: str, as_json: bool) -> None:
         print(f"Note: {note}", file=sys.stderr)
     if as_json:
         first, last = (
-            f"{from_us(at):%Y-%m-%dT%H:%M:%SZ}" for at in (replay.first_tick_us, replay.last_tick_us)
+            f"{from_us(at):%Y-%m-%dT%H:%M:%SZ}"
+            for at in (replay.first_tick_us, replay.last_tick_us)
         )
-        document = {unit: replay.rows, "first_tick": first, "last_tick": last, "totals": totals.to_dicts()}
+        document = {
+            unit: replay.rows,
+            "first_tick": first,
+            "last_tick": last,
+            "totals": totals.to_dicts(),
+        }
         print_json({**document, "notes": replay.notes, "out": str(out)})
         return
     print(_extent(replay, unit), end="\n\n")

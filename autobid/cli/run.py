@@ -12,7 +12,11 @@ def run(
     config: Config = None,
     role: Annotated[
         list[str] | None,
-        typer.Option("--role", metavar="NAME", help="Run only this role. Can be repeated. Default: all."),
+        typer.Option(
+            "--role",
+            metavar="NAME",
+            help="Run only this role. Can be repeated. Default: all.",
+        ),
     ] = None,
 ) -> None:
     """Run the daemon. With no configuration it runs every role, on files in ./autobid-data."""
@@ -21,19 +25,23 @@ def run(
     from autobid.cli.ops_wiring import with_companions
     from autobid.cli.signals import run_until_signalled
     from autobid.cli.wiring import ROLES, open_context
-    from autobid.service.daemon import run_roles
-    from autobid.service.logs import configure_logging
-    from autobid.service.settings import load_settings
+    from autobid.service.runtime.daemon import run_roles
+    from autobid.service.runtime.logs import configure_logging
+    from autobid.service.settings.schema import load_settings
 
     names = [name.strip() for given in role or ROLES for name in given.split(",")]
     if unknown := [name for name in names if name not in ROLES]:
-        raise InputError(f"There is no role '{unknown[0]}'. The roles are: {', '.join(ROLES)}.")
+        raise InputError(
+            f"There is no role '{unknown[0]}'. The roles are: {', '.join(ROLES)}."
+        )
     settings = load_settings(config)
     configure_logging(settings.logging)
 
     async def serve() -> None:
         async with open_context(settings) as context:
-            await run_roles(context, with_companions({name: ROLES[name] for name in names}))
+            await run_roles(
+                context, with_companions({name: ROLES[name] for name in names})
+            )
 
     run_until_signalled(serve())
     structlog.get_logger().info("stopped")

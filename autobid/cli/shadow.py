@@ -10,21 +10,22 @@ import typer
 from autobid.cli.operating import installation
 from autobid.cli.options import Config, Json
 from autobid.cli.printing import print_columns, print_json
-from autobid.service import wording
+from autobid.operations import wording
 
 if TYPE_CHECKING:
-    from autobid.service.shadow import Comparison, ShadowReport
+    from autobid.operations.shadow import Comparison, ShadowReport
 
 
 def shadow(
     out: Annotated[
-        Path | None, typer.Option(help="Also write a row for each campaign to this table.")
+        Path | None,
+        typer.Option(help="Also write a row for each campaign to this table."),
     ] = None,
     config: Config = None,
     as_json: Json = False,
 ) -> None:
     """Compare the bids decided in shadow with the ones that are live."""
-    from autobid.service.shadow import shadow_table, summarize
+    from autobid.operations.shadow import shadow_table, summarize
     from autobid.tables import write_table
 
     with installation(config) as (_, history):
@@ -38,9 +39,22 @@ def _print_report(report: ShadowReport) -> None:
     if not report.overall.campaigns:
         print("No campaign is in shadow.")
         return
-    head = ("Market", "Campaigns", "Compared", "Ours/live: p10", "median", "p90", "Within 10%", "Would stop")
+    head = (
+        "Market",
+        "Campaigns",
+        "Compared",
+        "Ours/live: p10",
+        "median",
+        "p90",
+        "Within 10%",
+        "Would stop",
+    )
     print_columns(
-        [(*head, "Off plan", "Corrected"), *map(_row, [report.overall, *report.markets])], "<>>>>>>>>>"
+        [
+            (*head, "Off plan", "Corrected"),
+            *map(_row, [report.overall, *report.markets]),
+        ],
+        "<>>>>>>>>>",
     )
     if unknown := report.overall.no_live_bid:
         print(
@@ -59,7 +73,9 @@ def _print_report(report: ShadowReport) -> None:
             )
             for it in report.largest
         ]
-        print_columns([("Furthest apart", "Ours", "Live", "Ratio", "Reason"), *rows], "<>>><")
+        print_columns(
+            [("Furthest apart", "Ours", "Live", "Ratio", "Reason"), *rows], "<>>><"
+        )
 
 
 def _row(it: Comparison) -> tuple[str, ...]:

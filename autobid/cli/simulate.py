@@ -18,7 +18,10 @@ if TYPE_CHECKING:
     from autobid_sim.scenarios import Setup
 
 _MAX_JOBS = 4
-_MAX_SIZES = {False: 4_000_000, True: 100_000}  # the sum of budget factors, by whether auctions are real
+_MAX_SIZES = {
+    False: 4_000_000,
+    True: 100_000,
+}  # the sum of budget factors, by whether auctions are real
 
 
 def simulate(
@@ -30,37 +33,61 @@ def simulate(
     ] = None,
     strategy: Annotated[
         list[str] | None,
-        typer.Option(help="autobid, a peer, informed, or your own module:Class. By default, all built in."),
+        typer.Option(
+            help="autobid, a peer, informed, or your own module:Class. By default, all built in."
+        ),
     ] = None,
     campaigns: Annotated[int, typer.Option(min=1, max=200_000)] = 300,
     sizes: Annotated[
         str, typer.Option(help="Factors on the common budgets, dealt out in turn.")
     ] = "1,10,100",
     seed: Annotated[int, typer.Option(min=0, help="The first seed.")] = 1,
-    seeds: Annotated[int, typer.Option(min=1, max=100, help="How many seeds, to show the spread.")] = 1,
+    seeds: Annotated[
+        int, typer.Option(min=1, max=100, help="How many seeds, to show the spread.")
+    ] = 1,
     world: Annotated[
-        str, typer.Option(help="The marketplace: local, retail, unrelated or classifieds.")
+        str,
+        typer.Option(help="The marketplace: local, retail, unrelated or classifieds."),
     ] = "local",
     real_auctions: Annotated[
-        bool, typer.Option("--real-auctions", help="Run every auction, so that campaigns compete. Slower.")
+        bool,
+        typer.Option(
+            "--real-auctions",
+            help="Run every auction, so that campaigns compete. Slower.",
+        ),
     ] = False,
     outside_rivals: Annotated[
-        int, typer.Option(min=0, max=7, help="Of the 8 bidders in a real auction, those with fixed bids.")
+        int,
+        typer.Option(
+            min=0,
+            max=7,
+            help="Of the 8 bidders in a real auction, those with fixed bids.",
+        ),
     ] = 3,
-    first_price: Annotated[bool, typer.Option("--first-price", help="Winners pay their own bid.")] = False,
+    first_price: Annotated[
+        bool, typer.Option("--first-price", help="Winners pay their own bid.")
+    ] = False,
     billing: Literal["cpc", "cpm", "cpa"] = "cpc",
     target_cpc_ratio: Annotated[
         float | None,
-        typer.Option(help="Give each campaign a target_cpc: this times its usual cost per click."),
+        typer.Option(
+            help="Give each campaign a target_cpc: this times its usual cost per click."
+        ),
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(help="A folder for scores.csv, summary.csv and report.html.")
+        Path | None,
+        typer.Option(help="A folder for scores.csv, summary.csv and report.html."),
     ] = None,
     export: Annotated[
-        bool, typer.Option("--export", help="Also write the first run's campaigns, curves, traffic and logs.")
+        bool,
+        typer.Option(
+            "--export",
+            help="Also write the first run's campaigns, curves, traffic and logs.",
+        ),
     ] = False,
     jobs: Annotated[
-        int | None, typer.Option(min=1, help="Processes. By default one a core, up to 4.")
+        int | None,
+        typer.Option(min=1, help="Processes. By default one a core, up to 4."),
     ] = None,
     as_json: Json = False,
 ) -> None:
@@ -70,7 +97,9 @@ def simulate(
     if export and out is None:
         raise InputError("--export needs a folder to write to. Add --out DIR.")
     if target_cpc_ratio is not None and not 0.01 <= target_cpc_ratio <= 100:
-        raise InputError(f"--target-cpc-ratio is {target_cpc_ratio}; give a number from 0.01 to 100.")
+        raise InputError(
+            f"--target-cpc-ratio is {target_cpc_ratio}; give a number from 0.01 to 100."
+        )
     setup = Setup(
         campaigns=campaigns,
         world=WORLDS[_known("world", world, WORLDS)],
@@ -87,14 +116,18 @@ def simulate(
 
 def _known(what: str, name: str, names: Collection[str]) -> str:
     if name not in names:
-        raise InputError(f"There is no {what} {name!r}. Choose from {', '.join(names)}.")
+        raise InputError(
+            f"There is no {what} {name!r}. Choose from {', '.join(names)}."
+        )
     return name
 
 
 def _parse_sizes(text: str, campaigns: int, real_auctions: bool) -> tuple[int, ...]:
     parts = [part.strip() for part in text.split(",")]
     if not all(part.isdecimal() and 1 <= int(part) <= 1000 for part in parts):
-        raise InputError(f"--sizes is {text!r}; give whole numbers from 1 to 1000, as in --sizes 1,10,100.")
+        raise InputError(
+            f"--sizes is {text!r}; give whole numbers from 1 to 1000, as in --sizes 1,10,100."
+        )
     sizes = tuple(map(int, parts))
     most = _MAX_SIZES[real_auctions] * len(sizes) // sum(sizes)
     if campaigns > most:
@@ -112,7 +145,9 @@ def _trials(
     from autobid_sim.scenarios import SCENARIOS
     from autobid_sim.strategies import OURS, PEERS, make_strategy
 
-    names = dict.fromkeys(strategies or [OURS, *PEERS, *([] if setup.real_auctions else [INFORMED])])
+    names = dict.fromkeys(
+        strategies or [OURS, *PEERS, *([] if setup.real_auctions else [INFORMED])]
+    )
     if INFORMED in names and setup.real_auctions:
         raise InputError(
             "The informed reference needs prices that no campaign moves. Drop it or --real-auctions."
@@ -123,7 +158,11 @@ def _trials(
         Trial(
             scenario,
             name,
-            replace(setup, seed=seed, scenario=SCENARIOS[_known("scenario", scenario, SCENARIOS)]),
+            replace(
+                setup,
+                seed=seed,
+                scenario=SCENARIOS[_known("scenario", scenario, SCENARIOS)],
+            ),
         )
         for scenario in dict.fromkeys(SCENARIOS if "each" in scenarios else scenarios)
         for seed in seeds
@@ -131,9 +170,17 @@ def _trials(
     ]
 
 
-def _run(trials: "Sequence[Trial]", jobs: int, out: Path | None, export: bool, as_json: bool) -> None:
+def _run(
+    trials: "Sequence[Trial]", jobs: int, out: Path | None, export: bool, as_json: bool
+) -> None:
     from autobid.tables import progress_bar, replacing
-    from autobid_sim.compare import over_seeds, readable_scores, run_trials, score_table, write_results
+    from autobid_sim.compare import (
+        over_seeds,
+        readable_scores,
+        run_trials,
+        score_table,
+        write_results,
+    )
 
     with ExitStack() as stack:
         folder = stack.enter_context(replacing(out)) if out else None

@@ -9,24 +9,26 @@ import typer
 from autobid.cli.operating import installation, missing_installation
 from autobid.cli.options import Config, Json
 from autobid.cli.printing import print_columns, print_json, printable
-from autobid.service import wording
+from autobid.operations import wording
 
 if TYPE_CHECKING:
-    from autobid.service.health import Health
-    from autobid.service.settings import Settings
-    from autobid.service.switching import SwitchEntry
+    from autobid.operations.status import Health
+    from autobid.operations.switches import SwitchEntry
+    from autobid.service.settings.schema import Settings
 
 
 def status(
     config: Config = None,
-    check: Annotated[bool, typer.Option("--check", help="Exit 1 unless all is well.")] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit 1 unless all is well.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Show health, lag, alerts, switches and the campaigns most off plan."""
     import asyncio
 
-    from autobid.service.health import Health, assess
-    from autobid.service.settings import load_settings
+    from autobid.operations.status import Health, assess
+    from autobid.service.settings.schema import load_settings
 
     if problem := missing_installation(load_settings(config)):
         health = Health(problems=[problem])
@@ -40,10 +42,10 @@ def status(
 
 async def switch_entries(settings: Settings) -> list[SwitchEntry] | None:
     from autobid.cli.wiring import open_log
-    from autobid.service.health import read_switches
-    from autobid.service.ports import Unavailable
-    from autobid.service.switching import SwitchLog
-    from autobid.service.topics import Topics
+    from autobid.errors import Unavailable
+    from autobid.operations.status import read_switches
+    from autobid.operations.switches import SwitchLog
+    from autobid.service.runtime.topics import Topics
 
     try:
         async with open_log(settings) as log:
@@ -58,7 +60,9 @@ def _print_health(health: Health) -> None:
         print(printable(f"  problem: {problem}"))
     for alert in health.alerts:
         such = f" {wording.count(alert.campaigns, 'campaign')}: {', '.join(alert.examples)}"
-        line = f"  alert {alert.kind} since {wording.when(alert.since)}: {alert.message}"
+        line = (
+            f"  alert {alert.kind} since {wording.when(alert.since)}: {alert.message}"
+        )
         print(printable(line + such if alert.examples else line))
     for switch in health.switches:
         print(printable(f"  switch: {switch.in_words}"))
@@ -71,11 +75,19 @@ def _print_health(health: Health) -> None:
 
 
 def _figures(health: Health) -> list[tuple[str, str]]:
-    behind = ", ".join(f"{role} {lag:,}" for role, lag in health.lag_records.items() if lag)
+    behind = ", ".join(
+        f"{role} {lag:,}" for role, lag in health.lag_records.items() if lag
+    )
     shadow = health.campaigns - health.live
     return [
-        ("Last tick", f"{wording.when(health.last_tick)}, {wording.count(health.changed, 'bid')} changed"),
-        ("Campaigns", f"{health.campaigns:,}: {health.serving:,} serving, {shadow:,} in shadow"),
+        (
+            "Last tick",
+            f"{wording.when(health.last_tick)}, {wording.count(health.changed, 'bid')} changed",
+        ),
+        (
+            "Campaigns",
+            f"{health.campaigns:,}: {health.serving:,} serving, {shadow:,} in shadow",
+        ),
         *(
             (
                 f"Spent, {it.currency}",
@@ -86,8 +98,14 @@ def _figures(health: Health) -> list[tuple[str, str]]:
         ),
         ("Feed lag", wording.duration(health.feed_lag_seconds)),
         ("Records behind", behind or "0"),
-        ("Propagation", f"{wording.duration(health.propagation_seconds)}, {health.index_backlog:,} waiting"),
-        *(("Process", f"{process.name}: {', '.join(process.roles)}") for process in health.processes),
+        (
+            "Propagation",
+            f"{wording.duration(health.propagation_seconds)}, {health.index_backlog:,} waiting",
+        ),
+        *(
+            ("Process", f"{process.name}: {', '.join(process.roles)}")
+            for process in health.processes
+        ),
     ]
 
 

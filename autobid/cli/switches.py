@@ -15,25 +15,31 @@ from autobid.cli.operating import installation
 from autobid.cli.options import Config, Json
 from autobid.cli.printing import print_json, printable
 from autobid.cli.status import switch_entries
-from autobid.service.wording import parse_time
+from autobid.operations.wording import parse_time
 
 if TYPE_CHECKING:
-    from autobid.service.history import History
-    from autobid.service.messages import SwitchMessage
-    from autobid.service.settings import Settings
-    from autobid.service.switching import Thrown
+    from autobid.operations.switches import Thrown
+    from autobid.service.formats.messages import SwitchMessage
+    from autobid.service.ports.history import History
+    from autobid.service.settings.schema import Settings
 
 # Lists, because of a repeated option only the last would count, and the others would go on unswitched.
 Markets = Annotated[
-    list[str] | None, typer.Option("--market", metavar="NAME", help="Only this market. Can be repeated.")
+    list[str] | None,
+    typer.Option("--market", metavar="NAME", help="Only this market. Can be repeated."),
 ]
 Campaigns = Annotated[
-    list[str] | None, typer.Option("--campaign", metavar="ID", help="Only this campaign. Can be repeated.")
+    list[str] | None,
+    typer.Option(
+        "--campaign", metavar="ID", help="Only this campaign. Can be repeated."
+    ),
 ]
 Note = Annotated[str, typer.Option(help="Why, for the log.")]
 
 
-def _command(action: Literal["freeze", "stop", "resume"], text: str) -> Callable[..., None]:
+def _command(
+    action: Literal["freeze", "stop", "resume"], text: str
+) -> Callable[..., None]:
     def command(
         markets: Markets = None,
         campaigns: Campaigns = None,
@@ -47,13 +53,18 @@ def _command(action: Literal["freeze", "stop", "resume"], text: str) -> Callable
     return command
 
 
-freeze = _command("freeze", "Hold bids where they are, for all campaigns or some. Budget stops still fire.")
+freeze = _command(
+    "freeze",
+    "Hold bids where they are, for all campaigns or some. Budget stops still fire.",
+)
 stop = _command("stop", "Bid zero, for all campaigns or some.")
 resume = _command("resume", "End a freeze, stop or revert, for all campaigns or some.")
 
 
 def revert(
-    to: Annotated[str, typer.Option(metavar="TIME", help="2027-03-15T14:00Z, or 90m, 6h, 2d ago.")],
+    to: Annotated[
+        str, typer.Option(metavar="TIME", help="2027-03-15T14:00Z, or 90m, 6h, 2d ago.")
+    ],
     markets: Markets = None,
     campaigns: Campaigns = None,
     note: Note = "",
@@ -62,7 +73,13 @@ def revert(
 ) -> None:
     """Go back to the bids of a past time and hold them. Budget stops still fire."""
     _switch(
-        config, markets, campaigns, as_json, action="revert", note=note, to=parse_time(to, datetime.now(UTC))
+        config,
+        markets,
+        campaigns,
+        as_json,
+        action="revert",
+        note=note,
+        to=parse_time(to, datetime.now(UTC)),
     )
 
 
@@ -70,7 +87,7 @@ def switches(config: Config = None, as_json: Json = False) -> None:
     """List every freeze, stop, revert and resume so far."""
     import asyncio
 
-    from autobid.service.ports import Unavailable
+    from autobid.errors import Unavailable
 
     with installation(config) as (settings, _):
         entries = asyncio.run(switch_entries(settings))
@@ -79,15 +96,22 @@ def switches(config: Config = None, as_json: Json = False) -> None:
     if as_json:
         print_json(entries)
     else:
-        print("\n".join(printable(entry.in_words) for entry in entries) or "No switch has been thrown.")
+        print(
+            "\n".join(printable(entry.in_words) for entry in entries)
+            or "No switch has been thrown."
+        )
 
 
 def _switch(
-    config: Path | None, markets: list[str] | None, campaigns: list[str] | None, as_json: bool, **fields: Any
+    config: Path | None,
+    markets: list[str] | None,
+    campaigns: list[str] | None,
+    as_json: bool,
+    **fields: Any,
 ) -> None:
     import asyncio
 
-    from autobid.service.messages import SwitchMessage
+    from autobid.service.formats.messages import SwitchMessage
 
     fields |= {"time": datetime.now(UTC), "by": _user()}
     scopes: list[dict[str, Any]] = [{"market": name} for name in markets or []] + [
@@ -95,20 +119,28 @@ def _switch(
     ]
     with installation(config) as (settings, history):
         thrown = asyncio.run(
-            _throw(settings, history, [SwitchMessage(**fields, **it) for it in scopes or [{}]])
+            _throw(
+                settings,
+                history,
+                [SwitchMessage(**fields, **it) for it in scopes or [{}]],
+            )
         )
     for warning in filter(None, (one.warning for one in thrown)):
         print(printable(f"autobid: {warning}"), file=sys.stderr)
     if as_json:
         print_json(thrown)
     else:
-        print("\n".join(printable(f"Recorded: {one.switch.in_words}") for one in thrown))
+        print(
+            "\n".join(printable(f"Recorded: {one.switch.in_words}") for one in thrown)
+        )
 
 
-async def _throw(settings: Settings, history: History, messages: list[SwitchMessage]) -> list[Thrown]:
+async def _throw(
+    settings: Settings, history: History, messages: list[SwitchMessage]
+) -> list[Thrown]:
     from autobid.cli.wiring import open_log
-    from autobid.service.switching import throw
-    from autobid.service.topics import Topics
+    from autobid.operations.switches import throw
+    from autobid.service.runtime.topics import Topics
 
     async with open_log(settings) as log:
         return await throw(log, Topics(settings), history, messages)

@@ -11,18 +11,22 @@ from typing import TypeVar
 
 from autobid.cli import ops_wiring
 from autobid.cli.operating import installed_settings
-from autobid.service.ad_index import AdIndex
-from autobid.service.clocks import SystemClock
-from autobid.service.context import Context, Role
-from autobid.service.ports import CheckpointStore, Clock, Log
-from autobid.service.settings import Settings
-from autobid.service.topics import Topics
+from autobid.service.ports.ad_index import AdIndex
+from autobid.service.ports.checkpoints import CheckpointStore
+from autobid.service.ports.clock import Clock
+from autobid.service.ports.log import Log
+from autobid.service.runtime.clocks import SystemClock
+from autobid.service.runtime.context import Context, Role
+from autobid.service.runtime.topics import Topics
+from autobid.service.settings.schema import Settings
 
 T = TypeVar("T")
 
 
 @asynccontextmanager
-async def open_context(settings: Settings, clock: Clock | None = None) -> AsyncIterator[Context]:
+async def open_context(
+    settings: Settings, clock: Clock | None = None
+) -> AsyncIterator[Context]:
     async with AsyncExitStack() as stack:
         yield Context(
             settings=settings,
@@ -51,7 +55,9 @@ async def open_index(settings: Settings) -> AsyncIterator[AdIndex]:
     else:
         from autobid.backends.embedded.ads import SqliteAdIndex
 
-        index = SqliteAdIndex(settings.storage.folder / "index.sqlite", settings.storage.fsync)
+        index = SqliteAdIndex(
+            settings.storage.folder / "index.sqlite", settings.storage.fsync
+        )
     try:
         yield index
     finally:
@@ -80,10 +86,14 @@ async def _open_log(settings: Settings, stack: AsyncExitStack) -> Log:
     from autobid.backends.embedded.log import SqliteLog
 
     storage = settings.storage
-    return stack.enter_context(closing(SqliteLog(storage.folder / "log.sqlite", storage.fsync)))
+    return stack.enter_context(
+        closing(SqliteLog(storage.folder / "log.sqlite", storage.fsync))
+    )
 
 
-async def _open_checkpoints(settings: Settings, stack: AsyncExitStack) -> CheckpointStore:
+async def _open_checkpoints(
+    settings: Settings, stack: AsyncExitStack
+) -> CheckpointStore:
     if settings.redis:
         from autobid.backends.redis import RedisCheckpoints
 
@@ -99,26 +109,28 @@ async def _open_checkpoints(settings: Settings, stack: AsyncExitStack) -> Checkp
     )
 
 
-async def _open_archive(settings: Settings, stack: AsyncExitStack) -> CheckpointStore | None:
+async def _open_archive(
+    settings: Settings, stack: AsyncExitStack
+) -> CheckpointStore | None:
     from autobid.backends.sql.checkpoints import SqlCheckpoints
 
     return SqlCheckpoints(stack.enter_context(ops_wiring.open_database(settings)))
 
 
 async def _intake(context: Context) -> None:
-    from autobid.service.intake import run_intake
+    from autobid.service.intake.role import run_intake
 
     await run_intake(context)
 
 
 async def _controller(context: Context) -> None:
-    from autobid.service.controller import run_controller
+    from autobid.service.controller.role import run_controller
 
     await run_controller(context)
 
 
 async def _index_writer(context: Context) -> None:
-    from autobid.service.indexing.role import run_index_writer
+    from autobid.service.index_writer.role import run_index_writer
 
     async with open_index(context.settings) as index:
         await run_index_writer(context, index)

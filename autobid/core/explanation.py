@@ -3,25 +3,32 @@
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import MICROS, Ints, Reals
-from autobid.core.reasons import guard_texts, reason_texts
-from autobid.core.roster import Billing
+from autobid.core.base.arrays import Ints, Reals
+from autobid.core.base.money import MICROS
+from autobid.core.base.reasons import guard_texts, reason_texts
+from autobid.core.campaigns.roster import Billing
 from autobid.core.state import State
 
 _BILLING = pl.Series([billing.name.lower() for billing in Billing])
 
 
-def describe(state: State, rows: Ints | slice, unbooked_micros: Ints | int) -> pl.DataFrame:
+def describe(
+    state: State, rows: Ints | slice, unbooked_micros: Ints | int
+) -> pl.DataFrame:
     accounts, bids, feedback = state.accounts, state.bids, state.controller.feedback
     current, budget_micros = accounts.periods.current, accounts.budget_micros(rows)
     curve_bid_micros = state.curves.bid_for(state.controller.pace.needed_micros, rows)
     terms = pl.DataFrame(
         {
-            "billing": _BILLING.gather(accounts.roster.terms.billing[rows].astype(np.uint32)),
+            "billing": _BILLING.gather(
+                accounts.roster.terms.billing[rows].astype(np.uint32)
+            ),
             "bid_micros": bids.bid_micros[rows].copy(),
             "reason": reason_texts(bids.reason[rows]),
             "live": bids.live[rows].copy(),
-            "bid_in_force_micros": np.where(bids.live[rows], bids.bid_micros[rows], bids.others_micros[rows]),
+            "bid_in_force_micros": np.where(
+                bids.live[rows], bids.bid_micros[rows], bids.others_micros[rows]
+            ),
             "spent_micros": accounts.spent_micros(rows) + unbooked_micros,
             "budget_micros": budget_micros.copy(),
             "planned_micros": _whole(budget_micros * bids.planned_share[rows]),
@@ -37,7 +44,9 @@ def describe(state: State, rows: Ints | slice, unbooked_micros: Ints | int) -> p
             "guards": guard_texts(bids.guards[rows]),
         }
     )
-    return accounts.roster.labels.select("campaign_id", "market", "currency")[rows].hstack(terms)
+    return accounts.roster.labels.select("campaign_id", "market", "currency")[
+        rows
+    ].hstack(terms)
 
 
 def curve_points(state: State, rows: Ints) -> pl.DataFrame:
@@ -52,7 +61,8 @@ def curve_points(state: State, rows: Ints) -> pl.DataFrame:
             "campaign_id": state.accounts.roster.labels["campaign_id"].gather(rows),
             "bid": np.exp(knots.log_bid[rows, knot].astype(np.float64)) / MICROS,
             "spend": np.exp(log_spend) / MICROS,
-            "corrected_spend": np.exp(log_spend + state.controller.log_gain()[rows]) / MICROS,
+            "corrected_spend": np.exp(log_spend + state.controller.log_gain()[rows])
+            / MICROS,
         }
     )
 

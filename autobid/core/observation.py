@@ -4,18 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autobid.core.arrays import HOUR_US, LONG_AGO_US, MINUTE_US, Bools, Codes, Ints, Reals
-from autobid.core.events import Events, EventType
-from autobid.core.feed import Arrivals, Verdict
-from autobid.core.inbox import EVIDENCE_AGE_US
-from autobid.core.ledger import Charges, charges_in
-from autobid.core.plan import Plan, Progress
-from autobid.core.reasons import Reason
-from autobid.core.seen import reported_bids, summarize
+from autobid.core.base.arrays import Bools, Codes, Ints, Reals
+from autobid.core.base.instants import HOUR_US, LONG_AGO_US, MINUTE_US
+from autobid.core.base.reasons import Reason
+from autobid.core.budgets.ledger import Charges, charges_in
+from autobid.core.events.batch import Events, EventType
+from autobid.core.events.inbox import EVIDENCE_AGE_US
+from autobid.core.events.totals import reported_bids, summarize
+from autobid.core.market.feed_health import Arrivals, FeedStatus
+from autobid.core.market.plan import Plan, Progress
 from autobid.core.state import State
 from autobid.core.strategy import View
 
-_STOP_GRACE_US = 15 * MINUTE_US  # people click on a page for a while after it was served
+_STOP_GRACE_US = (
+    15 * MINUTE_US
+)  # people click on a page for a while after it was served
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,10 @@ def book_due(state: State, now_us: int, last_us: int) -> Due:
     beats = events.type == EventType.HEARTBEAT
     heartbeat = bool((events.time_us[beats] > last_us - EVIDENCE_AGE_US).any())
     if len(events) and not state.has_events:
-        state.has_events, state.known_from_us = True, min(state.known_from_us, _feed_start_us(events))
+        state.has_events, state.known_from_us = (
+            True,
+            min(state.known_from_us, _feed_start_us(events)),
+        )
     state.known_from_us = min(state.known_from_us, now_us)
     rows = index.rows(events.campaign)
     if (unknown := rows < 0).any():
@@ -68,17 +74,25 @@ class Clock:
     blind: bool
 
 
-def look(state: State, plan: Plan, due: Due, rolled: Ints, clock: Clock) -> tuple[View, Codes]:
+def look(
+    state: State, plan: Plan, due: Due, rolled: Ints, clock: Clock
+) -> tuple[View, Codes]:
     """What the strategy sees, and why each campaign must not serve (`Reason.TRACKING` if it may)."""
     accounts, bids = state.accounts, state.bids
-    terms, current, totals = accounts.roster.terms, accounts.periods.current, accounts.ledger.totals
+    terms, current, totals = (
+        accounts.roster.terms,
+        accounts.periods.current,
+        accounts.ledger.totals,
+    )
     progress = plan.progress(clock.last_us, clock.now_us)
     bids.planned_share = progress.share_done
     stops = accounts.stops(slice(None), clock.now_us)
     new_period = np.zeros(len(stops), np.bool_)
     new_period[rolled] = True
     cut_short = stops != 0
-    cut_short[rolled] |= totals.previous_spent_micros[rolled] >= totals.previous_budget_micros[rolled]
+    cut_short[rolled] |= (
+        totals.previous_spent_micros[rolled] >= totals.previous_budget_micros[rolled]
+    )
     stops[~progress.on_schedule & (stops == 0)] = Reason.OFF_SCHEDULE
 
     recent = due.events.time_us > clock.last_us - EVIDENCE_AGE_US
@@ -87,9 +101,11 @@ def look(state: State, plan: Plan, due: Due, rolled: Ints, clock: Clock) -> tupl
     seen = summarize(due.events, due.rows, usable, terms.billing, in_force)
     _judge_feed(state, plan, due, recent, in_force * ~cut_short, progress, clock)
     # What a stall hid arrives later as a flood. It counts in the ledger, but must not pass for a rate.
-    blind = state.feed.verdict >= Verdict.THINNED
+    blind = state.feed.verdict >= FeedStatus.THINNED
     bids.evidence_from_us[(in_force == 0) | blind] = clock.now_us
-    billed = np.bincount(due.charge_rows, np.maximum(due.charges.amount_micros, 0), len(stops))
+    billed = np.bincount(
+        due.charge_rows, np.maximum(due.charges.amount_micros, 0), len(stops)
+    )
     view = View(
         now_us=clock.now_us,
         hours=(clock.now_us - clock.last_us) / HOUR_US,
@@ -130,29 +146,48 @@ def _bids_in_force(state: State, due: Due, recent: Bools) -> Reals:
     if reported is not None:
         shadowed = (reported > 0) & ~bids.live
         bids.others_micros[shadowed] = np.rint(reported[shadowed])
-    in_force = np.where(bids.live, bids.ticked_micros, bids.others_micros * bids.decided).astype(np.float32)
+    in_force = np.where(
+        bids.live, bids.ticked_micros, bids.others_micros * bids.decided
+    ).astype(np.float32)
     return (
         in_force
         if reported is None
-        else np.where((reported > 0) & (in_force > 0), reported.astype(np.float32), in_force)
+        else np.where(
+            (reported > 0) & (in_force > 0), reported.astype(np.float32), in_force
+        )
     )
 
 
 def _judge_feed(
-    state: State, plan: Plan, due: Due, recent: Bools, in_force: Reals, progress: Progress, clock: Clock
+    state: State,
+    plan: Plan,
+    due: Due,
+    recent: Bools,
+    in_force: Reals,
+    progress: Progress,
+    clock: Clock,
 ) -> None:
     counted = recent & (due.events.type <= EventType.CLICK)
     arrivals = Arrivals(
-        events=np.bincount(due.rows, due.events.count * counted, len(in_force)).astype(np.float32),
+        events=np.bincount(due.rows, due.events.count * counted, len(in_force)).astype(
+            np.float32
+        ),
         bid_micros=in_force,
         traffic=progress.past,
         newest_us=due.newest_us,
         heartbeat=due.heartbeat,
     )
-    flow = state.feed.judge(clock.now_us, arrivals, clock.complete_through_us, clock.blind)
+    flow = state.feed.judge(
+        clock.now_us, arrivals, clock.complete_through_us, clock.blind
+    )
     if flow is not None:
         # A campaign's first events have no usual rate to be compared with.
-        plan.learn(clock.last_us, clock.now_us, flow.observed * (flow.expected > 0), flow.expected)
+        plan.learn(
+            clock.last_us,
+            clock.now_us,
+            flow.observed * (flow.expected > 0),
+            flow.expected,
+        )
         # A shape renewed in the middle of a stall would explain the stall away.
-        if state.feed.verdict == Verdict.FLOWING:
+        if state.feed.verdict == FeedStatus.FLOWING:
             plan.relearn(clock.now_us)

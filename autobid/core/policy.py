@@ -25,10 +25,16 @@ class Policy:
     def __post_init__(self) -> None:
         for name, valid, rule in (
             ("step_ratio", self.step_ratio > 1, "above 1"),
-            ("deadband", 0 <= self.deadband < self.step_ratio - 1, "from 0 to below step_ratio - 1"),
+            (
+                "deadband",
+                0 <= self.deadband < self.step_ratio - 1,
+                "from 0 to below step_ratio - 1",
+            ),
             ("remember_days", self.remember_days >= 2, "2 or more"),
             ("bid_increment_micros", self.bid_increment_micros >= 1, "1 or more"),
             ("max_waiting_charges", self.max_waiting_charges >= 0, "0 or more"),
         ):
             if not valid:
-                raise InputError(f"The setting {name} is {getattr(self, name)}; it must be {rule}.")
+                raise InputError(
+                    f"The setting {name} is {getattr(self, name)}; it must be {rule}."
+                )

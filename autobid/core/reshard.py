@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import Bools, Keys
+from autobid.core.base.arrays import Bools, Keys
+from autobid.core.base.keys import stable_hash
 from autobid.core.engine import Engine
-from autobid.core.events import Events
-from autobid.core.identities import Identities
-from autobid.core.keys import stable_hash
+from autobid.core.events.batch import Events
+from autobid.core.events.repeats import Identities
 from autobid.core.state import State
 from autobid.errors import InputError
 
@@ -22,7 +22,10 @@ def reshard(engines: Sequence[Engine], shards: int) -> list[Engine]:
         raise InputError(
             "The shards are at different ticks. Let every shard make the same tick, then stop them."
         )
-    return [Engine.from_state(_Dealer(states, shard, shards).state()) for shard in range(shards)]
+    return [
+        Engine.from_state(_Dealer(states, shard, shards).state())
+        for shard in range(shards)
+    ]
 
 
 class _Dealer:
@@ -37,35 +40,51 @@ class _Dealer:
         old, first = self._old, self._old[0]
         # What is pooled comes from any one shard, since each is a random sample of the fleet.
         new = State(
-            first.policy, first.tick_us, max(s.known_from_us for s in old), any(s.has_events for s in old)
+            first.policy,
+            first.tick_us,
+            max(s.known_from_us for s in old),
+            any(s.has_events for s in old),
         )
         new.traffic = copy.deepcopy(first.traffic)
         new.feed = replace(first.feed, rates=new.feed.rates)
-        new.orders = replace(first.orders, holds=new.orders.holds, standing=list(first.orders.standing))
+        new.orders = replace(
+            first.orders, holds=new.orders.holds, standing=list(first.orders.standing)
+        )
         tripped = max((s.breaker for s in old), key=lambda breaker: breaker.is_open)
-        new.breaker.click_rates, new.breaker.bids = replace(tripped.click_rates), replace(tripped.bids)
+        new.breaker.click_rates, new.breaker.bids = (
+            replace(tripped.click_rates),
+            replace(tripped.bids),
+        )
         self._deal_rows(new)
         self._deal_money(new)
         unclaimed = [s.unclaimed_curves for s in old if s.unclaimed_curves is not None]
         if unclaimed:
             curves = pl.concat(unclaimed)
-            new.unclaimed_curves = curves.filter(self._owns(stable_hash(curves["campaign_id"])))
+            new.unclaimed_curves = curves.filter(
+                self._owns(stable_hash(curves["campaign_id"]))
+            )
         return new
 
     def _deal_rows(self, new: State) -> None:
         owned = [self._owns(state.accounts.roster.terms.key) for state in self._old]
         labels = [
-            state.accounts.roster.labels.filter(rows) for state, rows in zip(self._old, owned, strict=True)
+            state.accounts.roster.labels.filter(rows)
+            for state, rows in zip(self._old, owned, strict=True)
         ]
         new.accounts.roster.labels = pl.concat(labels, rechunk=True)
-        for table, *sources in zip(new.per_campaign(), *(s.per_campaign() for s in self._old), strict=True):
+        for table, *sources in zip(
+            new.per_campaign(), *(s.per_campaign() for s in self._old), strict=True
+        ):
             dealt = type(table).concat(
                 [source.take(rows) for source, rows in zip(sources, owned, strict=True)]
             )
             vars(table).update(vars(dealt))
 
     def _deal_money(self, new: State) -> None:
-        ledgers, inboxes = [s.accounts.ledger for s in self._old], [s.inbox for s in self._old]
+        ledgers, inboxes = (
+            [s.accounts.ledger for s in self._old],
+            [s.inbox for s in self._old],
+        )
         pages = (
             replace(p, charges=p.charges.take(self._owns(p.charges.campaign)))
             for g in ledgers
@@ -74,10 +93,16 @@ class _Dealer:
         new.accounts.ledger.pages = sorted(
             (p for p in pages if len(p.charges)), key=lambda p: p.last_booked_us
         )
-        new.accounts.ledger.balances = self._keyed([ledger.balances for ledger in ledgers])
-        new.accounts.periods.explicit = self._keyed([s.accounts.periods.explicit for s in self._old])
+        new.accounts.ledger.balances = self._keyed(
+            [ledger.balances for ledger in ledgers]
+        )
+        new.accounts.periods.explicit = self._keyed(
+            [s.accounts.periods.explicit for s in self._old]
+        )
         inbox = new.inbox
-        inbox.arrived = [self._events([batch for old in inboxes for batch in old.arrived])]
+        inbox.arrived = [
+            self._events([batch for old in inboxes for batch in old.arrived])
+        ]
         inbox.lost_through_us = max(old.lost_through_us for old in inboxes)
         inbox.forgotten_before_us = max(old.forgotten_before_us for old in inboxes)
         inbox.waiting = self._events([old.waiting for old in inboxes])
@@ -87,7 +112,9 @@ class _Dealer:
         for old in inboxes:
             inbox.charges_seen.runs += old.charges_seen.runs
             for hour, known in old.others_seen.hours.items():
-                inbox.others_seen.hours.setdefault(hour, Identities()).runs += known.runs
+                inbox.others_seen.hours.setdefault(
+                    hour, Identities()
+                ).runs += known.runs
 
     def _keyed(self, tables: list[pl.DataFrame]) -> pl.DataFrame:
         table = pl.concat(tables)

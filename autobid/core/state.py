@@ -6,49 +6,50 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from autobid.core.accounts import Accounts
-from autobid.core.arrays import LONG_AGO_US, NEVER_US, Bools, Codes, Floats, Ints, Masks, Reals
-from autobid.core.breaker import Breaker
-from autobid.core.columns import Columns, column
-from autobid.core.controller import Controller
-from autobid.core.curves import Curves
-from autobid.core.feed import Feed
-from autobid.core.inbox import Inbox
+from autobid.core.base.arrays import Bools, Codes, Floats, Ints, Masks, Reals
+from autobid.core.base.columns import Columns, column
+from autobid.core.base.instants import LONG_AGO_US, NEVER_US
+from autobid.core.base.reasons import Reason
+from autobid.core.budgets.accounts import Accounts
+from autobid.core.campaigns.holds import Orders
+from autobid.core.events.inbox import Inbox
+from autobid.core.guards.breaker import Breaker
+from autobid.core.market.curves import Curves
+from autobid.core.market.feed_health import FeedHealth
+from autobid.core.market.traffic import Traffic
+from autobid.core.pacing.strategy import Controller
 from autobid.core.policy import Policy
-from autobid.core.reasons import Reason
-from autobid.core.switches import Orders
-from autobid.core.traffic import Traffic
 
 
 @dataclass
 class Bids(Columns):
-    bid_micros: Ints = column(0)
+    bid_micros: Ints = column(0, stored="bid_micros")
     """The latest decision, a stop between ticks included."""
-    reason: Codes = column(Reason.NOT_STARTED, np.uint8)
-    guards: Masks = column(0, np.int32)
-    wanted_micros: Reals = column(0.0)
-    live: Bools = column(False)
-    ticked_micros: Ints = column(0)
+    reason: Codes = column(Reason.NOT_STARTED, np.uint8, stored="reason")
+    guards: Masks = column(0, np.int32, stored="guards")
+    wanted_micros: Reals = column(0.0, stored="wanted_micros")
+    live: Bools = column(False, stored="live")
+    ticked_micros: Ints = column(0, stored="ticked_micros")
     """The last tick's decision. Learning uses it, so as not to depend on when stops were asked for."""
-    last_micros: Ints = column(0)
+    last_micros: Ints = column(0, stored="last_micros")
     """The latest bid above zero, from which the next step is measured."""
-    spent_out: Bools = column(False)
+    spent_out: Bools = column(False, stored="spent_out")
     """Its budget ran out after that bid, which is then no guide to the next."""
-    others_micros: Ints = column(0)
+    others_micros: Ints = column(0, stored="others_micros")
     """In shadow: the bid that someone else has in force, or 0 if that is unknown."""
-    ticked_others_micros: Ints = column(0)
-    others_known: Bools = column(False)
-    evidence_from_us: Ints = column(NEVER_US)
+    ticked_others_micros: Ints = column(0, stored="ticked_others_micros")
+    others_known: Bools = column(False, stored="others_known")
+    evidence_from_us: Ints = column(NEVER_US, stored="evidence_from_us")
     """Earlier events happened under conditions that the controller did not see."""
-    disturbed_us: Ints = column(LONG_AGO_US)
-    stopped_us: Ints = column(NEVER_US)
-    overrun_us: Ints = column(LONG_AGO_US)
+    disturbed_us: Ints = column(LONG_AGO_US, stored="disturbed_us")
+    stopped_us: Ints = column(NEVER_US, stored="stopped_us")
+    overrun_us: Ints = column(LONG_AGO_US, stored="overrun_us")
     """When spend was last seen well after a stop."""
-    suspect_curve: Bools = column(False)
-    lost_through_us: Ints = column(LONG_AGO_US)
+    suspect_curve: Bools = column(False, stored="suspect_curve")
+    lost_through_us: Ints = column(LONG_AGO_US, stored="lost_through_us")
     """Before the campaign was known, charges up to this time may have been turned away."""
-    decided: Bools = column(False)
-    planned_share: Floats = column(0.0)
+    decided: Bools = column(False, stored="decided")
+    planned_share: Floats = column(0.0, stored="planned_share")
 
 
 @dataclass
@@ -64,7 +65,7 @@ class State:
     unclaimed_curves: pl.DataFrame | None = None
     """Curves that came before their campaigns."""
     traffic: Traffic = field(default_factory=Traffic)
-    feed: Feed = field(default_factory=Feed)
+    feed: FeedHealth = field(default_factory=FeedHealth)
     controller: Controller = field(default_factory=Controller)
     breaker: Breaker = field(default_factory=Breaker)
     orders: Orders = field(default_factory=Orders)
@@ -90,8 +91,12 @@ class State:
         if not self.policy.require_opening_spend:
             return np.zeros(len(self.bids), np.bool_)
         start_us = self.accounts.periods.current.start_us
-        unstated: Bools = (self.accounts.ledger.totals.as_of_us == LONG_AGO_US) & ~self.bids.live
-        return unstated & ((start_us < self.known_from_us) | (start_us <= self.bids.lost_through_us))
+        unstated: Bools = (
+            self.accounts.ledger.totals.as_of_us == LONG_AGO_US
+        ) & ~self.bids.live
+        return unstated & (
+            (start_us < self.known_from_us) | (start_us <= self.bids.lost_through_us)
+        )
 
     def grow(self) -> None:
         size = len(self.accounts.roster)

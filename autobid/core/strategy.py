@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from autobid.core.arrays import Bools, Ints, Reals
-from autobid.core.curves import Curves
-from autobid.core.feed import Verdict
-from autobid.core.reasons import Reason
-from autobid.core.roster import Terms
-from autobid.core.seen import Seen
+from autobid.core.base.arrays import Bools, Ints, Reals
+from autobid.core.base.reasons import Reason
+from autobid.core.campaigns.roster import Terms
+from autobid.core.events.totals import Seen
+from autobid.core.market.curves import Curves
+from autobid.core.market.feed_health import FeedStatus
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class View:
     now_us: int
     hours: float
     """Since the last tick; 0 at the first."""
-    feed: Verdict
+    feed: FeedStatus
     curves: Curves
     terms: Terms
     market: Ints

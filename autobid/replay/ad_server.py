@@ -5,9 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from autobid.core.accounts import Accounts
-from autobid.core.arrays import NEVER_US, Codes, Floats, Ints
-from autobid.core.reasons import Reason
+from autobid.core.base.arrays import Codes, Floats, Ints
+from autobid.core.base.instants import NEVER_US
+from autobid.core.base.reasons import Reason
+from autobid.core.budgets.accounts import Accounts
 from autobid.replay.auctions import Auctions
 from autobid.replay.bid_log import PERIOD_OVER
 
@@ -18,8 +19,14 @@ OnChange = Callable[[Ints | int, Ints, Ints, Codes], None]
 class AdServer:
     """A campaign stops at the first charge that would pass its budget or daily cap; that auction is lost."""
 
-    def __init__(self, size: int, delay_us: int, on_change: OnChange, use_logged_bids: bool) -> None:
-        self._delay_us, self._on_change, self._use_logged_bids = delay_us, on_change, use_logged_bids
+    def __init__(
+        self, size: int, delay_us: int, on_change: OnChange, use_logged_bids: bool
+    ) -> None:
+        self._delay_us, self._on_change, self._use_logged_bids = (
+            delay_us,
+            on_change,
+            use_logged_bids,
+        )
         self._under_way: deque[tuple[int, Ints, Codes]] = deque()
         self._asked_micros = np.full(size, -1)
         self._asked_reason = np.zeros(size, np.uint8)
@@ -32,16 +39,24 @@ class AdServer:
         """Stopped by the cap since the last tick."""
         self._until_us = np.full(size, NEVER_US)
 
-    def tick(self, now_us: int, bid_micros: Ints, reason: Codes, accounts: Accounts) -> None:
+    def tick(
+        self, now_us: int, bid_micros: Ints, reason: Codes, accounts: Accounts
+    ) -> None:
         """Take the controller's new bids, and what the ledger says may still be spent."""
         self._catch_up(now_us - 1)
         headroom_micros, current = accounts.headroom_micros(), accounts.periods.current
         by_cap = headroom_micros < accounts.budget_micros() - accounts.spent_micros()
-        self._left_micros = np.where(current.closed_until_us > now_us, 0, headroom_micros)
-        self._limit = np.where(by_cap, Reason.DAILY_CAP_REACHED, Reason.BUDGET_SPENT).astype(np.uint8)
+        self._left_micros = np.where(
+            current.closed_until_us > now_us, 0, headroom_micros
+        )
+        self._limit = np.where(
+            by_cap, Reason.DAILY_CAP_REACHED, Reason.BUDGET_SPENT
+        ).astype(np.uint8)
         self.capped[:] = False
         self._until_us = current.end_us.copy()
-        self._under_way.append((now_us + self._delay_us, bid_micros.copy(), reason.copy()))
+        self._under_way.append(
+            (now_us + self._delay_us, bid_micros.copy(), reason.copy())
+        )
         if self._under_way[0][0] == now_us:
             _, self._asked_micros, self._asked_reason = self._under_way.popleft()
         self._put_in_force(now_us)
@@ -51,7 +66,9 @@ class AdServer:
         lots = []
         while len(auctions):
             self._catch_up(int(auctions.time_us[0]))
-            end = np.searchsorted(auctions.time_us, self._under_way[0][0] if self._under_way else NEVER_US)
+            end = np.searchsorted(
+                auctions.time_us, self._under_way[0][0] if self._under_way else NEVER_US
+            )
             lots.append(self._enter(auctions.take(slice(end))))
             auctions = auctions.take(slice(end, None))
         return lots
@@ -65,15 +82,21 @@ class AdServer:
 
     def _end_periods(self, through_us: int) -> None:
         rows = np.flatnonzero((self._until_us <= through_us) & (self.bid_micros > 0))
-        self._stop(self._until_us[rows], rows, np.full(len(rows), PERIOD_OVER, np.uint8))
+        self._stop(
+            self._until_us[rows], rows, np.full(len(rows), PERIOD_OVER, np.uint8)
+        )
 
     def _put_in_force(self, at_us: int) -> None:
         over = self._until_us <= at_us
-        held = (self._asked_micros > 0) & (over | (self._left_micros <= 0) | self.capped)
+        held = (self._asked_micros > 0) & (
+            over | (self._left_micros <= 0) | self.capped
+        )
         bid_micros = np.where(held, 0, self._asked_micros)
         rows = np.flatnonzero(bid_micros != self.bid_micros)
         reason = np.where(
-            held[rows], np.where(over[rows], PERIOD_OVER, self._limit[rows]), self._asked_reason[rows]
+            held[rows],
+            np.where(over[rows], PERIOD_OVER, self._limit[rows]),
+            self._asked_reason[rows],
         )
         self.bid_micros = bid_micros
         self._on_change(at_us, rows, bid_micros[rows], reason.astype(np.uint8))
@@ -87,7 +110,11 @@ class AdServer:
         bids = bid_micros[auctions.row]
         entered = (bids > 0) & (auctions.time_us < self._until_us[auctions.row])
         won = auctions.take(
-            entered & (auctions.price_micros <= (auctions.logged_micros if self._use_logged_bids else bids))
+            entered
+            & (
+                auctions.price_micros
+                <= (auctions.logged_micros if self._use_logged_bids else bids)
+            )
         )
         charged = np.bincount(won.row, won.charges_micros, len(bid_micros))
         capped = (charged >= self._left_micros) & (charged > 0)
@@ -102,7 +129,9 @@ class AdServer:
         at = at[np.argsort(won.row[at], kind="stable")]
         row = won.row[at]
         # No charge needs to count for more than what is left, and so the sums cannot overflow.
-        charges = np.minimum(won.charges_micros[at], self._left_micros[row] + 1).astype(np.int64)
+        charges = np.minimum(won.charges_micros[at], self._left_micros[row] + 1).astype(
+            np.int64
+        )
         before = np.cumsum(charges) - charges
         room = self._left_micros[row] - (before - before[np.searchsorted(row, row)])
         is_last = (room > 0) & (charges >= room)

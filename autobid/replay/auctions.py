@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import MICROS, Bools, Floats, Ints
-from autobid.core.columns import Columns, column
-from autobid.core.roster import Billing, Terms
+from autobid.core.base.arrays import Bools, Floats, Ints
+from autobid.core.base.columns import Columns, column
+from autobid.core.base.money import MICROS
+from autobid.core.campaigns.roster import Billing, Terms
 from autobid.models.curves import wins
 
 # A bid that equals the price wins, even where deriving the price from a CPM left a rounding error.
@@ -60,14 +61,21 @@ class LogReader:
         batch = self._known(batch)
         row, pctr = batch["row"].to_numpy(), batch["pctr"].to_numpy()
         price_micros = batch["price"].to_numpy() * MICROS
-        billing, payable_micros = self._billing[row], np.minimum(price_micros, _MOST_MICROS)
+        billing, payable_micros = (
+            self._billing[row],
+            np.minimum(price_micros, _MOST_MICROS),
+        )
         per_impression, per_conversion = billing == Billing.CPM, billing == Billing.CPA
-        clicked, converted = (batch[name].cast(pl.Float64).to_numpy() for name in ("clicked", "converted"))
+        clicked, converted = (
+            batch[name].cast(pl.Float64).to_numpy() for name in ("clicked", "converted")
+        )
         outcomes = np.where(per_conversion, converted, clicked)
         unknown = np.isnan(outcomes)
         outcomes = np.where(unknown, pctr, outcomes)
         cpm = batch["cpm"].to_numpy()
-        expected_micros = np.where(per_impression & ~np.isnan(cpm), cpm * 1000, pctr * payable_micros)
+        expected_micros = np.where(
+            per_impression & ~np.isnan(cpm), cpm * 1000, pctr * payable_micros
+        )
         auctions = Auctions(
             time_us=batch["time_us"].to_numpy(),
             row=row,
@@ -75,7 +83,9 @@ class LogReader:
             pctr=pctr,
             price_micros=price_micros * _TIE,
             expected_micros=expected_micros,
-            cost_micros=np.where(per_impression, expected_micros, outcomes * payable_micros),
+            cost_micros=np.where(
+                per_impression, expected_micros, outcomes * payable_micros
+            ),
             clicks=np.where(per_conversion, np.fmax(clicked, 0), outcomes),
             outcomes=outcomes,
             logged_micros=batch["bid"].to_numpy() * MICROS,
@@ -87,11 +97,18 @@ class LogReader:
         return auctions
 
     def _known(self, batch: pl.DataFrame) -> pl.DataFrame:
-        rows = batch["campaign_id"].cast(self._rows, strict=False).to_physical().cast(pl.Int64)
+        rows = (
+            batch["campaign_id"]
+            .cast(self._rows, strict=False)
+            .to_physical()
+            .cast(pl.Int64)
+        )
         batch = batch.with_columns(row=rows)
         self.auctions += batch.height
         if not rows.has_nulls():
             return batch
         self.strangers += rows.null_count()
-        self.stranger_id = self.stranger_id or batch["campaign_id"].filter(rows.is_null())[0]
+        self.stranger_id = (
+            self.stranger_id or batch["campaign_id"].filter(rows.is_null())[0]
+        )
         return batch.filter(rows.is_not_null())

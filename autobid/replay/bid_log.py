@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import MICROS, Codes, Ints
-from autobid.core.columns import Columns, column
-from autobid.core.reasons import Reason
+from autobid.core.base.arrays import Codes, Ints
+from autobid.core.base.columns import Columns, column
+from autobid.core.base.money import MICROS
+from autobid.core.base.reasons import Reason
 from autobid.tables import TableWriter
 
 PERIOD_OVER = len(Reason)
@@ -29,16 +30,29 @@ class _Changes(Columns):
 class BidLog:
     """Rows go out in time order, if `flush` is called only when no earlier change is still to come."""
 
-    def __init__(self, writer: TableWriter, campaign_ids: pl.Series, strategies: list[str]) -> None:
+    def __init__(
+        self, writer: TableWriter, campaign_ids: pl.Series, strategies: list[str]
+    ) -> None:
         self._writer, self._campaign_ids = writer, campaign_ids
         self._strategies = pl.Series(strategies, dtype=pl.String)
         self._changes: list[_Changes] = []
         self._rows = 0
 
-    def add(self, strategy: int, time_us: Ints | int, rows: Ints, bid_micros: Ints, reason: Codes) -> None:
+    def add(
+        self,
+        strategy: int,
+        time_us: Ints | int,
+        rows: Ints,
+        bid_micros: Ints,
+        reason: Codes,
+    ) -> None:
         if len(rows):
             times_us = np.broadcast_to(time_us, len(rows))
-            self._changes.append(_Changes(times_us, rows, bid_micros, reason, np.full(len(rows), strategy)))
+            self._changes.append(
+                _Changes(
+                    times_us, rows, bid_micros, reason, np.full(len(rows), strategy)
+                )
+            )
             self._rows += len(rows)
 
     def flush(self, *, only_if_full: bool = False) -> None:

@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import DAY_US, MICROS, QUARTER_HOUR_US, Bools, Floats, Ints
-from autobid.core.roster import Billing, Status
+from autobid.core.base.arrays import Bools, Floats, Ints
+from autobid.core.base.instants import DAY_US, QUARTER_HOUR_US
+from autobid.core.base.money import MICROS
+from autobid.core.campaigns.roster import Billing, CampaignStatus
 from autobid.errors import InputError
 from autobid.replay.ad_server import AdServer
 from autobid.replay.auctions import Auctions, LogReader
@@ -27,10 +29,17 @@ _LONGEST_LEAD_US = DAY_US
 
 
 def replay_auctions(
-    job: Job, read: Callable[[], Iterable[pl.DataFrame]], bids_path: Path, delay_us: int = 0
+    job: Job,
+    read: Callable[[], Iterable[pl.DataFrame]],
+    bids_path: Path,
+    delay_us: int = 0,
 ) -> Replay:
     """`read` gives the log's canonical batches. Bids take effect `delay_us` after their tick."""
-    return job.run(read, lambda batches, bids: _AuctionReplay(job, bids, delay_us).play(batches), bids_path)
+    return job.run(
+        read,
+        lambda batches, bids: _AuctionReplay(job, bids, delay_us).play(batches),
+        bids_path,
+    )
 
 
 class _Bidder:
@@ -41,21 +50,33 @@ class _Bidder:
         self._timeline = Timeline(job.campaigns)
         self._earlier_micros = np.zeros(job.campaigns.height)
         logged = name == LOGGED
-        on_change = (lambda *_: None) if logged else partial(bids.add, list(job.strategies).index(name))
-        self._server = AdServer(job.campaigns.height, 0 if logged else delay_us, on_change, logged)
-        self._meter = Meter(self.engine.state.accounts.roster.terms, reports_bids=logged or delay_us > 0)
+        on_change = (
+            (lambda *_: None)
+            if logged
+            else partial(bids.add, list(job.strategies).index(name))
+        )
+        self._server = AdServer(
+            job.campaigns.height, 0 if logged else delay_us, on_change, logged
+        )
+        self._meter = Meter(
+            self.engine.state.accounts.roster.terms, reports_bids=logged or delay_us > 0
+        )
 
     def tick(self, now_us: int) -> None:
         refused = self.engine.observe(self._meter.report())
         assert not len(refused.rows), refused.problems[0]
         self.engine.exhaust(np.flatnonzero(self._server.capped))
         decisions = self.engine.tick(now_us, complete_through_us=now_us)
-        self._server.tick(now_us, decisions.bid_micros, decisions.reason, self.engine.state.accounts)
+        self._server.tick(
+            now_us, decisions.bid_micros, decisions.reason, self.engine.state.accounts
+        )
 
     def record(self, now_us: int, planned_micros: Floats) -> None:
         total = self._meter.total
         bid_micros = (
-            self._meter.mean_bid_micros if self.name == LOGGED else np.maximum(self._server.bid_micros, 0)
+            self._meter.mean_bid_micros
+            if self.name == LOGGED
+            else np.maximum(self._server.bid_micros, 0)
         )
         self._timeline.add(
             now_us,
@@ -76,7 +97,9 @@ class _Bidder:
         total = self._meter.total
         # Running ahead of the plan in a period that the log does not finish must not pass for skill.
         used_micros = total.expected_micros - self._earlier_micros
-        best = hindsight.best(np.clip(used_micros, books.due_micros, books.budget_micros))
+        best = hindsight.best(
+            np.clip(used_micros, books.due_micros, books.budget_micros)
+        )
         per_conversion = self.engine.state.accounts.roster.terms.billing == Billing.CPA
         amounts = {
             "spend": total.spend_micros / MICROS,
@@ -85,7 +108,9 @@ class _Bidder:
             "impressions": total.impressions,
             "conversions": np.where(per_conversion, total.outcomes, np.nan),
             "expected_spend": total.expected_micros / MICROS,
-            "spend_above_logged_bid": np.where(won_only, total.above_logged_micros / MICROS, np.nan),
+            "spend_above_logged_bid": np.where(
+                won_only, total.above_logged_micros / MICROS, np.nan
+            ),
             "best_bid": best.bid_micros / MICROS,
             "best_expected_clicks": best.clicks,
         }
@@ -118,10 +143,17 @@ class _AuctionReplay:
                 self._serve(auctions.take(rows))
         self._refuse_unusable_log(started)
         self._tick(self._now_us + QUARTER_HOUR_US)
-        runs = [bidder.close(self._books, self._hindsight, self._reader.won_only) for bidder in self._bidders]
-        late_us = self._first_tick_us if self._first_tick_us > self._job.start_us else None
+        runs = [
+            bidder.close(self._books, self._hindsight, self._reader.won_only)
+            for bidder in self._bidders
+        ]
+        late_us = (
+            self._first_tick_us if self._first_tick_us > self._job.start_us else None
+        )
         notes = auction_notes(self._reader, runs, self._entered, late_us)
-        return Replay(runs, self._first_tick_us, self._now_us, self._reader.auctions, notes)
+        return Replay(
+            runs, self._first_tick_us, self._now_us, self._reader.auctions, notes
+        )
 
     def _start(self, first_auction_us: int) -> None:
         # Days without a log are not days without auctions, and would drive every bid to its bound.
@@ -156,9 +188,13 @@ class _AuctionReplay:
             self._hindsight.begin(begun, self._books.budget_micros[begun])
             for bidder in self._bidders:
                 bidder.begin_periods(begun)
-        running = (self._terms.status == Status.ACTIVE) & (self._terms.start_us <= self._now_us)
+        running = (self._terms.status == CampaignStatus.ACTIVE) & (
+            self._terms.start_us <= self._now_us
+        )
         running &= self._books.progress.on_schedule
-        self._serves_until_us = np.where(running, self._state.accounts.periods.current.end_us, self._now_us)
+        self._serves_until_us = np.where(
+            running, self._state.accounts.periods.current.end_us, self._now_us
+        )
 
     def _serve(self, auctions: Auctions) -> None:
         may_serve = auctions.time_us < self._serves_until_us[auctions.row]
@@ -170,7 +206,9 @@ class _AuctionReplay:
     def _refuse_unusable_log(self, started: bool) -> None:
         reader = self._reader
         if not reader.auctions:
-            raise InputError("the auction log has no rows, so there is nothing to replay.")
+            raise InputError(
+                "the auction log has no rows, so there is nothing to replay."
+            )
         if reader.strangers == reader.auctions:
             raise InputError(
                 f"no auction belongs to a listed campaign: the log has ids such as {reader.stranger_id!r}, "

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import DAY_US, MICROS, QUARTER_HOUR_US
-from autobid.core.events import Events, EventType
-from autobid.core.inbox import MAX_DAYS_AHEAD
+from autobid.core.base.instants import DAY_US, QUARTER_HOUR_US
+from autobid.core.base.money import MICROS
+from autobid.core.events.batch import Events, EventType
+from autobid.core.events.inbox import MAX_DAYS_AHEAD
 from autobid.errors import InputError
 from autobid.replay.bid_log import BidLog
 from autobid.replay.books import Books
@@ -29,7 +30,10 @@ def replay_events(
     set_aside = _SetAside()
     return job.run(
         lambda: set_aside.sift(read()),
-        lambda batches, bids: (_EventReplay(job, bids, set_aside).play(batches), set_aside.listed()),
+        lambda batches, bids: (
+            _EventReplay(job, bids, set_aside).play(batches),
+            set_aside.listed(),
+        ),
         bids_path,
     )
 
@@ -50,7 +54,10 @@ class _SetAside:
             yield checked.good.with_columns(pl.col("row") + first)
 
     def add(self, positions: Iterable[int], problems: Iterable[str]) -> None:
-        part = pl.DataFrame({"position": positions, "problem": problems}, {"position": int, "problem": str})
+        part = pl.DataFrame(
+            {"position": positions, "problem": problems},
+            {"position": int, "problem": str},
+        )
         if self.count < _MOST_LISTED:
             self._parts.append(part.head(_MOST_LISTED - self.count))
         self.count += part.height
@@ -86,7 +93,10 @@ class _EventReplay:
             # An event counts at the first tick at or after its time.
             for quarter_us, rows in by_quarter_hour(events.time_us - 1):
                 self._prepare_for(quarter_us + QUARTER_HOUR_US)
-                refused, *_ = [listener.engine.observe(events.take(rows)) for listener in self._listeners]
+                refused, *_ = [
+                    listener.engine.observe(events.take(rows))
+                    for listener in self._listeners
+                ]
                 if len(refused.rows):
                     self._set_aside.add(positions[rows][refused.rows], refused.problems)
         set_aside = self._set_aside
@@ -99,7 +109,9 @@ class _EventReplay:
         if self._next_us == self._first_tick_us:
             self._books.open_periods(self._next_us)
         runs = [self._close(listener) for listener in self._listeners]
-        late_us = self._first_tick_us if self._first_tick_us > self._job.start_us else None
+        late_us = (
+            self._first_tick_us if self._first_tick_us > self._job.start_us else None
+        )
         notes = event_notes(set_aside.count, self._strangers, runs[0], late_us)
         return Replay(runs, self._first_tick_us, self._next_us, set_aside.read, notes)
 
@@ -123,7 +135,9 @@ class _EventReplay:
             decisions = listener.engine.tick(now_us)
             rows = np.flatnonzero(decisions.bid_micros != listener.bid_micros)
             listener.bid_micros = decisions.bid_micros.copy()
-            self._bids.add(index, now_us, rows, decisions.bid_micros[rows], decisions.reason[rows])
+            self._bids.add(
+                index, now_us, rows, decisions.bid_micros[rows], decisions.reason[rows]
+            )
         self._books.tick(now_us)
         for listener in self._listeners:
             listener.timeline.add(
@@ -138,7 +152,9 @@ class _EventReplay:
     def _count(self, events: Events) -> None:
         """Add up the events that the ledger has let in, so that repeats count once here too."""
         rows = self._state.accounts.roster.index.rows(events.campaign)
-        self._strangers += int(np.count_nonzero((rows < 0) & (events.type != EventType.HEARTBEAT)))
+        self._strangers += int(
+            np.count_nonzero((rows < 0) & (events.type != EventType.HEARTBEAT))
+        )
         events, rows, total = events.take(rows >= 0), rows[rows >= 0], self._total
         shown = events.count * (events.type == EventType.IMPRESSION).astype(np.float64)
         np.add.at(
@@ -146,7 +162,11 @@ class _EventReplay:
             rows,
             events.cost_micros * np.where(events.type == EventType.REFUND, -1.0, 1.0),
         )
-        np.add.at(total.clicks, rows, events.count * (events.type == EventType.CLICK).astype(np.float64))
+        np.add.at(
+            total.clicks,
+            rows,
+            events.count * (events.type == EventType.CLICK).astype(np.float64),
+        )
         np.add.at(total.expected_clicks, rows, np.fmax(shown * events.pctr, 0))
         np.add.at(total.impressions, rows, shown)
 
@@ -158,4 +178,8 @@ class _EventReplay:
             "impressions": self._total.impressions,
             "last_bid": listener.bid_micros / MICROS,
         }
-        return Run(listener.name, self._books.summary(listener.name, amounts), listener.timeline)
+        return Run(
+            listener.name,
+            self._books.summary(listener.name, amounts),
+            listener.timeline,
+        )

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autobid.core.arrays import Bools, Floats, Ints
-from autobid.core.columns import Columns, column
+from autobid.core.base.arrays import Bools, Floats, Ints
+from autobid.core.base.columns import Columns, column
 from autobid.replay.auctions import Auctions
 
 _BINS_PER_E = 2**14
@@ -44,7 +44,9 @@ class Best(Columns):
     @property
     def bid_micros(self) -> Floats:
         """The periods' best bids, averaged by their spend."""
-        return self.spend_times_bid / np.where(self.spend_micros > 0, self.spend_micros, np.nan)
+        return self.spend_times_bid / np.where(
+            self.spend_micros > 0, self.spend_micros, np.nan
+        )
 
 
 class Hindsight:
@@ -67,11 +69,19 @@ class Hindsight:
         self._ceiling_micros[rows] = self._max_bid_micros[rows]
 
     def add(self, auctions: Auctions, may_serve: Bools) -> None:
-        at = np.flatnonzero(may_serve & (auctions.price_micros <= self._ceiling_micros[auctions.row]))
+        at = np.flatnonzero(
+            may_serve & (auctions.price_micros <= self._ceiling_micros[auctions.row])
+        )
         log_price = np.log(np.maximum(auctions.price_micros[at], 1))
-        key = self._current[auctions.row[at]] << _BIN_BITS | (log_price * _BINS_PER_E).astype(np.int64)
+        key = self._current[auctions.row[at]] << _BIN_BITS | (
+            log_price * _BINS_PER_E
+        ).astype(np.int64)
         weight = auctions.weight[at]
-        self._fresh.append(_Bins(key, auctions.expected_micros[at] * weight, auctions.pctr[at] * weight))
+        self._fresh.append(
+            _Bins(
+                key, auctions.expected_micros[at] * weight, auctions.pctr[at] * weight
+            )
+        )
         self._fresh_rows += len(at)
         if self._fresh_rows > max(self._most_bins, _FRESH_ROWS):
             self._gather()
@@ -98,12 +108,18 @@ class Hindsight:
         bins = bins.take(np.argsort(bins.key))
         steps = bins.key ^ np.append(-(1 << _BIN_BITS), bins.key[:-1])
         while (
-            self._widenings < _MOST_WIDENINGS and np.count_nonzero(steps >> self._widenings) > self._most_bins
+            self._widenings < _MOST_WIDENINGS
+            and np.count_nonzero(steps >> self._widenings) > self._most_bins
         ):
             self._widenings += 1
         starts = np.flatnonzero(steps >> self._widenings)
-        sums = (np.add.reduceat(values, starts) for values in (bins.cost_micros, bins.clicks))
-        self._bins = _Bins(bins.key[starts] >> self._widenings << self._widenings, *sums)
+        sums = (
+            np.add.reduceat(values, starts)
+            for values in (bins.cost_micros, bins.clicks)
+        )
+        self._bins = _Bins(
+            bins.key[starts] >> self._widenings << self._widenings, *sums
+        )
 
     def _drop_unaffordable(self) -> None:
         """More auctions only lower the best bid, so what is too dear now stays too dear."""

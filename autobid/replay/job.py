@@ -9,9 +9,9 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import QUARTER_HOUR_US, Ints
+from autobid.core.base.arrays import Ints
+from autobid.core.base.instants import QUARTER_HOUR_US, from_us
 from autobid.core.engine import Engine
-from autobid.core.instants import from_us
 from autobid.core.policy import Policy
 from autobid.core.strategy import Strategy
 from autobid.errors import InputError
@@ -34,11 +34,15 @@ class Job:
     traffic: pl.DataFrame | None = None
     seasons: pl.DataFrame | None = None
     budgets: pl.DataFrame | None = None
-    strategies: Mapping[str, MakeStrategy] = field(default_factory=lambda: {"autobid": lambda: None})
+    strategies: Mapping[str, MakeStrategy] = field(
+        default_factory=lambda: {"autobid": lambda: None}
+    )
 
     def __post_init__(self) -> None:
         if self.campaigns.is_empty():
-            raise InputError("the campaigns table has no rows, so there is nothing to replay.")
+            raise InputError(
+                "the campaigns table has no rows, so there is nothing to replay."
+            )
 
     def engine(self, strategy: str) -> Engine:
         engine = Engine(Policy(), strategy=self.strategies[strategy]())
@@ -54,7 +58,10 @@ class Job:
     @property
     def start_us(self) -> int:
         """The first quarter hour at which a campaign has started."""
-        return -(-int(self.campaigns["start_us"].to_numpy().min()) // QUARTER_HOUR_US) * QUARTER_HOUR_US
+        return (
+            -(-int(self.campaigns["start_us"].to_numpy().min()) // QUARTER_HOUR_US)
+            * QUARTER_HOUR_US
+        )
 
     def run(
         self,
@@ -66,7 +73,9 @@ class Job:
 
         def attempt(batches: Iterable[pl.DataFrame]) -> Result:
             with TableWriter(bids_path) as writer:
-                bids = BidLog(writer, self.campaigns["campaign_id"], list(self.strategies))
+                bids = BidLog(
+                    writer, self.campaigns["campaign_id"], list(self.strategies)
+                )
                 result = play(batches, bids)
                 bids.flush()
             return result

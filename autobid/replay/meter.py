@@ -4,13 +4,15 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from autobid.core.arrays import Floats, Ints
-from autobid.core.columns import Columns, column
-from autobid.core.events import Events, EventType
-from autobid.core.roster import Billing, Terms
+from autobid.core.base.arrays import Floats, Ints
+from autobid.core.base.columns import Columns, column
+from autobid.core.campaigns.roster import Billing, Terms
+from autobid.core.events.batch import Events, EventType
 from autobid.replay.auctions import Auctions
 
-_SPREAD_KEYS = np.uint64(0x9E3779B97F4A7C15)  # odd, so distinct numbers give distinct keys
+_SPREAD_KEYS = np.uint64(
+    0x9E3779B97F4A7C15
+)  # odd, so distinct numbers give distinct keys
 
 
 @dataclass
@@ -43,7 +45,11 @@ class Meter:
         fresh, charges_micros = self._fresh, won.charges_micros
         # In the log's order, so that sums do not depend on how it was cut into batches.
         np.add.at(fresh.spend_micros, won.row, charges_micros)
-        np.add.at(fresh.above_logged_micros, won.row, charges_micros * (bid_micros > won.logged_micros))
+        np.add.at(
+            fresh.above_logged_micros,
+            won.row,
+            charges_micros * (bid_micros > won.logged_micros),
+        )
         np.add.at(fresh.impressions, won.row, won.weight)
         for sums, each in (
             (fresh.clicks, won.clicks),
@@ -60,7 +66,9 @@ class Meter:
         rows = np.flatnonzero(self._fresh.impressions)
         events = self._deliveries(rows)
         for spec in fields(Tally):
-            getattr(self.total, spec.name)[rows] += getattr(self._fresh, spec.name)[rows]
+            getattr(self.total, spec.name)[rows] += getattr(self._fresh, spec.name)[
+                rows
+            ]
             getattr(self._fresh, spec.name)[rows] = 0
         return Events.concat(events)
 
@@ -70,8 +78,12 @@ class Meter:
         earlier = self.total.outcomes[rows]
         outcomes = np.floor(earlier + fresh.outcomes) - np.floor(earlier)
         on_outcome = (billing != Billing.CPM) & (outcomes > 0)
-        shown = np.maximum(np.rint(fresh.impressions), np.maximum(np.ceil(fresh.expected_clicks), 1))
-        impressions = self._events(rows, EventType.IMPRESSION, fresh.spend_micros * ~on_outcome)
+        shown = np.maximum(
+            np.rint(fresh.impressions), np.maximum(np.ceil(fresh.expected_clicks), 1)
+        )
+        impressions = self._events(
+            rows, EventType.IMPRESSION, fresh.spend_micros * ~on_outcome
+        )
         impressions.count[:], impressions.pctr[:] = shown, fresh.expected_clicks / shown
         price_micros = fresh.expected_micros / np.where(
             fresh.expected_clicks > 0, fresh.expected_clicks, np.inf
@@ -90,5 +102,9 @@ class Meter:
         self._sent += len(rows)
         campaign, time_us = self._terms.key[rows], self._last_us[rows]
         return Events.build(
-            key=numbers * _SPREAD_KEYS, campaign=campaign, time_us=time_us, type=kind, cost_micros=cost_micros
+            key=numbers * _SPREAD_KEYS,
+            campaign=campaign,
+            time_us=time_us,
+            type=kind,
+            cost_micros=cost_micros,
         )

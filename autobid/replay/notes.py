@@ -11,7 +11,9 @@ from autobid.replay.results import Run
 _NEARLY_ALL = 0.995
 
 
-def auction_notes(log: LogReader, runs: Sequence[Run], entered: int, late_start_us: int | None) -> list[str]:
+def auction_notes(
+    log: LogReader, runs: Sequence[Run], entered: int, late_start_us: int | None
+) -> list[str]:
     notes = []
     if log.strangers:
         notes.append(
@@ -28,11 +30,19 @@ def auction_notes(log: LogReader, runs: Sequence[Run], entered: int, late_start_
             f"{log.without_outcome:,} auctions do not say whether they were clicked (under CPA billing, "
             "converted). Each counts as the fraction of a click that its pCTR gives."
         )
-    return [*notes, *_extent_notes(runs[0], late_start_us), *filter(None, map(_won_only_note, runs))]
+    return [
+        *notes,
+        *_extent_notes(runs[0], late_start_us),
+        *filter(None, map(_won_only_note, runs)),
+    ]
 
 
-def event_notes(set_aside: int, strangers: int, run: Run, late_start_us: int | None) -> list[str]:
-    notes = ["Spend and clicks are those of the log: events do not react to the bids decided here."]
+def event_notes(
+    set_aside: int, strangers: int, run: Run, late_start_us: int | None
+) -> list[str]:
+    notes = [
+        "Spend and clicks are those of the log: events do not react to the bids decided here."
+    ]
     if set_aside:
         notes.append(f"{set_aside:,} events could not be used. set_aside.csv says why.")
     if strangers:
@@ -47,7 +57,9 @@ def _extent_notes(run: Run, late_start_us: int | None) -> list[str]:
             "The log begins well after the first campaign, so the replay begins with the log, at "
             f"{when(late_start_us)}. Periods then under way have their whole budget left."
         )
-    if unfinished := run.summary.filter(pl.col("planned") < _NEARLY_ALL * pl.col("budget")).height:
+    if unfinished := run.summary.filter(
+        pl.col("planned") < _NEARLY_ALL * pl.col("budget")
+    ).height:
         notes.append(
             f"The log ends inside the budget period of {unfinished:,} of {run.summary.height:,} campaigns. "
             "Compare their spend with `planned`, the part of the budget that was due by then."

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import LONG_AGO_US, NEVER_US
+from autobid.core.base.instants import LONG_AGO_US, NEVER_US
 
 _SAMPLED_ONE_IN = 1000
 _ROWS_PER_GROUP = 10_000
@@ -38,19 +38,29 @@ def assume_sorted(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield held
 
 
-def sort_on_disk(batches: Iterable[pl.DataFrame], batch_rows: int = 1_000_000) -> Iterator[pl.DataFrame]:
+def sort_on_disk(
+    batches: Iterable[pl.DataFrame], batch_rows: int = 1_000_000
+) -> Iterator[pl.DataFrame]:
     """Sort through temporary files. Rows with the same time keep their order."""
     with TemporaryDirectory(prefix="autobid-sort-") as folder:
         files, samples = [], [np.empty(0, np.int64)]
         for index, batch in enumerate(map(_in_order, batches)):
             files.append(Path(folder, f"{index}.parquet"))
-            batch.write_parquet(files[-1], compression="lz4", row_group_size=_ROWS_PER_GROUP)
+            batch.write_parquet(
+                files[-1], compression="lz4", row_group_size=_ROWS_PER_GROUP
+            )
             samples.append(batch["time_us"].to_numpy()[::_SAMPLED_ONE_IN].copy())
-        cuts = np.unique(np.sort(np.concatenate(samples))[:: max(1, batch_rows // _SAMPLED_ONE_IN)])
+        cuts = np.unique(
+            np.sort(np.concatenate(samples))[:: max(1, batch_rows // _SAMPLED_ONE_IN)]
+        )
         for start_us, end_us in pairwise([*cuts.tolist(), NEVER_US]):
             inside = pl.col("time_us").is_between(start_us, end_us, closed="left")
             yield _in_order(pl.scan_parquet(files, glob=False).filter(inside).collect())
 
 
 def _in_order(batch: pl.DataFrame) -> pl.DataFrame:
-    return batch if batch["time_us"].is_sorted() else batch.sort("time_us", maintain_order=True)
+    return (
+        batch
+        if batch["time_us"].is_sorted()
+        else batch.sort("time_us", maintain_order=True)
+    )

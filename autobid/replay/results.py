@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import MICROS, Floats, Ints
+from autobid.core.base.arrays import Floats, Ints
+from autobid.core.base.money import MICROS
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,9 @@ class Timeline:
         """Record a tick. Arrays are in the campaigns' order; all but the bids count from the start."""
         tick = np.empty((1 + len(self._rows), 5))
         tick[:, 0] = now_us
-        for column, values in enumerate((spend_micros, planned_micros, clicks, bid_micros), start=1):
+        for column, values in enumerate(
+            (spend_micros, planned_micros, clicks, bid_micros), start=1
+        ):
             tick[0, column] = values.sum(where=self._fleet)
             tick[1:, column] = values[self._rows]
         tick[0, 4] /= max(1, np.count_nonzero(self._fleet & (bid_micros > 0)))
@@ -59,7 +62,10 @@ class Timeline:
 
     @property
     def samples(self) -> dict[str, Trace]:
-        return {campaign_id: self._trace(1 + index) for index, campaign_id in enumerate(self._ids)}
+        return {
+            campaign_id: self._trace(1 + index)
+            for index, campaign_id in enumerate(self._ids)
+        }
 
     def _trace(self, index: int) -> Trace:
         return Trace(*np.array([tick[index] for tick in self._ticks]).reshape(-1, 5).T)
@@ -79,10 +85,23 @@ class Run:
 
     def totals(self) -> pl.DataFrame:
         """One row per currency, with the ratios that judge a strategy."""
-        names = ("budget", "planned", "spend", "clicks", "expected_clicks", "best_expected_clicks")
+        names = (
+            "budget",
+            "planned",
+            "spend",
+            "clicks",
+            "expected_clicks",
+            "best_expected_clicks",
+        )
         sums = [pl.col(name).sum() for name in names if name in self.summary.columns]
-        totals = self.summary.group_by("currency").agg(pl.len().alias("campaigns"), *sums).sort("currency")
-        return with_ratios(totals).select(pl.lit(self.strategy).alias("strategy"), pl.all())
+        totals = (
+            self.summary.group_by("currency")
+            .agg(pl.len().alias("campaigns"), *sums)
+            .sort("currency")
+        )
+        return with_ratios(totals).select(
+            pl.lit(self.strategy).alias("strategy"), pl.all()
+        )
 
 
 def with_ratios(amounts: pl.DataFrame) -> pl.DataFrame:

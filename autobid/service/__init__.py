@@ -1,1 +1,1 @@
-"""The daemon's roles, written against the ports in ports.py."""
+"""The daemon's roles, written against the ports."""

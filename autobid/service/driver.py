@@ -7,13 +7,13 @@ from typing import TypeVar
 
 import polars as pl
 
-from autobid.service.clocks import ManualClock
-from autobid.service.context import Context, Role
-from autobid.service.daemon import cancel, run_roles
-from autobid.service.journal import open_journal
-from autobid.service.ports import Reader
-from autobid.service.reports import Report, Status, decode_report
-from autobid.service.table_files import TableFiles
+from autobid.service.formats.reports import Report, TickStatus, decode_report
+from autobid.service.intake.table_files import TableFiles
+from autobid.service.journal.journal import open_journal
+from autobid.service.ports.log import Reader
+from autobid.service.runtime.clocks import ManualClock
+from autobid.service.runtime.context import Context, Role
+from autobid.service.runtime.daemon import cancel, run_roles
 
 T = TypeVar("T")
 
@@ -23,13 +23,15 @@ _EVENTS_PER_MESSAGE = 1000
 class Driver:
     """The roles start at the first `tick`, so tables sent with `submit.send_table` before it count for it."""
 
-    def __init__(self, context: Context, roles: Mapping[str, Role], reports: Reader) -> None:
+    def __init__(
+        self, context: Context, roles: Mapping[str, Role], reports: Reader
+    ) -> None:
         assert isinstance(context.clock, ManualClock)
         self.context = context
         self.clock = context.clock
         self.bids: dict[str, int] = {}
         """Each campaign's latest decision in micros, shadow ones included."""
-        self.statuses: dict[int, Status] = {}
+        self.statuses: dict[int, TickStatus] = {}
         """Each shard's latest."""
         self.roles = roles
         self._reports = reports
@@ -37,12 +39,19 @@ class Driver:
         self._seen: dict[int, tuple[int, int]] = {}
         self._ticked_us: dict[int, int] = {}
 
-    async def send_events(self, events: pl.DataFrame | Sequence[bytes], partition: int = 0) -> None:
+    async def send_events(
+        self, events: pl.DataFrame | Sequence[bytes], partition: int = 0
+    ) -> None:
         """Put messages, or rows of the public events table as JSON, on the event topic."""
         if isinstance(events, pl.DataFrame):
-            events = [rows.write_json().encode() for rows in events.iter_slices(_EVENTS_PER_MESSAGE)]
+            events = [
+                rows.write_json().encode()
+                for rows in events.iter_slices(_EVENTS_PER_MESSAGE)
+            ]
         if events:
-            await self.context.log.append(self.context.topics.events.name, partition, events)
+            await self.context.log.append(
+                self.context.topics.events.name, partition, events
+            )
 
     async def tick(self, now_us: int) -> list[Report]:
         """Move the clock to a tick's time, and return the new reports once every shard has published."""
@@ -61,7 +70,9 @@ class Driver:
         fresh = []
         for batch in await self._reports.poll(wait_seconds):
             for report in map(decode_report, batch.values):
-                if (report.version, report.sequence) > self._seen.get(report.shard, (0, 0)):
+                if (report.version, report.sequence) > self._seen.get(
+                    report.shard, (0, 0)
+                ):
                     self._seen[report.shard] = report.version, report.sequence
                     fresh.append(report)
                     self._note(report)
@@ -70,9 +81,18 @@ class Driver:
     def _note(self, report: Report) -> None:
         if report.kind == "decisions":
             rows = report.frame()
-            self.bids.update(zip(rows["campaign_id"].to_list(), rows["bid_micros"].to_list(), strict=True))
+            self.bids.update(
+                zip(
+                    rows["campaign_id"].to_list(),
+                    rows["bid_micros"].to_list(),
+                    strict=True,
+                )
+            )
         elif report.status:
-            self.statuses[report.shard], self._ticked_us[report.shard] = report.status, report.time_us
+            self.statuses[report.shard], self._ticked_us[report.shard] = (
+                report.status,
+                report.time_us,
+            )
 
     async def start(self) -> None:
         if self._running is None:
@@ -91,7 +111,9 @@ async def drive(context: Context, roles: Mapping[str, Role]) -> AsyncIterator[Dr
     """The context's clock must be a `ManualClock`."""
     await open_journal(context)
     topic = context.topics.reports.name
-    async with context.log.read(topic, {0: (await context.log.bounds(topic))[0].first}) as reports:
+    async with context.log.read(
+        topic, {0: (await context.log.bounds(topic))[0].first}
+    ) as reports:
         driver = Driver(context, roles, reports)
         try:
             yield driver

@@ -22,7 +22,13 @@ from autobid.tables.cells import Checked
 from autobid.tables.headers import InputWarning
 from autobid.tables.progress import progress_bar
 from autobid.tables.source import ReadOptions, Source, Upload
-from autobid.tables.writer import TableWriter, replacing, require_apart, spreadsheet_safe, write_table
+from autobid.tables.writer import (
+    TableWriter,
+    replacing,
+    require_apart,
+    spreadsheet_safe,
+    write_table,
+)
 
 __all__ = [
     "Checked",

@@ -10,7 +10,7 @@ from functools import partial
 
 import polars as pl
 
-from autobid.core.arrays import Floats
+from autobid.core.base.arrays import Floats
 from autobid.tables import campaigns, logs, plans
 from autobid.tables.cells import Cells, Checked, Formats
 from autobid.tables.free import as_given, with_numbers, with_points
@@ -65,7 +65,9 @@ def check_budgets(source: Source, options: ReadOptions | None = None) -> Checked
 
 
 def check_events(
-    source: Source, options: ReadOptions | None = None, billed_types: logs.BilledTypes | None = None
+    source: Source,
+    options: ReadOptions | None = None,
+    billed_types: logs.BilledTypes | None = None,
 ) -> Checked:
     """`good` also has `row`: each event's position in `original`.
 
@@ -75,13 +77,17 @@ def check_events(
     return cells.checked(logs.events(cells, billed_types))
 
 
-def scan_events(source: Source, options: ReadOptions | None = None) -> Iterator[Checked]:
+def scan_events(
+    source: Source, options: ReadOptions | None = None
+) -> Iterator[Checked]:
     for cells in _batches(source, logs.EVENTS, options):
         yield cells.checked(logs.events(cells))
 
 
 def scan_auctions(
-    source: Source, options: ReadOptions | None = None, score: Callable[[pl.DataFrame], Floats] | None = None
+    source: Source,
+    options: ReadOptions | None = None,
+    score: Callable[[pl.DataFrame], Floats] | None = None,
 ) -> Iterator[pl.DataFrame]:
     """Batches in the source's order, none of them empty.
 
@@ -91,9 +97,13 @@ def scan_auctions(
 
 
 def _auctions(
-    source: Source, options: ReadOptions | None, score: Callable[[pl.DataFrame], Floats] | None
+    source: Source,
+    options: ReadOptions | None,
+    score: Callable[[pl.DataFrame], Floats] | None,
 ) -> Generator[pl.DataFrame, None, None]:
-    for cells in _batches(source, logs.SCORED_AUCTIONS if score else logs.AUCTIONS, options):
+    for cells in _batches(
+        source, logs.SCORED_AUCTIONS if score else logs.AUCTIONS, options
+    ):
         if cells.height:
             pctr = score(with_points(cells, cells.rows.frame)) if score else None
             yield _strictly(partial(logs.auctions, pctr=pctr), cells)
@@ -123,7 +133,9 @@ def scan_table(
     numbers: Sequence[str] = (),
 ) -> Generator[pl.DataFrame, None, None]:
     """Any table in batches. Text stays text, so that batches agree, except in the `numbers` columns."""
-    for cells in _batches(source, _free_layout([*required, *numbers], options), options):
+    for cells in _batches(
+        source, _free_layout([*required, *numbers], options), options
+    ):
         yield with_points(cells, as_given(cells, numbers))
 
 
@@ -138,7 +150,9 @@ def _whole(source: Source, layout: Layout, options: ReadOptions | None) -> Cells
     return Cells(read_rows(source, layout, options), layout, options)
 
 
-def _batches(source: Source, layout: Layout, options: ReadOptions | None) -> Iterator[Cells]:
+def _batches(
+    source: Source, layout: Layout, options: ReadOptions | None
+) -> Iterator[Cells]:
     options, formats = options or ReadOptions(), Formats()
     with progress_bar(f"Reading {layout.name}") as progress:
         for rows in scan_rows(source, layout, options, progress):

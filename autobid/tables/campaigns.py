@@ -6,9 +6,9 @@ from zoneinfo import available_timezones
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import Ints
-from autobid.core.schedule import parse_schedule
-from autobid.core.zones import to_utc
+from autobid.core.base.arrays import Ints
+from autobid.core.base.zones import to_utc
+from autobid.core.campaigns.schedule import parse_schedule
 from autobid.errors import InputError
 from autobid.tables.cells import Cells, nullable
 from autobid.tables.headers import Layout
@@ -18,7 +18,17 @@ _LIMITS = ("min_bid", "max_bid", "initial_bid", "target_cpc", "daily_cap")
 CAMPAIGNS = Layout(
     "campaigns",
     required=("campaign_id", "budget", "start"),
-    optional=("end", "period", "timezone", "currency", "market", "status", *_LIMITS, "schedule", "billing"),
+    optional=(
+        "end",
+        "period",
+        "timezone",
+        "currency",
+        "market",
+        "status",
+        *_LIMITS,
+        "schedule",
+        "billing",
+    ),
     numbers=("budget", *_LIMITS),
     times=("start", "end"),
     refuses_typos=True,
@@ -33,7 +43,12 @@ def campaigns(cells: Cells) -> pl.DataFrame:
     zones = cells.lookup("timezone", "UTC", _zone)
     start, end = cells.time("start"), cells.time("end")
     start_us, end_us = _in_utc(start, zones), _in_utc(end, zones)
-    period = cells.choice("period", _PERIODS, "calendar_month", {"monthly": "calendar_month", "daily": "day"})
+    period = cells.choice(
+        "period",
+        _PERIODS,
+        "calendar_month",
+        {"monthly": "calendar_month", "daily": "day"},
+    )
     columns = [
         ids,
         pl.Series("budget_micros", budget_micros),
@@ -43,15 +58,29 @@ def campaigns(cells: Cells) -> pl.DataFrame:
         zones,
         cells.lookup("currency", "USD", _currency),
         cells.text("market", ""),
-        cells.choice("status", _STATUSES, "active", {"enabled": "active", "removed": "deleted"}),
+        cells.choice(
+            "status", _STATUSES, "active", {"enabled": "active", "removed": "deleted"}
+        ),
         *_limits(cells),
         cells.lookup("schedule", None, _schedule),
         cells.choice("billing", ("cpc", "cpm", "cpa"), "cpc"),
     ]
-    cells.flag(end.valid & (end_us <= start_us), "end", "is not after start. The end itself is not included")
-    cells.flag((period == "flight").to_numpy() & ~end.valid, None, "end is empty, but a flight needs one")
+    cells.flag(
+        end.valid & (end_us <= start_us),
+        "end",
+        "is not after start. The end itself is not included",
+    )
+    cells.flag(
+        (period == "flight").to_numpy() & ~end.valid,
+        None,
+        "end is empty, but a flight needs one",
+    )
     if ids.n_unique() < len(ids):
-        cells.flag(ids.is_duplicated().to_numpy(), "campaign_id", "is in more than one row. Keep one")
+        cells.flag(
+            ids.is_duplicated().to_numpy(),
+            "campaign_id",
+            "is in more than one row. Keep one",
+        )
     return pl.DataFrame(columns)
 
 
@@ -61,7 +90,11 @@ def _limits(cells: Cells) -> list[pl.Series]:
     for name in ("max_bid", "initial_bid", "target_cpc", "daily_cap"):
         micros, given = amounts[name]
         # Some consoles write 0 for "no limit" and others mean it, so neither reading is safe.
-        cells.flag(given & (micros == 0), name, "must be above zero. Leave the cell empty for none")
+        cells.flag(
+            given & (micros == 0),
+            name,
+            "must be above zero. Leave the cell empty for none",
+        )
     cells.flag(capped & (floor > ceiling), "min_bid", "is above max_bid")
     return [nullable(f"{name}_micros", *amounts[name]) for name in _LIMITS]
 
@@ -84,7 +117,9 @@ def _zone(name: str) -> str:
     if name == "UTC":
         return name
     if (zone := _zones().get(name.lower().replace(" ", "_"))) is None:
-        raise InputError("is not an IANA time zone, such as Europe/Vienna or America/New_York")
+        raise InputError(
+            "is not an IANA time zone, such as Europe/Vienna or America/New_York"
+        )
     return zone
 
 

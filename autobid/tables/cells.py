@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from autobid.core.arrays import Bools, Floats, Ints
-from autobid.core.schedule import MAX_SCHEDULE_CHARACTERS
+from autobid.core.base.arrays import Bools, Floats, Ints
+from autobid.core.campaigns.schedule import MAX_SCHEDULE_CHARACTERS
 from autobid.errors import InputError
 from autobid.tables import numbers, times
 from autobid.tables.headers import Layout, match_columns, missing_column, squash
@@ -17,11 +17,17 @@ from autobid.tables.source import Origin, ReadOptions, Rows
 
 MAX_AMOUNT = 1e12  # in micros, nine of these still fit in 64 bits
 MAX_TEXT_CHARACTERS = 256
-_MAX_CHARACTERS = {"schedule": MAX_SCHEDULE_CHARACTERS, "event_id": 2000, "auction_id": 2000}
+_MAX_CHARACTERS = {
+    "schedule": MAX_SCHEDULE_CHARACTERS,
+    "event_id": 2000,
+    "auction_id": 2000,
+}
 _ORDINARY_TEXT = r"^[0-9A-Za-z][!-*,-~]{0,63}$"
 # Text that a spreadsheet would run. The writer puts an apostrophe before it, and the reader takes it off.
 FORMULA = r"'*[=+\-@\t\r]"
-_FORMULA_ERROR = r"^#(?:N/A|DIV/0!|NAME\?|(?:VALUE|REF|NUM|NULL|SPILL|CALC|ERROR|UNCALCULATED)!)$"
+_FORMULA_ERROR = (
+    r"^#(?:N/A|DIV/0!|NAME\?|(?:VALUE|REF|NUM|NULL|SPILL|CALC|ERROR|UNCALCULATED)!)$"
+)
 _YES_NO = {"true": 1, "yes": 1, "y": 1, "t": 1, "false": 0, "no": 0, "n": 0, "f": 0}
 
 
@@ -33,7 +39,9 @@ class Checked:
     bad: pl.DataFrame  # as given, plus `problem`
     original: pl.DataFrame  # every row as given
     bad_rows: Ints  # where the bad rows are in `original`
-    bad_ids: list[str] = field(default_factory=list)  # the campaigns that they name, sorted
+    bad_ids: list[str] = field(
+        default_factory=list
+    )  # the campaigns that they name, sorted
 
 
 @dataclass
@@ -48,7 +56,11 @@ class Cells:
     """Reads columns by our names. A bad cell gives a harmless value, and its row is marked."""
 
     def __init__(
-        self, rows: Rows, layout: Layout, options: ReadOptions, formats: Formats | None = None
+        self,
+        rows: Rows,
+        layout: Layout,
+        options: ReadOptions,
+        formats: Formats | None = None,
     ) -> None:
         self.rows, self.layout, self.options = rows, layout, options
         self.height = rows.frame.height
@@ -64,8 +76,12 @@ class Cells:
 
     def _check_headers(self) -> None:
         for name in self.layout.required:
-            if name not in self.headers and (self.height or self.rows.origin is not Origin.FRAME):
-                raise missing_column(self.rows.source, name, self.rows.frame.columns, self.options)
+            if name not in self.headers and (
+                self.height or self.rows.origin is not Origin.FRAME
+            ):
+                raise missing_column(
+                    self.rows.source, name, self.rows.frame.columns, self.options
+                )
         for name, headers in self.headers.items():
             if len(headers) > 1:
                 raise InputError(
@@ -80,7 +96,9 @@ class Cells:
             return None
         column = self.rows.frame.get_column(headers[0])
         if len(headers) > 1:
-            column = self.rows.frame.select(pl.coalesce(pl.nth(self._indexes(headers)))).to_series()
+            column = self.rows.frame.select(
+                pl.coalesce(pl.nth(self._indexes(headers)))
+            ).to_series()
         if name in self.layout.nan_is_empty and column.dtype.is_float():
             column = column.fill_nan(None)
         if column.null_count() == self.height:
@@ -91,7 +109,8 @@ class Cells:
         if dtype in (pl.Categorical, pl.Enum):
             return column.cast(pl.String)
         return pl.Series(
-            [None if cell is None else _text_of(cell) for cell in column.to_list()], dtype=pl.String
+            [None if cell is None else _text_of(cell) for cell in column.to_list()],
+            dtype=pl.String,
         )
 
     def _indexes(self, headers: Sequence[str]) -> list[int]:
@@ -114,8 +133,14 @@ class Cells:
             return pl.Series(name, [default], pl.String).new_from_index(0, self.height)
         if column.dtype.is_float():
             values = column.to_numpy()
-            inexact = ~(np.abs(values) < 2.0 ** (np.finfo(values.dtype).nmant + 1)) & present(column)
-            self.flag(inexact, name, "is a floating-point number that has lost digits. Give it as text")
+            inexact = ~(
+                np.abs(values) < 2.0 ** (np.finfo(values.dtype).nmant + 1)
+            ) & present(column)
+            self.flag(
+                inexact,
+                name,
+                "is a floating-point number that has lost digits. Give it as text",
+            )
             column = column.cast(pl.String).str.strip_suffix(".0")
         elif column.dtype != pl.String:
             column = column.cast(pl.String)
@@ -133,16 +158,28 @@ class Cells:
         if self.rows.origin in (Origin.COMMAS, Origin.OTHER_DELIMITER):
             column = column.str.replace(f"^'({FORMULA})", "${1}")
         rounded = matches(column, r"^\d(?:[.,]\d+)?[eE]\+\d\d$")
-        self.flag(rounded, name, "was rounded by a spreadsheet. Export it again, formatted as text")
         self.flag(
-            matches(column, _FORMULA_ERROR), name, "is a formula's error. Correct it in the spreadsheet"
+            rounded,
+            name,
+            "was rounded by a spreadsheet. Export it again, formatted as text",
+        )
+        self.flag(
+            matches(column, _FORMULA_ERROR),
+            name,
+            "is a formula's error. Correct it in the spreadsheet",
         )
         self.flag(matches(column, r"\x00"), name, "holds a NUL character")
         most = _MAX_CHARACTERS.get(name, MAX_TEXT_CHARACTERS)
-        self.flag(column.str.len_chars().to_numpy() > most, name, f"is longer than {most:,} characters")
+        self.flag(
+            column.str.len_chars().to_numpy() > most,
+            name,
+            f"is longer than {most:,} characters",
+        )
         return column
 
-    def lookup(self, name: str, default: str | None, resolve: Callable[[str], str]) -> pl.Series:
+    def lookup(
+        self, name: str, default: str | None, resolve: Callable[[str], str]
+    ) -> pl.Series:
         """Text with few distinct values. `resolve` gives each its right spelling, or raises InputError."""
         column = self.text(name, default)
         respelled, complaints = {}, {}
@@ -151,17 +188,32 @@ class Cells:
                 if (right := resolve(value)) != value:
                     respelled[value] = right
             except InputError as error:
-                respelled[value], complaints[value] = default or "", str(error).removesuffix(".")
+                respelled[value], complaints[value] = (
+                    default or "",
+                    str(error).removesuffix("."),
+                )
         if complaints:
-            each = column.replace_strict(complaints, default=None, return_dtype=pl.String)
-            rows = each.to_frame("complaint").with_row_index().filter(present(each) & ~self.bad)
-            for complaint, positions in rows.group_by("complaint").agg("index").iter_rows():
+            each = column.replace_strict(
+                complaints, default=None, return_dtype=pl.String
+            )
+            rows = (
+                each.to_frame("complaint")
+                .with_row_index()
+                .filter(present(each) & ~self.bad)
+            )
+            for complaint, positions in (
+                rows.group_by("complaint").agg("index").iter_rows()
+            ):
                 self._faults.append((np.array(positions), name, complaint))
             self.bad |= present(each)
         return column.replace(respelled) if respelled else column
 
     def choice(
-        self, name: str, choices: Sequence[str], default: str | None, others: Mapping[str, str] | None = None
+        self,
+        name: str,
+        choices: Sequence[str],
+        default: str | None,
+        others: Mapping[str, str] | None = None,
     ) -> pl.Series:
         def resolve(value: str) -> str:
             if value in choices:
@@ -172,11 +224,17 @@ class Cells:
             return known[squash(value)]
 
         column = self.raw(name)
-        if column is not None and column.dtype == pl.String and set(column.unique()) <= set(choices):
+        if (
+            column is not None
+            and column.dtype == pl.String
+            and set(column.unique()) <= set(choices)
+        ):
             return column.alias(name)
         return self.lookup(name, default, resolve)
 
-    def number(self, name: str, most: float = MAX_AMOUNT, *, least: float = 0.0) -> Floats:
+    def number(
+        self, name: str, most: float = MAX_AMOUNT, *, least: float = 0.0
+    ) -> Floats:
         """NaN where the cell is empty or bad."""
         return self._number(name, least, most)[0]
 
@@ -192,22 +250,36 @@ class Cells:
         if exact is None:
             return np.zeros(self.height, np.int64), given
         if exact.dtype == pl.String and (text := self.raw(name)) is not None:
-            self.flag(text.str.ends_with("%").fill_null(False).to_numpy(), name, "is not an amount of money")
+            self.flag(
+                text.str.ends_with("%").fill_null(False).to_numpy(),
+                name,
+                "is not an amount of money",
+            )
         return numbers.to_micros(np.where(given, values, 0.0), exact), given
 
     def yes_no(self, name: str) -> Floats:
         """1, 0 or NaN. A count above one is a yes."""
         column = self.raw(name)
         if column is None or column.dtype != pl.String:
-            values = self.number(name) if column is None or column.dtype != pl.Boolean else floats(column)
+            values = (
+                self.number(name)
+                if column is None or column.dtype != pl.Boolean
+                else floats(column)
+            )
             return np.minimum(values, 1.0)
         values = floats(column)
         if (np.isnan(values) & present(column)).any():
             words = (
-                column.str.strip_chars().str.to_lowercase().replace({k: str(v) for k, v in _YES_NO.items()})
+                column.str.strip_chars()
+                .str.to_lowercase()
+                .replace({k: str(v) for k, v in _YES_NO.items()})
             )
             values = floats(words)
-            self.flag(np.isnan(values) & ~numbers.is_empty(column), name, "is not 1, 0, true or false")
+            self.flag(
+                np.isnan(values) & ~numbers.is_empty(column),
+                name,
+                "is not 1, 0, true or false",
+            )
         self.flag(values < 0, name, "is not 1, 0, true or false")
         return np.minimum(values, 1.0)
 
@@ -215,7 +287,9 @@ class Cells:
         """Numbers as text that any program reads: `1.200,5` is `1200.5`."""
         return self._number(name, -np.inf, np.inf)[1]
 
-    def _number(self, name: str, least: float, most: float) -> tuple[Floats, pl.Series | None]:
+    def _number(
+        self, name: str, least: float, most: float
+    ) -> tuple[Floats, pl.Series | None]:
         column = self.raw(name)
         if column is None:
             self._require(name, np.ones(self.height, np.bool_))
@@ -225,7 +299,9 @@ class Cells:
             column, values, given = self._numerals(name, column, given)
         elif column.dtype.is_numeric():
             # By way of text, a 32-bit 0.1 stays 0.1.
-            values = floats(column.cast(pl.String) if column.dtype == pl.Float32 else column)
+            values = floats(
+                column.cast(pl.String) if column.dtype == pl.Float32 else column
+            )
         else:
             values = np.full(self.height, np.nan)
         self._require(name, ~given)
@@ -233,12 +309,16 @@ class Cells:
         if wrong.any():
             self.flag(wrong & np.isnan(values), name, "is not a number")
             self.flag(wrong & np.isinf(values), name, "is not a finite number")
-            self.flag(values < least, name, f"is below {least:g}" if least else "is negative")
+            self.flag(
+                values < least, name, f"is below {least:g}" if least else "is negative"
+            )
             self.flag(wrong, name, f"is above the limit of {most:,.0f}")
             values = np.where(wrong, np.nan, values)
         return values, column
 
-    def _numerals(self, name: str, text: pl.Series, given: Bools) -> tuple[pl.Series, Floats, Bools]:
+    def _numerals(
+        self, name: str, text: pl.Series, given: Bools
+    ) -> tuple[pl.Series, Floats, Bools]:
         """A text column as plain numerals, their values, and which cells are not empty."""
         settled = self.options.decimal or self.formats.marks.get(name)
         read = numbers.read_numerals(text, self.rows.origin, settled, self._shown_mark)
@@ -246,10 +326,14 @@ class Cells:
             self.formats.marks[name] = read.mark
         if read.doubts:
             fix = self.options.how_to_choose("decimal", ".", ",")
-            complaint = f"is ambiguous: the mark could be decimal or group thousands. {fix}"
+            complaint = (
+                f"is ambiguous: the mark could be decimal or group thousands. {fix}"
+            )
             self.flag(read.doubts.ambiguous, name, complaint)
             self.flag(
-                read.doubts.conflicting, name, f"does not fit this column's decimal mark, {read.mark!r}"
+                read.doubts.conflicting,
+                name,
+                f"does not fit this column's decimal mark, {read.mark!r}",
             )
             given = ~read.doubts.empty
         return read.text, read.values, given
@@ -262,7 +346,9 @@ class Cells:
     def _sample(self, names: Sequence[str]) -> pl.Series | None:
         columns = [column for column in map(self.raw, names) if column is not None]
         texts = [
-            column.drop_nulls().head(numbers.SAMPLE_ROWS) for column in columns if column.dtype == pl.String
+            column.drop_nulls().head(numbers.SAMPLE_ROWS)
+            for column in columns
+            if column.dtype == pl.String
         ]
         return pl.concat([text.alias("") for text in texts]) if texts else None
 
@@ -275,7 +361,9 @@ class Cells:
         given = present(column)
         if column.dtype.is_temporal():
             on_wall = wall_clock and column.dtype == pl.Datetime
-            found = times.from_temporal(column.dt.replace_time_zone(None) if on_wall else column)
+            found = times.from_temporal(
+                column.dt.replace_time_zone(None) if on_wall else column
+            )
         elif column.dtype.is_numeric():
             found = times.from_numbers(floats(column))
         else:
@@ -292,9 +380,13 @@ class Cells:
         found.us[~found.valid] = 0
         return found
 
-    def _written_times(self, name: str, text: pl.Series, positions: Ints) -> times.Times:
+    def _written_times(
+        self, name: str, text: pl.Series, positions: Ints
+    ) -> times.Times:
         written = times.WrittenTimes(text)
-        order = self.options.date_order or self.formats.orders.get(name) or written.order()
+        order = (
+            self.options.date_order or self.formats.orders.get(name) or written.order()
+        )
         if (
             not order
             and written.ambiguous().any()
@@ -307,18 +399,26 @@ class Cells:
             self.formats.orders[name] = order
             if not found.valid.all():
                 wrong[positions] = ~found.valid & written.read(None).valid
-            self.flag(wrong, name, f"does not fit the date order ({order}) of the other dates")
+            self.flag(
+                wrong, name, f"does not fit the date order ({order}) of the other dates"
+            )
         else:
             wrong[positions] = written.ambiguous() & found.valid
             fix = self.options.how_to_choose("date_order", "dmy", "mdy")
-            self.flag(wrong, name, f"is ambiguous: the day or the month could be first. {fix}")
+            self.flag(
+                wrong, name, f"is ambiguous: the day or the month could be first. {fix}"
+            )
         return found
 
     def problems(self) -> pl.Series:
         """One sentence for each bad row, in row order."""
         described = [self._describe(*fault) for fault in self._faults]
-        order = np.argsort(np.concatenate([positions for positions, _, _ in self._faults]))
-        return pl.Series("problem", [line for lines in described for line in lines], pl.String).gather(order)
+        order = np.argsort(
+            np.concatenate([positions for positions, _, _ in self._faults])
+        )
+        return pl.Series(
+            "problem", [line for lines in described for line in lines], pl.String
+        ).gather(order)
 
     def _describe(self, positions: Ints, name: str | None, complaint: str) -> list[str]:
         column = None if name is None else self.raw(name)
@@ -333,26 +433,45 @@ class Cells:
             bad = original.clear().with_columns(pl.Series("problem", [], pl.String))
             return Checked(canonical, bad, original, np.arange(0))
         bad = original.filter(self.bad).with_columns(self.problems())
-        ids = canonical["campaign_id"].filter(self.bad).drop_nulls().unique().sort().to_list()
-        return Checked(canonical.filter(~self.bad), bad, original, np.flatnonzero(self.bad), ids)
+        ids = (
+            canonical["campaign_id"]
+            .filter(self.bad)
+            .drop_nulls()
+            .unique()
+            .sort()
+            .to_list()
+        )
+        return Checked(
+            canonical.filter(~self.bad), bad, original, np.flatnonzero(self.bad), ids
+        )
 
     def refuse_bad_rows(self) -> None:
         if not self._faults:
             return
         firsts = sorted(
-            (int(self.rows.numbers[positions[0]]), self._describe(positions[:1], name, complaint)[0])
+            (
+                int(self.rows.numbers[positions[0]]),
+                self._describe(positions[:1], name, complaint)[0],
+            )
             for positions, name, complaint in self._faults
             if len(positions)
         )
-        lines = [f"{self.rows.source}, row {number}: {problem}." for number, problem in firsts[:5]]
+        lines = [
+            f"{self.rows.source}, row {number}: {problem}."
+            for number, problem in firsts[:5]
+        ]
         if more := int(self.bad.sum()) - len(lines):
-            lines.append(f"{more:,} more {'row has' if more == 1 else 'rows have'} problems too.")
+            lines.append(
+                f"{more:,} more {'row has' if more == 1 else 'rows have'} problems too."
+            )
         raise InputError("\n".join(lines))
 
 
 def present(column: pl.Series) -> Bools:
     return (
-        column.is_not_null().to_numpy(writable=True) if column.has_nulls() else np.ones(len(column), np.bool_)
+        column.is_not_null().to_numpy(writable=True)
+        if column.has_nulls()
+        else np.ones(len(column), np.bool_)
     )
 
 

@@ -30,19 +30,29 @@ _DELIMITERS = "\t;,|"  # a header is likelier to hold a stray comma than a stray
 _CELL = re.compile(rf' *"[^"]*"|[^{_DELIMITERS}]+')
 
 
-def read_json_lines(stream: IO[bytes], source: str, layout: Layout, options: ReadOptions) -> Iterator[Rows]:
+def read_json_lines(
+    stream: IO[bytes], source: str, layout: Layout, options: ReadOptions
+) -> Iterator[Rows]:
     first = 1
     blocks = _blocks(stream, source, is_csv=False)
     head = next(blocks)
     if _ARRAY_OF_OBJECTS.match(head):
         records = _json_array(b"".join([head, *blocks]), source)
-        yield from_records(records, np.arange(len(records)) + 1, source, layout, options)
+        yield from_records(
+            records, np.arange(len(records)) + 1, source, layout, options
+        )
         return
     for block in chain([head], blocks):
         lines = block.splitlines()
-        kept = [position for position, line in enumerate(lines) if line and not line.isspace()]
+        kept = [
+            position
+            for position, line in enumerate(lines)
+            if line and not line.isspace()
+        ]
         records = [lines[position] for position in kept]
-        yield from_records(records, np.array(kept, np.int64) + first, source, layout, options)
+        yield from_records(
+            records, np.array(kept, np.int64) + first, source, layout, options
+        )
         first += len(lines)
 
 
@@ -56,7 +66,9 @@ def _json_array(data: bytes, source: str) -> list[Any]:
         ) from None
 
 
-def read_delimited(stream: IO[bytes], source: str, layout: Layout, options: ReadOptions) -> Iterator[Rows]:
+def read_delimited(
+    stream: IO[bytes], source: str, layout: Layout, options: ReadOptions
+) -> Iterator[Rows]:
     """Every row below the header, blank ones too, with each cell as text."""
     blocks = _blocks(stream, source, is_csv=True)
     block = next(blocks, b"")
@@ -68,10 +80,14 @@ def read_delimited(stream: IO[bytes], source: str, layout: Layout, options: Read
         origin = Origin.COMMAS if delimiter == "," else Origin.OTHER_DELIMITER
         for body in chain([block[body_at:]], blocks):
             frame, broken = _split(body, delimiter, names)
-            yield Rows(frame, np.arange(first, first + frame.height), source, origin, broken)
+            yield Rows(
+                frame, np.arange(first, first + frame.height), source, origin, broken
+            )
             first += frame.height
     except csv.Error as error:
-        raise InputError(f"{source} is not a readable CSV file ({error}). Look for an open quote.") from None
+        raise InputError(
+            f"{source} is not a readable CSV file ({error}). Look for an open quote."
+        ) from None
 
 
 def _blocks(stream: IO[bytes], source: str, *, is_csv: bool) -> Iterator[bytes]:
@@ -83,7 +99,9 @@ def _blocks(stream: IO[bytes], source: str, *, is_csv: bool) -> Iterator[bytes]:
         if is_csv and b'"' in block:
             end = _last_row_end(block) or end
         if len(block) - end > MAX_ROW_BYTES:
-            raise InputError(f"{source} has a row longer than the limit of {MAX_ROW_BYTES:,} bytes.")
+            raise InputError(
+                f"{source} has a row longer than the limit of {MAX_ROW_BYTES:,} bytes."
+            )
         if end:
             yield block[:end]
         block = block[end:] + following
@@ -92,7 +110,10 @@ def _blocks(stream: IO[bytes], source: str, *, is_csv: bool) -> Iterator[bytes]:
 
 def _last_row_end(block: bytes) -> int:
     """Just past the last line end that is outside quotes, or 0 if none is near."""
-    end, quotes = len(block), int(np.count_nonzero(np.frombuffer(block, np.uint8) == _QUOTE))
+    end, quotes = (
+        len(block),
+        int(np.count_nonzero(np.frombuffer(block, np.uint8) == _QUOTE)),
+    )
     for _ in range(1000):
         line_end = block.rfind(b"\n", 0, end)
         quotes -= block.count(b'"', line_end + 1, end)
@@ -107,15 +128,26 @@ def _utf8(stream: IO[bytes], source: str, *, is_csv: bool) -> Iterator[bytes]:
 
     data = stream.read(BLOCK_BYTES)
     guess = chardet.detect(
-        data, include_encodings=_CSV_ENCODINGS if is_csv else _UNICODE, no_match_encoding="utf-8"
+        data,
+        include_encodings=_CSV_ENCODINGS if is_csv else _UNICODE,
+        no_match_encoding="utf-8",
     )
     encoding = guess["encoding"] or "utf-8"
-    errors = "strict" if is_csv else "surrogateescape"  # a bad byte in JSON spoils only its own line
-    lines = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), translate=True)
+    errors = (
+        "strict" if is_csv else "surrogateescape"
+    )  # a bad byte in JSON spoils only its own line
+    lines = io.IncrementalNewlineDecoder(
+        codecs.getincrementaldecoder(encoding)(errors), translate=True
+    )
     try:
         while data:
             following = stream.read(BLOCK_BYTES)
-            if encoding == "utf-8" and data.isascii() and b"\r" not in data and lines.getstate() == (b"", 0):
+            if (
+                encoding == "utf-8"
+                and data.isascii()
+                and b"\r" not in data
+                and lines.getstate() == (b"", 0)
+            ):
                 yield data
             else:
                 yield lines.decode(data, final=not following).encode(errors=errors)
@@ -127,12 +159,17 @@ def _utf8(stream: IO[bytes], source: str, *, is_csv: bool) -> Iterator[bytes]:
         ) from None
 
 
-def _read_head(block: bytes, layout: Layout, options: ReadOptions) -> tuple[str, list[str], int, int]:
+def _read_head(
+    block: bytes, layout: Layout, options: ReadOptions
+) -> tuple[str, list[str], int, int]:
     """The delimiter, the header, the first data row's number and the byte at which it starts."""
     head = block[: block.find(b"\n", _SAMPLE_BYTES) + 1 or None].decode()
     delimiter = _delimiter(head, layout, options)
     text = io.StringIO(head)
-    rows = [(row, text.tell()) for row in islice(_reader(text, delimiter), HEADER_SEARCH_ROWS)]
+    rows = [
+        (row, text.tell())
+        for row in islice(_reader(text, delimiter), HEADER_SEARCH_ROWS)
+    ]
     position = find_header([row for row, _ in rows], layout, options)
     cells, end = rows[position]
     return delimiter, cells, position + 2, len(head[:end].encode())
@@ -140,8 +177,12 @@ def _read_head(block: bytes, layout: Layout, options: ReadOptions) -> tuple[str,
 
 def _delimiter(head: str, layout: Layout, options: ReadOptions) -> str:
     """Sniffed from the header alone, since titles, totals and decimal commas all mislead."""
-    lines = [line[:_SNIFFED_CHARACTERS] for line in head.split("\n")[:HEADER_SEARCH_ROWS]]
-    header = lines[find_header([_CELL.findall(line) for line in lines], layout, options)]
+    lines = [
+        line[:_SNIFFED_CHARACTERS] for line in head.split("\n")[:HEADER_SEARCH_ROWS]
+    ]
+    header = lines[
+        find_header([_CELL.findall(line) for line in lines], layout, options)
+    ]
     outline = _CELL.sub("x", header)
     if not outline.strip("x"):
         return ","  # one column
@@ -163,11 +204,15 @@ def _has_padded_quotes(body: bytes, delimiter: str) -> bool:
     return bool((data[padded] == ord(delimiter)).any())
 
 
-def _split(body: bytes, delimiter: str, names: list[str]) -> tuple[pl.DataFrame, dict[int, str]]:
+def _split(
+    body: bytes, delimiter: str, names: list[str]
+) -> tuple[pl.DataFrame, dict[int, str]]:
     schema = dict.fromkeys(names, pl.String)
     if not _has_padded_quotes(body, delimiter):
         try:
-            return pl.read_csv(body, has_header=False, separator=delimiter, schema=schema), {}
+            return pl.read_csv(
+                body, has_header=False, separator=delimiter, schema=schema
+            ), {}
         except pl.exceptions.PolarsError:
             pass  # Ragged rows or stray quotes. The slower parser below can tell which rows.
     rows, broken, width = [], {}, len(names)
@@ -178,5 +223,7 @@ def _split(body: bytes, delimiter: str, names: list[str]) -> tuple[pl.DataFrame,
             )
         elif row and row[-1].endswith("\n"):
             raise csv.Error(f"a cell that starts with {row[-1][:30]!r} never ends")
-        rows.append([cell or None for cell in row[:width]] + [None] * (width - len(row)))
+        rows.append(
+            [cell or None for cell in row[:width]] + [None] * (width - len(row))
+        )
     return pl.DataFrame(rows, schema=schema, orient="row"), broken

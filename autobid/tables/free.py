@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import Bools
+from autobid.core.base.arrays import Bools
 from autobid.tables import numbers
 from autobid.tables.cells import Cells
 from autobid.tables.headers import InputWarning, Layout
@@ -24,7 +24,9 @@ _MOSTLY = 2 / 3
 def as_given(cells: Cells, numeric: Sequence[str] = ()) -> pl.DataFrame:
     """The rows under our names where we have one, with `campaign_id` as text."""
     ours = {headers[0]: name for name, headers in cells.headers.items()}
-    shadowed = [name for name in ours.values() if name in cells.rows.frame and name not in ours]
+    shadowed = [
+        name for name in ours.values() if name in cells.rows.frame and name not in ours
+    ]
     frame = cells.rows.frame.drop(shadowed).rename(ours)
     for name in cells.layout.required:
         if name not in frame:
@@ -44,10 +46,14 @@ def with_numbers(cells: Cells) -> pl.DataFrame:
     frame = as_given(cells).with_columns(pl.col(pl.String).str.strip_chars())
     # A delimiter at the end of each line leaves a column with no header and no cells.
     frame = frame.drop(
-        name for name in frame.columns if _UNNAMED.fullmatch(name) and frame[name].count() == 0
+        name
+        for name in frame.columns
+        if _UNNAMED.fullmatch(name) and frame[name].count() == 0
     )
     numerals = _numerals(cells, frame, _texts(frame))
-    frame = frame.with_columns(column.cast(pl.Float64, strict=False) for column in numerals)
+    frame = frame.with_columns(
+        column.cast(pl.Float64, strict=False) for column in numerals
+    )
     for name in _texts(frame):
         if not _ID_HEADER.search(name):
             _warn_if_spoiled(frame[name], cells)
@@ -58,7 +64,11 @@ def _warn_if_spoiled(text: pl.Series, cells: Cells) -> None:
     """A column of numbers with a few words in it is more often a slip than a list of categories."""
     sample = text.drop_nulls().head(_SAMPLE_ROWS)
     sample = sample.filter(~numbers.is_empty(sample))
-    if sample.is_empty() or sample.str.contains(_CODE).any() or 1 - _not_numbers(sample).mean() < _MOSTLY:
+    if (
+        sample.is_empty()
+        or sample.str.contains(_CODE).any()
+        or 1 - _not_numbers(sample).mean() < _MOSTLY
+    ):
         return
     if len(odd := np.flatnonzero(_not_numbers(text))):
         message = (
@@ -82,13 +92,25 @@ def _texts(frame: pl.DataFrame) -> list[str]:
 
 
 def _numerals(cells: Cells, frame: pl.DataFrame, names: list[str]) -> list[pl.Series]:
-    numeric = tuple(name for name in names if not _ID_HEADER.search(name) and _holds_numbers(frame[name]))
+    numeric = tuple(
+        name
+        for name in names
+        if not _ID_HEADER.search(name) and _holds_numbers(frame[name])
+    )
     # Numpy and polars write a missing feature so.
-    frame = frame.with_columns(frame[name].replace(["NaN", "nan"], None) for name in numeric)
-    options = ReadOptions({name: name for name in numeric}, decimal=cells.options.decimal)
+    frame = frame.with_columns(
+        frame[name].replace(["NaN", "nan"], None) for name in numeric
+    )
+    options = ReadOptions(
+        {name: name for name in numeric}, decimal=cells.options.decimal
+    )
     layout = Layout("table", optional=numeric, numbers=numeric, open_ended=True)
     typed = Cells(replace(cells.rows, frame=frame), layout, options, cells.formats)
-    columns = [column.alias(name) for name in numeric if (column := typed.numerals(name)) is not None]
+    columns = [
+        column.alias(name)
+        for name in numeric
+        if (column := typed.numerals(name)) is not None
+    ]
     typed.refuse_bad_rows()
     return columns
 
@@ -101,10 +123,15 @@ def _holds_numbers(text: pl.Series) -> bool:
 
 def _not_numbers(text: pl.Series) -> Bools:
     """The cells that are neither empty nor a number, under the decimal mark that suits most."""
-    odd: Bools = (text.cast(pl.Float64, strict=False).is_null() & text.is_not_null()).to_numpy(writable=True)
+    odd: Bools = (
+        text.cast(pl.Float64, strict=False).is_null() & text.is_not_null()
+    ).to_numpy(writable=True)
     if odd.any():
         rest = text.filter(odd)
         readings, filled = numbers.read_both_ways(rest), ~numbers.is_empty(rest)
-        failures = [reading.is_null().to_numpy() & filled for reading in (readings.point, readings.comma)]
+        failures = [
+            reading.is_null().to_numpy() & filled
+            for reading in (readings.point, readings.comma)
+        ]
         odd[np.flatnonzero(odd)] = min(failures, key=np.count_nonzero)
     return odd

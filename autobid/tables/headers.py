@@ -38,7 +38,9 @@ class Layout:
     optional: tuple[str, ...] = ()
     numbers: tuple[str, ...] = ()  # the columns that can show a file's decimal mark
     times: tuple[str, ...] = ()  # the columns that can show its date order
-    nan_is_empty: tuple[str, ...] = ()  # the columns that are not worth losing a row for
+    nan_is_empty: tuple[
+        str, ...
+    ] = ()  # the columns that are not worth losing a row for
     refuses_typos: bool = False  # a lost column would lift a limit on spending
     open_ended: bool = False  # the other columns are data too
 
@@ -55,10 +57,14 @@ def squash(header: str) -> str:
 def spellings(layout: Layout, options: ReadOptions) -> set[str]:
     """Every squashed header that would be read as one of the layout's columns."""
     others = [other for name in layout.columns for other in _OTHER_NAMES.get(name, ())]
-    return {squash(name) for name in (*layout.columns, *others, *options.columns.values())} - {""}
+    return {
+        squash(name) for name in (*layout.columns, *others, *options.columns.values())
+    } - {""}
 
 
-def find_header(rows: Sequence[Sequence[str | None]], layout: Layout, options: ReadOptions) -> int:
+def find_header(
+    rows: Sequence[Sequence[str | None]], layout: Layout, options: ReadOptions
+) -> int:
     """The position of the header among a file's first rows, below any titles."""
     scores = likeness(rows, layout, options)
     return scores.index(max(scores))
@@ -71,13 +77,18 @@ def likeness(
     known = spellings(layout, options)
     filled = [[cell for cell in row if cell and cell.strip()] for row in rows]
     title_width = min(max(map(len, filled)) / 2, _WIDEST_TITLE)
-    return [(len(known.intersection(map(squash, cells))), len(cells) > title_width) for cells in filled]
+    return [
+        (len(known.intersection(map(squash, cells))), len(cells) > title_width)
+        for cells in filled
+    ]
 
 
 def name_columns(cells: Sequence[str | None], source: str) -> list[str]:
     """Distinct names for a header's cells. A repeated one gains spaces, so that it still matches."""
     if len(cells) > MAX_COLUMNS:
-        raise InputError(f"{source} has {len(cells):,} columns, but the limit is {MAX_COLUMNS:,}.")
+        raise InputError(
+            f"{source} has {len(cells):,} columns, but the limit is {MAX_COLUMNS:,}."
+        )
     names, repeats = [], Counter[str]()
     for position, cell in enumerate(cells, 1):
         name = (cell or "").strip() or f"column_{position}"
@@ -107,7 +118,11 @@ def match_columns(
 
 
 def missing_column(
-    source: str, wanted: str, headers: Sequence[str], options: ReadOptions, instead: str = ""
+    source: str,
+    wanted: str,
+    headers: Sequence[str],
+    options: ReadOptions,
+    instead: str = "",
 ) -> InputError:
     found = ", ".join(header[:40] for header in headers[:30])
     either = f"'{wanted}' or '{instead}'" if instead else f"'{wanted}'"
@@ -138,15 +153,25 @@ def _match(
         if header and squash(header) in by_spelling
     }
     taken = {header for group in found.values() for header in group}
-    sought = [name for name in layout.columns if name not in found and chosen.get(name) != ""]
+    sought = [
+        name for name in layout.columns if name not in found and chosen.get(name) != ""
+    ]
     for name in sought:
         for spelling in (squash(name), *_OTHER_NAMES.get(name, ())):
-            if group := tuple(header for header in by_spelling.get(spelling, ()) if header not in taken):
+            if group := tuple(
+                header
+                for header in by_spelling.get(spelling, ())
+                if header not in taken
+            ):
                 found[name] = group
                 taken.update(group)
                 break
     absent = [name for name in sought if name not in found and name in layout.optional]
-    spare = [] if layout.open_ended else [header for header in headers if header not in taken]
+    spare = (
+        []
+        if layout.open_ended
+        else [header for header in headers if header not in taken]
+    )
     return found, _near_misses(absent, spare)
 
 
@@ -155,11 +180,17 @@ def _near_misses(absent: list[str], spare: list[str]) -> list[tuple[str, str, bo
     misses = []
     for header in spare:
         spelling = squash(header)
-        words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower())
+        words = re.findall(
+            r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower()
+        )
         for name in absent:
             is_typo = _is_typo(squash(name), spelling)
             stem = spelling.removesuffix("s")
-            if is_typo or _is_named_in(name, words) or (len(stem) > 3 and squash(name).startswith(stem)):
+            if (
+                is_typo
+                or _is_named_in(name, words)
+                or (len(stem) > 3 and squash(name).startswith(stem))
+            ):
                 misses.append((name, header, is_typo))
     return misses
 
@@ -167,7 +198,10 @@ def _near_misses(absent: list[str], spare: list[str]) -> list[tuple[str, str, bo
 def _is_typo(ours: str, theirs: str) -> bool:
     if abs(len(ours) - len(theirs)) > 2:
         return False
-    return sorted(ours) == sorted(theirs) or SequenceMatcher(None, ours, theirs).ratio() >= _TYPO_SIMILARITY
+    return (
+        sorted(ours) == sorted(theirs)
+        or SequenceMatcher(None, ours, theirs).ratio() >= _TYPO_SIMILARITY
+    )
 
 
 def _is_named_in(name: str, words: list[str]) -> bool:

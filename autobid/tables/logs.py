@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import Bools, Floats
+from autobid.core.base.arrays import Bools, Floats
 from autobid.tables.cells import Cells, nullable, present
 from autobid.tables.headers import Layout, missing_column
 
@@ -43,12 +43,18 @@ def events(cells: Cells, billed_types: BilledTypes | None = None) -> pl.DataFram
     kind = cells.choice("type", EVENT_TYPES, None)
     if campaign.has_nulls():
         unowned = ~present(campaign) & kind.ne_missing("heartbeat").to_numpy()
-        cells.flag(unowned, None, "campaign_id is empty, but only a heartbeat can go without one")
+        cells.flag(
+            unowned,
+            None,
+            "campaign_id is empty, but only a heartbeat can go without one",
+        )
         campaign = campaign.fill_null("")
     cost_micros, has_cost = cells.money("cost", MAX_EVENT_AMOUNT)
     if not has_cost.all():
         cells.flag(
-            kind.eq_missing("refund").to_numpy() & ~has_cost, None, "cost is empty, but a refund needs one"
+            kind.eq_missing("refund").to_numpy() & ~has_cost,
+            None,
+            "cost is empty, but a refund needs one",
         )
         if cells.rows.from_pandas and "cost" in cells.headers:
             _flag_lost_costs(cells, campaign, kind, ~has_cost, billed_types)
@@ -71,28 +77,50 @@ def events(cells: Cells, billed_types: BilledTypes | None = None) -> pl.DataFram
 
 
 def _flag_lost_costs(
-    cells: Cells, campaign: pl.Series, kind: pl.Series, empty: Bools, billed_types: BilledTypes | None
+    cells: Cells,
+    campaign: pl.Series,
+    kind: pl.Series,
+    empty: Bools,
+    billed_types: BilledTypes | None,
 ) -> None:
     """Pandas has one value for no cost and for a failed sum. Where a charge is due, it is the latter."""
     lost = np.zeros_like(empty)
     billed = billed_types(campaign.filter(empty)) if billed_types else "click"
     lost[empty] = kind.filter(empty).eq_missing(billed).to_numpy()
-    cells.flag(lost, None, "cost is NaN, but the campaign is billed for this type of event. If free, give 0")
+    cells.flag(
+        lost,
+        None,
+        "cost is NaN, but the campaign is billed for this type of event. If free, give 0",
+    )
 
 
 def auctions(cells: Cells, pctr: Floats | None = None) -> pl.DataFrame:
     if cells.height and "price" not in cells.headers and "cpm" not in cells.headers:
         raise missing_column(
-            cells.rows.source, "price", cells.rows.frame.columns, cells.options, instead="cpm"
+            cells.rows.source,
+            "price",
+            cells.rows.frame.columns,
+            cells.options,
+            instead="cpm",
         )
     time, campaign = cells.time("time"), cells.text("campaign_id")
     pctr = cells.number("pctr", 1.0) if pctr is None else pctr
     price, cpm = cells.number("price"), cells.number("cpm")
     if (unpriced := np.isnan(price)).any():
-        cells.flag(unpriced & np.isnan(cpm), None, "price and cpm are both empty, but every row needs one")
+        cells.flag(
+            unpriced & np.isnan(cpm),
+            None,
+            "price and cpm are both empty, but every row needs one",
+        )
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            price = np.where(unpriced, np.where(cpm == 0, 0.0, cpm / (1000 * pctr)), price)
-    clicked, converted, weight = cells.yes_no("clicked"), cells.yes_no("converted"), cells.number("weight")
+            price = np.where(
+                unpriced, np.where(cpm == 0, 0.0, cpm / (1000 * pctr)), price
+            )
+    clicked, converted, weight = (
+        cells.yes_no("clicked"),
+        cells.yes_no("converted"),
+        cells.number("weight"),
+    )
     return pl.DataFrame(
         [
             pl.Series("time_us", time.us),

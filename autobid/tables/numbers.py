@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import MICROS, Bools, Floats, Ints
+from autobid.core.base.arrays import Bools, Floats, Ints
+from autobid.core.base.money import MICROS
 from autobid.tables.source import Origin
 
 SAMPLE_ROWS = 1000
@@ -43,7 +44,9 @@ class Readings:
 def read_both_ways(text: pl.Series) -> Readings:
     trimmed = pl.col("text").str.strip_chars().str.replace("−", "-", literal=True)
     bare = pl.col("bare")
-    percent = pl.when(trimmed.str.ends_with("%")).then(pl.lit("e-2")).otherwise(pl.lit(""))
+    percent = (
+        pl.when(trimmed.str.ends_with("%")).then(pl.lit("e-2")).otherwise(pl.lit(""))
+    )
     # Where these signs lead an amount, a comma before three digits groups thousands.
     english = trimmed.str.contains(r"^[$£¥₹]\s*\d{1,3},\d{3}$")
 
@@ -54,7 +57,9 @@ def read_both_ways(text: pl.Series) -> Readings:
             digits, fits = digits.str.replace(",", ".", literal=True), fits & ~english
         return pl.when(fits).then(digits + percent).alias(mark)
 
-    frame = text.to_frame("text").with_columns(bare=trimmed.str.replace_all(_AFFIXES, "${1}"))
+    frame = text.to_frame("text").with_columns(
+        bare=trimmed.str.replace_all(_AFFIXES, "${1}")
+    )
     return Readings(*frame.select(reading("."), reading(",")))
 
 
@@ -76,13 +81,17 @@ class Numerals:
 
 
 def read_numerals(
-    text: pl.Series, origin: Origin, settled: str | None, shown_elsewhere: Callable[[], str | None]
+    text: pl.Series,
+    origin: Origin,
+    settled: str | None,
+    shown_elsewhere: Callable[[], str | None],
 ) -> Numerals:
     """Choose one decimal mark for a column: the settled one, else its own, else its neighbours'."""
     plain = text.cast(pl.Float64, strict=False)
     if plain.null_count() == text.null_count():
         if settled == "." or (
-            origin is not Origin.WORKBOOK and text.head(SAMPLE_ROWS).str.contains(_POINT).any()
+            origin is not Origin.WORKBOOK
+            and text.head(SAMPLE_ROWS).str.contains(_POINT).any()
         ):
             return Numerals(text, plain.to_numpy(), ".")
         if origin is Origin.RECORDS or not text.str.contains(".", literal=True).any():
@@ -92,19 +101,35 @@ def read_numerals(
         trusted &= ~text.str.contains(_MAYBE_THOUSANDS).fill_null(False)
     typed = origin in (Origin.RECORDS, Origin.WORKBOOK)
     readings = read_both_ways(text.set(trusted, None) if typed else text)
-    mark = settled or readings.mark() or (shown_elsewhere() if readings.ambiguous().any() else None)
+    mark = (
+        settled
+        or readings.mark()
+        or (shown_elsewhere() if readings.ambiguous().any() else None)
+    )
     if not typed and (mark or origin is Origin.OTHER_DELIMITER):
         trusted = plain.is_nan().fill_null(False) | plain.is_infinite().fill_null(False)
-    chosen, other = (readings.comma, readings.point) if mark == "," else (readings.point, readings.comma)
+    chosen, other = (
+        (readings.comma, readings.point)
+        if mark == ","
+        else (readings.point, readings.comma)
+    )
     numerals = text.zip_with(trusted, chosen)
     open_cells = readings.ambiguous() & ~trusted.to_numpy() & (mark is None)
     conflicting = (other.is_not_null() & numerals.is_null()).to_numpy()
     values = numerals.cast(pl.Float64, strict=False).to_numpy()
-    return Numerals(numerals, values, mark, Doubts(is_empty(text), open_cells, conflicting))
+    return Numerals(
+        numerals, values, mark, Doubts(is_empty(text), open_cells, conflicting)
+    )
 
 
 def is_empty(text: pl.Series) -> Bools:
-    return text.str.strip_chars().str.to_lowercase().is_in(EMPTY_CELLS).fill_null(True).to_numpy()
+    return (
+        text.str.strip_chars()
+        .str.to_lowercase()
+        .is_in(EMPTY_CELLS)
+        .fill_null(True)
+        .to_numpy()
+    )
 
 
 def to_micros(values: Floats, exact: pl.Series) -> Ints:
@@ -115,7 +140,11 @@ def to_micros(values: Floats, exact: pl.Series) -> Ints:
     # A float decides nearly every amount. Only one close to a half, or very large, needs its digits.
     unsure = np.flatnonzero(np.abs(scaled - rounded) >= 0.5 - np.abs(scaled) * 1e-15)
     if len(unsure):
-        decimals = exact.gather(unsure).cast(pl.String).cast(pl.Decimal(38, 6), strict=False)
+        decimals = (
+            exact.gather(unsure).cast(pl.String).cast(pl.Decimal(38, 6), strict=False)
+        )
         known = decimals.is_not_null().to_numpy()
-        micros[unsure[known]] = decimals.drop_nulls().to_physical().cast(pl.Int64).to_numpy()
+        micros[unsure[known]] = (
+            decimals.drop_nulls().to_physical().cast(pl.Int64).to_numpy()
+        )
     return micros

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import DAY_US, Bools, Floats, Ints
+from autobid.core.base.arrays import Bools, Floats, Ints
+from autobid.core.base.instants import DAY_US
 from autobid.tables.cells import Cells
 from autobid.tables.headers import Layout
 
@@ -19,33 +20,64 @@ CURVES = Layout(
     optional=("impressions", "uncertainty"),
     numbers=("bid", "spend", "clicks", "impressions", "uncertainty"),
 )
-OUTCOMES = replace(CURVES, required=("campaign_id", "spend", "clicks"), optional=("bid", *CURVES.optional))
-TRAFFIC = Layout("traffic", ("weekday", "hour", "share"), ("market",), numbers=("share",))
-SEASONS = Layout("seasons", ("date", "factor"), ("market",), numbers=("factor",), times=("date",))
-BUDGETS = Layout(
-    "budgets", ("campaign_id", "from", "to", "budget"), ("carry_over",), ("budget",), times=("from", "to")
+OUTCOMES = replace(
+    CURVES,
+    required=("campaign_id", "spend", "clicks"),
+    optional=("bid", *CURVES.optional),
 )
-BALANCES = Layout("balances", ("campaign_id", "as_of", "spent"), numbers=("spent",), times=("as_of",))
+TRAFFIC = Layout(
+    "traffic", ("weekday", "hour", "share"), ("market",), numbers=("share",)
+)
+SEASONS = Layout(
+    "seasons", ("date", "factor"), ("market",), numbers=("factor",), times=("date",)
+)
+BUDGETS = Layout(
+    "budgets",
+    ("campaign_id", "from", "to", "budget"),
+    ("carry_over",),
+    ("budget",),
+    times=("from", "to"),
+)
+BALANCES = Layout(
+    "balances", ("campaign_id", "as_of", "spent"), numbers=("spent",), times=("as_of",)
+)
 
 
 def curves(cells: Cells) -> pl.DataFrame:
-    ids, bid, spend = cells.text("campaign_id"), cells.number("bid"), cells.number("spend", _MAX_TOTAL)
+    ids, bid, spend = (
+        cells.text("campaign_id"),
+        cells.number("bid"),
+        cells.number("spend", _MAX_TOTAL),
+    )
     frame = pl.DataFrame(
         [
             ids,
             pl.Series("bid", bid, nan_to_null=True),
             pl.Series("spend", spend),
             pl.Series("clicks", cells.number("clicks", _MAX_TOTAL)),
-            pl.Series("impressions", cells.number("impressions", _MAX_TOTAL), nan_to_null=True),
+            pl.Series(
+                "impressions", cells.number("impressions", _MAX_TOTAL), nan_to_null=True
+            ),
             pl.Series("uncertainty", cells.number("uncertainty"), nan_to_null=True),
         ]
     )
     lower, higher = _neighbours(ids, bid)
-    rise, slack = spend[higher] - spend[lower], _ROUNDING_AMOUNT + _ROUNDING_SHARE * spend[lower]
+    rise, slack = (
+        spend[higher] - spend[lower],
+        _ROUNDING_AMOUNT + _ROUNDING_SHARE * spend[lower],
+    )
     repeated = (bid[higher] == bid[lower]) & (np.abs(rise) > slack)
-    cells.flag(_marked(higher[repeated], cells), "bid", "is in this curve twice, with different spend")
+    cells.flag(
+        _marked(higher[repeated], cells),
+        "bid",
+        "is in this curve twice, with different spend",
+    )
     falling = (bid[higher] > bid[lower]) & (rise < -slack)
-    cells.flag(_marked(higher[falling], cells), "spend", "is less than at a lower bid. Spend cannot fall")
+    cells.flag(
+        _marked(higher[falling], cells),
+        "spend",
+        "is less than at a lower bid. Spend cannot fall",
+    )
     return frame
 
 
@@ -59,8 +91,12 @@ def traffic(cells: Cells) -> pl.DataFrame:
             pl.Series("share", share),
         ]
     )
-    _flag_repeats(cells, frame.drop("share"), "hour", "is given twice for this market and weekday")
-    silent = frame.select(pl.col("share").sum().over("market") == 0).to_series().to_numpy()
+    _flag_repeats(
+        cells, frame.drop("share"), "hour", "is given twice for this market and weekday"
+    )
+    silent = (
+        frame.select(pl.col("share").sum().over("market") == 0).to_series().to_numpy()
+    )
     cells.flag(silent, "share", "is zero in every hour of this market")
     return frame
 
@@ -69,7 +105,9 @@ def seasons(cells: Cells) -> pl.DataFrame:
     frame = pl.DataFrame(
         [
             cells.text("market", ""),
-            pl.Series("date", cells.time("date", wall_clock=True).us // DAY_US).cast(pl.Date),
+            pl.Series("date", cells.time("date", wall_clock=True).us // DAY_US).cast(
+                pl.Date
+            ),
             pl.Series("factor", cells.number("factor", 1000)),
         ]
     )
@@ -78,7 +116,11 @@ def seasons(cells: Cells) -> pl.DataFrame:
 
 
 def budgets(cells: Cells) -> pl.DataFrame:
-    ids, from_us, to_us = cells.text("campaign_id"), cells.time("from").us, cells.time("to").us
+    ids, from_us, to_us = (
+        cells.text("campaign_id"),
+        cells.time("from").us,
+        cells.time("to").us,
+    )
     frame = pl.DataFrame(
         [
             ids,
@@ -88,7 +130,9 @@ def budgets(cells: Cells) -> pl.DataFrame:
             pl.Series("carry_over", cells.yes_no("carry_over") > 0),
         ]
     )
-    cells.flag(to_us <= from_us, "to", "is not after from. The end itself is not included")
+    cells.flag(
+        to_us <= from_us, "to", "is not after from. The end itself is not included"
+    )
     earlier, later = _neighbours(ids, from_us)
     overlapping = _marked(later[from_us[later] < to_us[earlier]], cells)
     cells.flag(overlapping, "from", "falls inside another period of this campaign")
@@ -103,7 +147,9 @@ def balances(cells: Cells) -> pl.DataFrame:
             pl.Series("spent_micros", cells.money("spent")[0]),
         ]
     )
-    _flag_repeats(cells, frame.drop("spent_micros"), "as_of", "is given twice for this campaign")
+    _flag_repeats(
+        cells, frame.drop("spent_micros"), "as_of", "is given twice for this campaign"
+    )
     return frame
 
 
@@ -122,7 +168,11 @@ def _neighbours(ids: pl.Series, values: Floats | Ints) -> tuple[Ints, Ints]:
     if in_runs and not (values[lower + 1] < values[lower]).any():
         return lower, lower + 1
     table = pl.DataFrame({"key": keys, "value": values})
-    order = table.select(pl.arg_sort_by("key", "value", maintain_order=True)).to_series().to_numpy()
+    order = (
+        table.select(pl.arg_sort_by("key", "value", maintain_order=True))
+        .to_series()
+        .to_numpy()
+    )
     lower = np.flatnonzero(keys[order[1:]] == keys[order[:-1]])
     return order[lower], order[lower + 1]
 
@@ -134,5 +184,7 @@ def _marked(positions: Ints, cells: Cells) -> Bools:
 
 
 def _flag_repeats(cells: Cells, keys: pl.DataFrame, name: str, complaint: str) -> None:
-    repeats = keys.select(~pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
+    repeats = (
+        keys.select(~pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
+    )
     cells.flag(repeats, name, complaint)

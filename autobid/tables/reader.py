@@ -13,7 +13,7 @@ from typing import IO, cast
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import Bools
+from autobid.core.base.arrays import Bools
 from autobid.errors import InputError
 from autobid.tables.delimited import read_delimited, read_json_lines
 from autobid.tables.headers import Layout, squash
@@ -25,7 +25,9 @@ BATCH_ROWS = 500_000
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
-_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt)( ?[:(—–].*| - .*)?", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"(grand )?(totals?|sum|summe|gesamt)( ?[:(—–].*| - .*)?", re.IGNORECASE
+)
 _MAX_TOTAL_ROWS = 10
 
 Progress = Callable[[float], None]
@@ -46,18 +48,25 @@ def read_rows(source: Source, layout: Layout, options: ReadOptions) -> Rows:
     broken: dict[int, str] = {}
     height = 0
     for batch in batches:
-        broken |= {height + position: problem for position, problem in batch.broken.items()}
+        broken |= {
+            height + position: problem for position, problem in batch.broken.items()
+        }
         height += batch.frame.height
     try:
         frame = pl.concat([batch.frame for batch in batches], how="diagonal_relaxed")
     except pl.exceptions.PolarsError as error:
-        raise InputError(f"a column of {batches[0].source} changes its type part way ({error}).") from None
+        raise InputError(
+            f"a column of {batches[0].source} changes its type part way ({error})."
+        ) from None
     numbers = np.concatenate([batch.numbers for batch in batches])
     return replace(batches[0], frame=frame, numbers=numbers, broken=broken)
 
 
 def scan_rows(
-    source: Source, layout: Layout, options: ReadOptions, progress: Progress = lambda share: None
+    source: Source,
+    layout: Layout,
+    options: ReadOptions,
+    progress: Progress = lambda share: None,
 ) -> Iterator[Rows]:
     """At least one batch. `progress` is told the share that has been read."""
     if not isinstance(source, str | Path | Upload):
@@ -68,7 +77,11 @@ def scan_rows(
         return
     name = source.name if isinstance(source, Upload) else str(source)
     try:
-        with io.BytesIO(source.data) if isinstance(source, Upload) else Path(source).open("rb") as file:
+        with (
+            io.BytesIO(source.data)
+            if isinstance(source, Upload)
+            else Path(source).open("rb") as file
+        ):
             yield from _scan_file(file, name, layout, options, progress)
     except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
@@ -83,9 +96,17 @@ def _in_memory(source: object, layout: Layout, options: ReadOptions) -> Rows:
     if is_pandas := hasattr(source, "isna") and hasattr(source, "columns"):
         source = from_pandas(cast(PandasFrame, source), layout)
     if isinstance(source, pl.DataFrame):
-        return Rows(source, np.arange(1, source.height + 1), layout.name, Origin.FRAME, from_pandas=is_pandas)
+        return Rows(
+            source,
+            np.arange(1, source.height + 1),
+            layout.name,
+            Origin.FRAME,
+            from_pandas=is_pandas,
+        )
     if isinstance(source, Sequence) and not isinstance(source, bytes):
-        return from_records(source, np.arange(1, len(source) + 1), layout.name, layout, options)
+        return from_records(
+            source, np.arange(1, len(source) + 1), layout.name, layout, options
+        )
     raise InputError(
         f"{layout.name} must be a path, a polars or pandas frame or a list of dicts, "
         f"not {type(source).__name__}."
@@ -100,7 +121,9 @@ def _scan_file(
         yield from _scan_parquet(file, name, progress)
         return
     if suffix in _WORKBOOK_SUFFIXES:
-        yield _without_totals(_without_blanks(read_workbook(file, name, layout, options)), layout)
+        yield _without_totals(
+            _without_blanks(read_workbook(file, name, layout, options)), layout
+        )
         return
     size = 0
     if file.seekable():
@@ -108,9 +131,13 @@ def _scan_file(
         file.seek(0)
     with ExitStack() as stack:
         zipped = name.lower().endswith(".gz")
-        stream = cast(IO[bytes], stack.enter_context(gzip.open(file))) if zipped else file
+        stream = (
+            cast(IO[bytes], stack.enter_context(gzip.open(file))) if zipped else file
+        )
         is_json = suffix in JSON_SUFFIXES
-        batches = (read_json_lines if is_json else read_delimited)(stream, name, layout, options)
+        batches = (read_json_lines if is_json else read_delimited)(
+            stream, name, layout, options
+        )
         # One batch is held back, because only the last can end in a total.
         held = next(batches)
         for batch in batches:
@@ -126,7 +153,9 @@ def _scan_parquet(file: IO[bytes], name: str, progress: Progress) -> Iterator[Ro
     for first in range(0, height or 1, BATCH_ROWS):
         progress(first / (height or 1))
         frame = table.slice(first, BATCH_ROWS).collect()
-        yield Rows(frame, np.arange(first, first + frame.height) + 1, name, Origin.FRAME)
+        yield Rows(
+            frame, np.arange(first, first + frame.height) + 1, name, Origin.FRAME
+        )
 
 
 def _without_blanks(rows: Rows) -> Rows:
@@ -137,7 +166,9 @@ def _without_blanks(rows: Rows) -> Rows:
         maybe = maybe[(cells < "!").fill_null(True).to_numpy()]
         if not len(maybe):
             return rows
-    blank = rows.frame[maybe].select(pl.all_horizontal(pl.all().fill_null("").str.strip_chars() == ""))
+    blank = rows.frame[maybe].select(
+        pl.all_horizontal(pl.all().fill_null("").str.strip_chars() == "")
+    )
     kept = np.ones(rows.frame.height, np.bool_)
     kept[maybe[blank.to_series().to_numpy()]] = False
     kept[list(rows.broken)] = True
@@ -147,12 +178,18 @@ def _without_blanks(rows: Rows) -> Rows:
 def _without_totals(rows: Rows, layout: Layout) -> Rows:
     """Drop closing totals. A campaign that is called Total has a date, or more rows than one."""
     frame = rows.frame
-    dated = [index for index, header in enumerate(frame.columns) if squash(header) in _dates(layout)]
+    dated = [
+        index
+        for index, header in enumerate(frame.columns)
+        if squash(header) in _dates(layout)
+    ]
     end = frame.height
     while end > max(frame.height - _MAX_TOTAL_ROWS, 0):
         cells = [(cell or "").strip() for cell in frame.row(end - 1)]
         label = next((cell for cell in cells if cell.strip("-")), "")
-        if not _TOTAL.fullmatch(label) or any(re.search(r"\d", cells[index]) for index in dated):
+        if not _TOTAL.fullmatch(label) or any(
+            re.search(r"\d", cells[index]) for index in dated
+        ):
             break
         if (frame.to_series(cells.index(label)) == label).sum() > 1:
             break
@@ -161,15 +198,30 @@ def _without_totals(rows: Rows, layout: Layout) -> Rows:
 
 
 def _dates(layout: Layout) -> set[str]:
-    return {squash(name) + ending for name in layout.times for ending in ("", "date", "time", "stamp")}
+    return {
+        squash(name) + ending
+        for name in layout.times
+        for ending in ("", "date", "time", "stamp")
+    }
 
 
 def _slice(rows: Rows, first: int, end: int) -> Rows:
-    broken = {position - first: why for position, why in rows.broken.items() if first <= position < end}
-    return replace(rows, frame=rows.frame[first:end], numbers=rows.numbers[first:end], broken=broken)
+    broken = {
+        position - first: why
+        for position, why in rows.broken.items()
+        if first <= position < end
+    }
+    return replace(
+        rows,
+        frame=rows.frame[first:end],
+        numbers=rows.numbers[first:end],
+        broken=broken,
+    )
 
 
 def _filter(rows: Rows, kept: Bools) -> Rows:
     moved = np.cumsum(kept) - 1
     broken = {int(moved[position]): why for position, why in rows.broken.items()}
-    return replace(rows, frame=rows.frame.filter(kept), numbers=rows.numbers[kept], broken=broken)
+    return replace(
+        rows, frame=rows.frame.filter(kept), numbers=rows.numbers[kept], broken=broken
+    )

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import Ints
+from autobid.core.base.arrays import Ints
 from autobid.tables.headers import Layout, name_columns, spellings, squash
 from autobid.tables.source import Origin, PandasFrame, ReadOptions, Rows
 
@@ -22,7 +22,11 @@ _decode_object = msgspec.json.Decoder(dict).decode
 
 
 def from_records(
-    records: Sequence[Any], numbers: Ints, source: str, layout: Layout, options: ReadOptions
+    records: Sequence[Any],
+    numbers: Ints,
+    source: str,
+    layout: Layout,
+    options: ReadOptions,
 ) -> Rows:
     """Dicts or JSON messages as columns. One that is neither keeps its text in a `raw` column."""
     rows = _decoded(records)
@@ -36,10 +40,15 @@ def from_records(
     if len(keys) > _MAX_UNKNOWN_KEYS and not layout.open_ended:
         # Rows that each bring their own keys would otherwise cost the square of their number.
         known = spellings(layout, options)
-        keys[_MAX_UNKNOWN_KEYS:] = [key for key in keys[_MAX_UNKNOWN_KEYS:] if squash(str(key)) in known]
+        keys[_MAX_UNKNOWN_KEYS:] = [
+            key for key in keys[_MAX_UNKNOWN_KEYS:] if squash(str(key)) in known
+        ]
     names = name_columns([_as_text(key) for key in keys], source)
     make = _column_or_lists if layout.open_ended else column_of
-    columns = [make(name, [row.get(key) for row in rows]) for name, key in zip(names, keys, strict=True)]
+    columns = [
+        make(name, [row.get(key) for row in rows])
+        for name, key in zip(names, keys, strict=True)
+    ]
     frame = pl.DataFrame(columns or [pl.Series("raw", [None] * len(rows), pl.String)])
     return Rows(frame, numbers, source, Origin.RECORDS, broken)
 
@@ -49,13 +58,18 @@ def from_pandas(frame: PandasFrame, layout: Layout) -> pl.DataFrame:
     items = list(frame.items())
     names = name_columns([str(name) for name, _ in items], layout.name)
     return pl.DataFrame(
-        [_from_pandas(name, item[1], layout) for name, item in zip(names, items, strict=True)]
+        [
+            _from_pandas(name, item[1], layout)
+            for name, item in zip(names, items, strict=True)
+        ]
     )
 
 
 def _from_pandas(name: str, column: Any, layout: Layout) -> pl.Series:
     if getattr(column.dtype, "tz", None) is not None:
-        return pl.Series(name, column.to_numpy("datetime64[us]")).dt.replace_time_zone("UTC")
+        return pl.Series(name, column.to_numpy("datetime64[us]")).dt.replace_time_zone(
+            "UTC"
+        )
     if isinstance(column.dtype, np.dtype) and column.dtype.kind == "M":
         return pl.Series(name, column.to_numpy("datetime64[us]"))
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
@@ -66,7 +80,10 @@ def _from_pandas(name: str, column: Any, layout: Layout) -> pl.Series:
 
 def _decoded(records: Sequence[Any]) -> list[Any]:
     """The fast path, for JSON objects that are all sound. Otherwise the records as they are."""
-    if set(map(type, records)) == {bytes} and max(map(len, records)) <= MAX_RECORD_BYTES:
+    if (
+        set(map(type, records)) == {bytes}
+        and max(map(len, records)) <= MAX_RECORD_BYTES
+    ):
         with suppress(ValueError, RecursionError):
             return list(map(_decode_object, records))
     return list(records)
@@ -76,7 +93,9 @@ def _as_dict(record: Any) -> tuple[Mapping[Any, Any], str | None]:
     value = record
     if isinstance(record, bytes | str):
         if len(record) > MAX_RECORD_BYTES:
-            return _raw(record), f"the record is larger than the limit of {MAX_RECORD_BYTES:,} bytes"
+            return _raw(
+                record
+            ), f"the record is larger than the limit of {MAX_RECORD_BYTES:,} bytes"
         try:
             value = _decode(record)
         except (ValueError, RecursionError) as error:
@@ -94,8 +113,15 @@ def _column_or_lists(name: str, values: list[Any]) -> pl.Series:
     """A feature may hold several values, such as a user's tags."""
     if not any(type(value) is list for value in values):
         return column_of(name, values)
-    lists = [value if type(value) is list else [] if value is None else [value] for value in values]
-    return pl.Series(name, [[_as_text(item) for item in items] for items in lists], pl.List(pl.String))
+    lists = [
+        value if type(value) is list else [] if value is None else [value]
+        for value in values
+    ]
+    return pl.Series(
+        name,
+        [[_as_text(item) for item in items] for items in lists],
+        pl.List(pl.String),
+    )
 
 
 def column_of(name: str, values: list[Any]) -> pl.Series:
@@ -126,7 +152,11 @@ def _as_text(value: Any) -> str | None:
     if isinstance(value, float) and value.is_integer() and abs(value) < _EXACT_FLOAT:
         return str(int(value))
     try:
-        text = msgspec.json.encode(value).decode() if isinstance(value, list | dict) else str(value)
+        text = (
+            msgspec.json.encode(value).decode()
+            if isinstance(value, list | dict)
+            else str(value)
+        )
     except (TypeError, ValueError, RecursionError):
         return f"<{type(value).__name__}>"
     return text.encode(errors="backslashreplace").decode()

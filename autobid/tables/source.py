@@ -9,7 +9,7 @@ from typing import Any, Literal, Protocol, TypeAlias
 
 import polars as pl
 
-from autobid.core.arrays import Ints
+from autobid.core.base.arrays import Ints
 from autobid.errors import InputError
 
 
@@ -25,15 +25,21 @@ class ReadOptions:
     columns: Mapping[str, str] = field(default_factory=dict)
     date_order: Literal["dmy", "mdy"] | None = None
     decimal: Literal[".", ","] | None = None
-    section: str | None = field(default=None, repr=False)  # no part of how a table is read
+    section: str | None = field(
+        default=None, repr=False
+    )  # no part of how a table is read
 
     def __post_init__(self) -> None:
         if self.date_order not in (None, "dmy", "mdy"):
-            raise InputError(f"date_order is {self.date_order!r}, but must be 'dmy' or 'mdy'.")
+            raise InputError(
+                f"date_order is {self.date_order!r}, but must be 'dmy' or 'mdy'."
+            )
         if self.decimal not in (None, ".", ","):
             raise InputError(f"decimal is {self.decimal!r}, but must be '.' or ','.")
 
-    def how_to_choose(self, name: Literal["date_order", "decimal"], one: str, other: str) -> str:
+    def how_to_choose(
+        self, name: Literal["date_order", "decimal"], one: str, other: str
+    ) -> str:
         if self.section:
             return f'Set {self.section}.{name} to "{one}" or "{other}"'
         flag = f"--{name.replace('_', '-')}"
@@ -62,17 +68,23 @@ class PandasFrame(Protocol):
 
 
 # Each record is a dict, or the bytes of one JSON object.
-Source: TypeAlias = str | Path | Upload | pl.DataFrame | pl.LazyFrame | PandasFrame | Sequence[Any]
+Source: TypeAlias = (
+    str | Path | Upload | pl.DataFrame | pl.LazyFrame | PandasFrame | Sequence[Any]
+)
 
 
 class Origin(Enum):
     """Where cells come from, which decides how far `1.200` can be trusted."""
 
     RECORDS = auto()  # JSON: a number is a number, and each row has its own keys
-    WORKBOOK = auto()  # a number is a number, beside text that may be written either way
+    WORKBOOK = (
+        auto()
+    )  # a number is a number, beside text that may be written either way
     FRAME = auto()  # text has decimal points unless it shows otherwise
     COMMAS = auto()  # likewise
-    OTHER_DELIMITER = auto()  # what spreadsheets write where the comma is the decimal mark
+    OTHER_DELIMITER = (
+        auto()
+    )  # what spreadsheets write where the comma is the decimal mark
 
 
 @dataclass(frozen=True)
@@ -83,5 +95,7 @@ class Rows:
     numbers: Ints  # each row's number as an editor shows it, from 1
     source: str
     origin: Origin
-    broken: Mapping[int, str] = field(default_factory=dict)  # position -> why the row cannot be read
+    broken: Mapping[int, str] = field(
+        default_factory=dict
+    )  # position -> why the row cannot be read
     from_pandas: bool = False  # an empty cell may have been NaN

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import DAY_US, MINUTE_US, SECOND_US, Bools, Floats, Ints
+from autobid.core.base.arrays import Bools, Floats, Ints
+from autobid.core.base.instants import DAY_US, MINUTE_US, SECOND_US
 
 LAST_US = 253_402_300_800 * SECOND_US  # the end of the year 9999
 
@@ -19,7 +20,9 @@ _FAST_FORMS = 8
 _MOST = 0.9
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
-    name[:length]: number for number, name in enumerate(_MONTHS.split(), 1) for length in range(3, 10)
+    name[:length]: number
+    for number, name in enumerate(_MONTHS.split(), 1)
+    for length in range(3, 10)
 }
 _WRITTEN = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?"
@@ -39,11 +42,17 @@ class Times:
     local: Bools
 
     def put(self, positions: Ints, other: "Times") -> None:
-        self.us[positions], self.valid[positions], self.local[positions] = other.us, other.valid, other.local
+        self.us[positions], self.valid[positions], self.local[positions] = (
+            other.us,
+            other.valid,
+            other.local,
+        )
 
 
 def no_times(count: int) -> Times:
-    return Times(np.zeros(count, np.int64), np.zeros(count, np.bool_), np.zeros(count, np.bool_))
+    return Times(
+        np.zeros(count, np.int64), np.zeros(count, np.bool_), np.zeros(count, np.bool_)
+    )
 
 
 def from_temporal(column: pl.Series) -> Times:
@@ -51,7 +60,9 @@ def from_temporal(column: pl.Series) -> Times:
     if getattr(column.dtype, "time_unit", None) != "us":
         column = column.cast(pl.Datetime("us", None if local else "UTC"), strict=False)
     physical = column.to_physical()
-    us = (physical.fill_null(-1) if physical.has_nulls() else physical).to_numpy(writable=True)
+    us = (physical.fill_null(-1) if physical.has_nulls() else physical).to_numpy(
+        writable=True
+    )
     return Times(us, (us >= 0) & (us < LAST_US), np.full(len(us), local))
 
 
@@ -85,9 +96,15 @@ def _in_one_form(text: pl.Series, example: re.Match[str]) -> Times:
     # Polars is seven times faster on fields of a fixed width, so the offset goes in as literal text.
     digits = len(example["fraction"] or "")
     fraction = "" if not digits else f".%{digits}f" if digits in (3, 6, 9) else "%.f"
-    clock = f"{example['gap']}%H:%M{':%S' if example['second'] else ''}{fraction}" if example["gap"] else ""
+    clock = (
+        f"{example['gap']}%H:%M{':%S' if example['second'] else ''}{fraction}"
+        if example["gap"]
+        else ""
+    )
     form = f"%Y-%m-%d{clock}{example['zone'] or ''}"
-    times = from_temporal(text.str.to_datetime(form, time_unit="us", strict=False, cache=False))
+    times = from_temporal(
+        text.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+    )
     east_minutes = int(example["hours"] or 0) * 60 + int(example["minutes"] or 0)
     times.us[:] += east_minutes * MINUTE_US * (1 if example["sign"] == "-" else -1)
     times.local[:] = not example["zone"]
@@ -100,13 +117,17 @@ def from_numbers(numbers: Floats) -> Times:
     safe = np.where(valid, numbers, 0.0)
     unit_us = np.select([safe < 1e11, safe < 1e14, safe < 1e17], [1e6, 1e3, 1.0], 1e-3)
     whole = np.floor(safe)
-    us = np.rint(whole * unit_us).astype(np.int64) + np.rint((safe - whole) * unit_us).astype(np.int64)
+    us = np.rint(whole * unit_us).astype(np.int64) + np.rint(
+        (safe - whole) * unit_us
+    ).astype(np.int64)
     times = Times(us, valid, np.zeros(len(us), np.bool_))
     compact = np.flatnonzero((numbers >= 1970_01_01) & (numbers <= 9999_12_31))
     if len(compact):
         digits = numbers[compact].astype(np.int64)
         days, real = _days(digits // 10_000, digits // 100 % 100, digits % 100)
-        times.put(compact, Times(days * DAY_US, real & (digits == numbers[compact]), real))
+        times.put(
+            compact, Times(days * DAY_US, real & (digits == numbers[compact]), real)
+        )
     return times
 
 
@@ -114,10 +135,17 @@ class WrittenTimes:
     """Text such as `15.03.2027 14:00` or `Mar 15, 2027`, taken apart before its date order is known."""
 
     def __init__(self, text: pl.Series) -> None:
-        parts = text.str.strip_chars().str.to_lowercase().str.extract_groups(_WRITTEN).struct.unnest()
+        parts = (
+            text.str.strip_chars()
+            .str.to_lowercase()
+            .str.extract_groups(_WRITTEN)
+            .struct.unnest()
+        )
         self._parts = parts
         self._a, self._b, self._c = (self._field(name) for name in "abc")
-        self._a_named, self._b_named = (self._test(pl.col(name) >= "a") for name in "ab")
+        self._a_named, self._b_named = (
+            self._test(pl.col(name) >= "a") for name in "ab"
+        )
         self._year_first = self._test(pl.col("a").str.contains("^[0-9]{4}$"))
         self._dotted = self._test(pl.col("gap").str.starts_with("."))
         self._open = (self._a > 0) & ~(self._year_first | self._a_named | self._b_named)
@@ -126,7 +154,13 @@ class WrittenTimes:
         """The order that most cells demand, if any do."""
         day_first = int((self._open & (self._a > 12) & (self._b <= 12)).sum())
         month_first = int((self._open & (self._b > 12) & (self._a <= 12)).sum())
-        return None if not day_first + month_first else "dmy" if day_first >= month_first else "mdy"
+        return (
+            None
+            if not day_first + month_first
+            else "dmy"
+            if day_first >= month_first
+            else "mdy"
+        )
 
     def ambiguous(self) -> Bools:
         """The cells that need an order. With dots, the day comes first wherever they are used."""
@@ -135,26 +169,48 @@ class WrittenTimes:
 
     def read(self, order: str | None) -> Times:
         a, b, c = self._a, self._b, self._c
-        month_first = self._a_named | (self._open & (order == "mdy" if order else b > 12))
+        month_first = self._a_named | (
+            self._open & (order == "mdy" if order else b > 12)
+        )
         year = np.where(self._year_first, a, np.where(c < 100, c + 2000, c))
         day = np.select([self._year_first, month_first], [c, b], a)
         days, real = _days(year, np.where(month_first, a, b), day)
         # 27-03-15 could start with its year, and a year of one or three digits is a slip.
         digits = pl.col("c").str.len_bytes()
         short = self._test((digits == 2) & (pl.col("gap") == "-")) & self._open
-        real &= ~short & (self._year_first | self._test(digits % 2 == 0)) & ~(self._a_named & self._b_named)
+        real &= (
+            ~short
+            & (self._year_first | self._test(digits % 2 == 0))
+            & ~(self._a_named & self._b_named)
+        )
         clock_us, on_clock = self._clock()
         east = self._field("east_hours") * 60 + self._field("east_minutes")
-        us = days * DAY_US + clock_us - np.where(self._test(pl.col("sign") == "-"), -east, east) * MINUTE_US
+        us = (
+            days * DAY_US
+            + clock_us
+            - np.where(self._test(pl.col("sign") == "-"), -east, east) * MINUTE_US
+        )
         local = self._test(pl.col("utc").is_null() & pl.col("sign").is_null())
         return Times(us, real & on_clock & (us >= 0) & (us <= LAST_US), local)
 
     def _clock(self) -> tuple[Ints, Bools]:
         hour, halved = self._field("hour"), self._test(pl.col("half").is_not_null())
-        bare_hour = self._test(pl.col("hour").is_not_null() & pl.col("minute").is_null())
+        bare_hour = self._test(
+            pl.col("hour").is_not_null() & pl.col("minute").is_null()
+        )
         valid = np.where(halved, (hour >= 1) & (hour <= 12), ~bare_hour)
-        hour = np.where(halved, hour % 12 + 12 * self._test(pl.col("half").str.starts_with("p")), hour)
-        fraction = self._parts["fraction"].str.slice(0, 6).str.pad_end(6, "0").cast(pl.Int64).fill_null(0)
+        hour = np.where(
+            halved,
+            hour % 12 + 12 * self._test(pl.col("half").str.starts_with("p")),
+            hour,
+        )
+        fraction = (
+            self._parts["fraction"]
+            .str.slice(0, 6)
+            .str.pad_end(6, "0")
+            .cast(pl.Int64)
+            .fill_null(0)
+        )
         seconds = (hour * 60 + self._field("minute")) * 60 + self._field("second")
         us = seconds * SECOND_US + fraction.to_numpy()
         return us, valid & (us <= DAY_US)
@@ -162,7 +218,9 @@ class WrittenTimes:
     def _field(self, name: str) -> Ints:
         number = pl.col(name).cast(pl.Int64, strict=False)
         if name in ("a", "b"):
-            number = number.fill_null(pl.col(name).replace_strict(_MONTH_NUMBERS, default=0))
+            number = number.fill_null(
+                pl.col(name).replace_strict(_MONTH_NUMBERS, default=0)
+            )
         return self._parts.select(number.fill_null(0)).to_series().to_numpy()
 
     def _test(self, condition: pl.Expr) -> Bools:
@@ -172,6 +230,14 @@ class WrittenTimes:
 def _days(year: Ints, month: Ints, day: Ints) -> tuple[Ints, Bools]:
     """Days since 1970, and whether the calendar has such a date."""
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-    first, following = (start.astype("datetime64[D]").astype(np.int64) for start in (months, months + 1))
-    real = (year >= 1970) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= following - first)
+    first, following = (
+        start.astype("datetime64[D]").astype(np.int64) for start in (months, months + 1)
+    )
+    real = (
+        (year >= 1970)
+        & (month >= 1)
+        & (month <= 12)
+        & (day >= 1)
+        & (day <= following - first)
+    )
     return first + day - 1, real

@@ -30,7 +30,9 @@ def replacing(path: str | Path) -> Iterator[Path]:
     target = Path(path).resolve()
     try:
         if target.exists() and not (target.is_file() or target.is_dir()):
-            raise InputError(f"cannot write {path}: it is not an ordinary file. Choose another path.")
+            raise InputError(
+                f"cannot write {path}: it is not an ordinary file. Choose another path."
+            )
         target.parent.mkdir(parents=True, exist_ok=True)
         beside = target if target.is_dir() else target.parent
         with tempfile.TemporaryDirectory(prefix=".autobid-", dir=beside) as scratch:
@@ -38,7 +40,9 @@ def replacing(path: str | Path) -> Iterator[Path]:
             yield draft
             _move(draft, target)
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror or error}. Choose another path.") from None
+        raise InputError(
+            f"cannot write {path}: {error.strerror or error}. Choose another path."
+        ) from None
 
 
 def _move(draft: Path, target: Path) -> None:
@@ -55,12 +59,16 @@ def _move(draft: Path, target: Path) -> None:
     draft.replace(target)
 
 
-def require_apart(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
+def require_apart(
+    outputs: Sequence[Path | None], inputs: Sequence[Path | None]
+) -> None:
     """Refuse an output that would replace an input, or another output."""
     taken = {path.resolve() for path in inputs if path}
     for path in filter(None, outputs):
         if path.resolve() in taken:
-            raise InputError(f"{path} is given twice, and writing it would lose data. Choose another output.")
+            raise InputError(
+                f"{path} is given twice, and writing it would lose data. Choose another output."
+            )
         taken.add(path.resolve())
 
 
@@ -76,7 +84,11 @@ class TableWriter:
         self._path = Path(path)
         self._suffix = format_suffix(self._path.name)
         self._zipped = self._path.name.lower().endswith(".gz")
-        if self._suffix not in (*_DELIMITERS, *JSON_SUFFIXES, *(() if self._zipped else PARQUET_SUFFIXES)):
+        if self._suffix not in (
+            *_DELIMITERS,
+            *JSON_SUFFIXES,
+            *(() if self._zipped else PARQUET_SUFFIXES),
+        ):
             raise InputError(
                 f"cannot tell a format from {path}. End it in .csv, .csv.gz, .jsonl or .parquet."
             )
@@ -89,7 +101,9 @@ class TableWriter:
             self._draft = stack.enter_context(replacing(self._path))
             self._file: IO[bytes] = stack.enter_context(self._draft.open("wb"))
             if self._zipped:
-                zipped = gzip.GzipFile("", "wb", compresslevel=3, fileobj=self._file, mtime=0)
+                zipped = gzip.GzipFile(
+                    "", "wb", compresslevel=3, fileobj=self._file, mtime=0
+                )
                 self._file = cast(IO[bytes], stack.enter_context(zipped))
             if self._suffix in PARQUET_SUFFIXES:
                 stack.push(self._join_parts)
@@ -97,7 +111,10 @@ class TableWriter:
         return self
 
     def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
     ) -> None:
         self._stack.__exit__(kind, error, trace)
 
@@ -106,7 +123,9 @@ class TableWriter:
         if self._suffix in PARQUET_SUFFIXES:
             frame.write_ipc(self._part(self._batches), compression="lz4")
         elif self._suffix in JSON_SUFFIXES:
-            frame.with_columns(pl.selectors.datetime().dt.to_string(_TIME_FORMAT)).write_ndjson(self._file)
+            frame.with_columns(
+                pl.selectors.datetime().dt.to_string(_TIME_FORMAT)
+            ).write_ndjson(self._file)
         else:
             spreadsheet_safe(frame).write_csv(
                 self._file,
@@ -141,4 +160,8 @@ def _defused(column: pl.Series) -> pl.Series:
     risky = text.str.contains(f"^{FORMULA}")
     if not risky.any():
         return text
-    return ("'" + text).zip_with(risky & ~text.str.contains(_HARMLESS), text).alias(column.name)
+    return (
+        ("'" + text)
+        .zip_with(risky & ~text.str.contains(_HARMLESS), text)
+        .alias(column.name)
+    )

@@ -7,19 +7,21 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 from starlette.types import ASGIApp
 
-from autobid.errors import InputError
-from autobid.service.explaining import UnknownCampaign
-from autobid.service.ports import Unavailable
-from autobid.web import controls, dashboard, lookups, pages, probes, uploads
-from autobid.web.desk import Desk
+from autobid.errors import InputError, Unavailable
+from autobid.operations.explain import UnknownCampaign
+from autobid.reports import pages
+from autobid.web import controls, dashboard, lookups, probes, uploads
+from autobid.web.context import RouteContext
 from autobid.web.guard import Guard
 
 _STATUS = {UnknownCampaign: 404, InputError: 400, Unavailable: 503}
 
 
-def make_app(desk: Desk) -> ASGIApp:
+def make_app(desk: RouteContext) -> ASGIApp:
     # FastAPI's own pages of documentation load their scripts from another site.
-    app = FastAPI(title="autobid", version=version("autobid"), docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="autobid", version=version("autobid"), docs_url=None, redoc_url=None
+    )
     app.include_router(uploads.upload_router(desk.context))
     app.include_router(lookups.campaign_router(desk))
     app.include_router(lookups.fleet_router(desk))
@@ -29,11 +31,13 @@ def make_app(desk: Desk) -> ASGIApp:
     _mount_models(app, desk)
     for kind in (*_STATUS, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
-    app.add_api_route("/docs", lambda: HTMLResponse(_list_routes(app)), include_in_schema=False)
+    app.add_api_route(
+        "/docs", lambda: HTMLResponse(_list_routes(app)), include_in_schema=False
+    )
     return Guard(app, desk.context.settings.http, uploads.PATHS)
 
 
-def _mount_models(app: FastAPI, desk: Desk) -> None:
+def _mount_models(app: FastAPI, desk: RouteContext) -> None:
     """Each model's libraries take seconds to import, so only a configured one is."""
     models = desk.context.settings.models
 
@@ -50,17 +54,24 @@ def _mount_models(app: FastAPI, desk: Desk) -> None:
     if models.forecast_model:
         from autobid.web import forecast
 
-        app.include_router(forecast.make_router(models.forecast_model, models.forecast_features))
+        app.include_router(
+            forecast.make_router(models.forecast_model, models.forecast_features)
+        )
     if models.click_model or models.conversion_model:
         from autobid.web import prices
 
-        app.include_router(prices.make_router(models.click_model, models.conversion_model, paced_bid))
+        app.include_router(
+            prices.make_router(models.click_model, models.conversion_model, paced_bid)
+        )
 
 
 async def _refuse(_request: Request, error: Exception) -> JSONResponse:
     if isinstance(error, RequestValidationError):
         # FastAPI's own answer echoes the input, and so fails on NaN.
-        faults = [{key: fault[key] for key in ("type", "loc", "msg")} for fault in error.errors()]
+        faults = [
+            {key: fault[key] for key in ("type", "loc", "msg")}
+            for fault in error.errors()
+        ]
         return JSONResponse({"detail": faults}, 422)
     status = next(status for kind, status in _STATUS.items() if isinstance(error, kind))
     return JSONResponse({"detail": str(error)}, status)

@@ -6,9 +6,9 @@ from typing import Literal
 from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
 
-from autobid.service.messages import SwitchMessage
-from autobid.service.switching import SwitchEntry, Thrown, in_force, throw
-from autobid.web.desk import Desk
+from autobid.operations.switches import SwitchEntry, Thrown, in_force, throw
+from autobid.service.formats.messages import SwitchMessage
+from autobid.web.context import RouteContext
 from autobid.web.lookups import Limit
 
 
@@ -21,7 +21,9 @@ class SwitchRequest(BaseModel):
     action: Literal["freeze", "stop", "revert", "resume"]
     market: str | None = None
     campaign_id: str | None = None
-    to: str | None = Field(None, description="For a revert: ISO 8601, or a time ago such as `90m`.")
+    to: str | None = Field(
+        None, description="For a revert: ISO 8601, or a time ago such as `90m`."
+    )
     by: str = "http"
     note: str = ""
 
@@ -32,7 +34,7 @@ class Switches:
     log: list[SwitchEntry]  # newest first
 
 
-def switch_router(desk: Desk) -> APIRouter:
+def switch_router(desk: RouteContext) -> APIRouter:
     router = APIRouter(tags=["switches"])
 
     @router.get("/switches")
@@ -45,8 +47,12 @@ def switch_router(desk: Desk) -> APIRouter:
     async def throw_switch(request: SwitchRequest) -> Thrown:
         """Freeze, stop, revert or resume. The switch is durable when this answers."""
         switch = SwitchMessage(
-            **request.model_dump(exclude={"to"}), time=desk.now(), to=desk.time(request.to)
+            **request.model_dump(exclude={"to"}),
+            time=desk.now(),
+            to=desk.time(request.to),
         )
-        return (await throw(desk.context.log, desk.context.topics, desk.history, [switch]))[0]
+        return (
+            await throw(desk.context.log, desk.context.topics, desk.history, [switch])
+        )[0]
 
     return router

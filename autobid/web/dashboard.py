@@ -9,22 +9,28 @@ from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 
-from autobid.core.instants import to_us
-from autobid.service import wording
-from autobid.service.explaining import Explanation, UnknownCampaign, in_words
-from autobid.service.health import Health
-from autobid.service.history import Curve, Decision, Tick
-from autobid.web.charts import GREY, PALETTE, Axis, Series, chart
-from autobid.web.desk import Desk
-from autobid.web.pages import render
+from autobid.core.base.instants import to_us
+from autobid.operations import wording
+from autobid.operations.explain import Explanation, UnknownCampaign, in_words
+from autobid.operations.status import Health
+from autobid.reports.charts import GREY, PALETTE, Axis, Series, chart
+from autobid.reports.pages import render
+from autobid.service.ports.history import Curve, Decision, FleetTick
+from autobid.web.context import RouteContext
 
 _MOST_POINTS = 3000  # a month of quarter hours
 _PAGE = 50
 _TIME = Axis(kind="time")
-_HIDDEN_STEPS = ("Bid", "Reason", "Budget", "Spent", "Spent at last tick")  # the page shows these above
+_HIDDEN_STEPS = (
+    "Bid",
+    "Reason",
+    "Budget",
+    "Spent",
+    "Spent at last tick",
+)  # the page shows these above
 
 
-def dashboard_router(desk: Desk) -> APIRouter:
+def dashboard_router(desk: RouteContext) -> APIRouter:
     router = APIRouter(include_in_schema=False)
     script = files("autobid.web").joinpath("static/refresh.js").read_bytes()
 
@@ -51,16 +57,23 @@ def dashboard_router(desk: Desk) -> APIRouter:
     return router
 
 
-def _fleet_page(desk: Desk, health: Health) -> str:
-    span = timedelta(seconds=_MOST_POINTS * desk.context.settings.controller.tick_seconds)
+def _fleet_page(desk: RouteContext, health: Health) -> str:
+    span = timedelta(
+        seconds=_MOST_POINTS * desk.context.settings.controller.tick_seconds
+    )
     ticks = desk.history.ticks(health.last_tick - span) if health.last_tick else []
     newest = ticks[-1] if ticks else None
     return render(
-        "fleet.html", title="Fleet", w=wording, health=health, tick=newest, charts=_fleet_charts(ticks)
+        "fleet.html",
+        title="Fleet",
+        w=wording,
+        health=health,
+        tick=newest,
+        charts=_fleet_charts(ticks),
     )
 
 
-def _fleet_charts(ticks: Sequence[Tick]) -> list[Markup]:
+def _fleet_charts(ticks: Sequence[FleetTick]) -> list[Markup]:
     times = [to_us(tick.time) for tick in ticks]
 
     def series(label: str, name: str, color: str) -> Series:
@@ -68,23 +81,34 @@ def _fleet_charts(ticks: Sequence[Tick]) -> list[Markup]:
         return Series(label, times, values, dashed=color == GREY, color=color)
 
     lag_minutes = np.array([tick.lag_seconds for tick in ticks], np.float64) / 60
-    spend = [series("spent", "spent_share", PALETTE[0]), series("planned", "planned_share", GREY)]
+    spend = [
+        series("spent", "spent_share", PALETTE[0]),
+        series("planned", "planned_share", GREY),
+    ]
     return [
         chart("Budget fulfillment", spend, _TIME, Axis(kind="percent", low=0)),
         chart("Events per tick", [series("events", "events", PALETTE[2])], _TIME),
         chart("Bids changed per tick", [series("bids", "changed", PALETTE[4])], _TIME),
-        chart("Feed lag in minutes", [Series("lag", times, lag_minutes, color=PALETTE[1])], _TIME),
+        chart(
+            "Feed lag in minutes",
+            [Series("lag", times, lag_minutes, color=PALETTE[1])],
+            _TIME,
+        ),
     ]
 
 
-def _list_page(desk: Desk, after: str, missing: bool) -> str:
+def _list_page(desk: RouteContext, after: str, missing: bool) -> str:
     found = desk.history.campaigns(after, _PAGE)
     following = found[-1].campaign_id if len(found) == _PAGE else None
-    context = {"campaigns": found, "following": following, "missing": after if missing else None}
+    context = {
+        "campaigns": found,
+        "following": following,
+        "missing": after if missing else None,
+    }
     return render("campaigns.html", title="Campaigns", w=wording, **context)
 
 
-def _campaign_page(desk: Desk, explanation: Explanation) -> str:
+def _campaign_page(desk: RouteContext, explanation: Explanation) -> str:
     now = explanation.decision
     changes = desk.history.decisions(now.campaign_id, None, _MOST_POINTS)
     path = [*reversed(changes), now]
@@ -94,9 +118,17 @@ def _campaign_page(desk: Desk, explanation: Explanation) -> str:
         w=wording,
         now=now,
         spent_micros=explanation.spent_now_micros,
-        steps={label: text for label, text in in_words(explanation).items() if label not in _HIDDEN_STEPS},
+        steps={
+            label: text
+            for label, text in in_words(explanation).items()
+            if label not in _HIDDEN_STEPS
+        },
         changes=changes[:_PAGE],
-        charts=[_spend_chart(path), _bid_chart(path), _curve_chart(desk.history.curve(now.campaign_id), now)],
+        charts=[
+            _spend_chart(path),
+            _bid_chart(path),
+            _curve_chart(desk.history.curve(now.campaign_id), now),
+        ],
     )
 
 
@@ -104,14 +136,24 @@ def _spend_chart(path: Sequence[Decision]) -> Markup:
     now = path[-1]
     period = [it for it in path if it.period_start == now.period_start]
     spent = [(it.time, it.spent_micros) for it in period]
-    planned = [*((it.time, it.planned_micros) for it in period), (now.period_end, now.budget_micros)]
-    series = [Series("spent", *_points(spent)), Series("planned", *_points(planned), dashed=True, color=GREY)]
+    planned = [
+        *((it.time, it.planned_micros) for it in period),
+        (now.period_end, now.budget_micros),
+    ]
+    series = [
+        Series("spent", *_points(spent)),
+        Series("planned", *_points(planned), dashed=True, color=GREY),
+    ]
     return chart(f"Spend against plan, {now.currency}", series, _TIME)
 
 
 def _bid_chart(path: Sequence[Decision]) -> Markup:
-    series = [Series("our bid", *_points([(it.time, it.bid_micros) for it in path]), "step")]
-    if theirs := [(it.time, it.bid_in_force_micros or None) for it in path if not it.live]:
+    series = [
+        Series("our bid", *_points([(it.time, it.bid_micros) for it in path]), "step")
+    ]
+    if theirs := [
+        (it.time, it.bid_in_force_micros or None) for it in path if not it.live
+    ]:
         series.append(Series("live bid, while in shadow", *_points(theirs), "step"))
     return chart(f"Bid, {path[-1].currency}", series, _TIME)
 
@@ -125,9 +167,17 @@ def _curve_chart(curve: Curve | None, now: Decision) -> Markup:
             Series("as given", curve.bid, curve.spend, dashed=True, color=GREY),
             Series("bid now", [now.bid_micros / 1e6] * 2, [0, top], color=PALETTE[1]),
         ]
-    return chart(f"Spend in 30 days at each bid, {now.currency}", series, Axis("bid", "log"))
+    return chart(
+        f"Spend in 30 days at each bid, {now.currency}", series, Axis("bid", "log")
+    )
 
 
-def _points(pairs: Sequence[tuple[datetime | None, int | None]]) -> tuple[list[int], list[float]]:
-    known = [(time, micros) for time, micros in pairs if time is not None and micros is not None]
+def _points(
+    pairs: Sequence[tuple[datetime | None, int | None]],
+) -> tuple[list[int], list[float]]:
+    known = [
+        (time, micros)
+        for time, micros in pairs
+        if time is not None and micros is not None
+    ]
     return [to_us(time) for time, _ in known], [micros / 1e6 for _, micros in known]

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from autobid.errors import InputError
 from autobid.models.forecast.inputs import conform
-from autobid.service.first_curves import load_forecaster
+from autobid.service.intake.first_curves import load_forecaster
 
 MAX_BUDGETS = 100
 MAX_TEXT = 10_000
@@ -21,8 +21,12 @@ Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 class Question(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    budgets: list[Amount] = Field(min_length=1, max_length=MAX_BUDGETS, description="Each for 30 days.")
-    campaign_id: Text | None = Field(None, description="Start from this row of the configured features.")
+    budgets: list[Amount] = Field(
+        min_length=1, max_length=MAX_BUDGETS, description="Each for 30 days."
+    )
+    campaign_id: Text | None = Field(
+        None, description="Start from this row of the configured features."
+    )
     features: dict[str, Text | bool | float | list[Text] | None] = Field(
         {}, description="Features by column. Any that is left out counts as unknown."
     )
@@ -52,9 +56,14 @@ def make_router(model: Path, features: Path | None = None) -> APIRouter:
         row: dict[str, object] = {"campaign_id": ""}
         if question.campaign_id is not None:
             if (found := known["campaign_id"].index_of(question.campaign_id)) is None:
-                raise HTTPException(404, f"{question.campaign_id[:60]!r} is not in models.forecast_features.")
+                raise HTTPException(
+                    404,
+                    f"{question.campaign_id[:60]!r} is not in models.forecast_features.",
+                )
             row = known.row(found, named=True)
-        given = pl.DataFrame({name: [value] for name, value in (row | question.features).items()})
+        given = pl.DataFrame(
+            {name: [value] for name, value in (row | question.features).items()}
+        )
         table = conform(given, forecaster.model.scorer.columns, complete=False)
         answers = forecaster.model.forecast(table, question.budgets)
         return [Forecast(**answer) for answer in answers.iter_rows(named=True)]

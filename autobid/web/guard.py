@@ -15,14 +15,19 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from autobid.service import metrics
-from autobid.service.ops_settings import HttpSettings, is_loopback
+from autobid.service.runtime import metrics
+from autobid.service.settings.operations import HttpSettings, is_loopback
 
 # A form cannot send these, and a script must first ask leave, which is never given.
 JSON, JSON_LINES, CSV = "application/json", "application/x-ndjson", "text/csv"
 
-_OPEN_PATHS = ("/health", "/ready")  # an orchestrator's probes carry no token, and learn only yes or no
-_SMALL_BODY_BYTES = 2**20  # for all but tables, since such bodies are parsed on the event loop
+_OPEN_PATHS = (
+    "/health",
+    "/ready",
+)  # an orchestrator's probes carry no token, and learn only yes or no
+_SMALL_BODY_BYTES = (
+    2**20
+)  # for all but tables, since such bodies are parsed on the event loop
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; connect-src 'self'; img-src data:; "
     "style-src 'unsafe-inline'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -34,7 +39,9 @@ _HEADERS = {
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, settings: HttpSettings, table_paths: Collection[str] = ()) -> None:
+    def __init__(
+        self, app: ASGIApp, settings: HttpSettings, table_paths: Collection[str] = ()
+    ) -> None:
         self._app = app
         self._settings = settings
         self._table_paths = table_paths
@@ -49,7 +56,9 @@ class Guard:
         try:
             limit = self._admit(scope)
         except HTTPException as refusal:
-            answer = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
+            answer = JSONResponse(
+                {"detail": refusal.detail}, refusal.status_code, refusal.headers
+            )
             await answer(scope, receive, send_with_headers)
         else:
             await self._app(scope, _limited(receive, limit), send_with_headers)
@@ -68,7 +77,9 @@ class Guard:
         table = scope["path"] in self._table_paths
         accepted = (JSON, JSON_LINES, CSV) if table else (JSON,)
         if not reading and media_type(headers) not in accepted:
-            raise HTTPException(415, f"Send a Content-Type header of {' or '.join(accepted)}.")
+            raise HTTPException(
+                415, f"Send a Content-Type header of {' or '.join(accepted)}."
+            )
         if "content-encoding" in headers:
             raise HTTPException(415, "Send the body uncompressed.")
         limit = self._settings.max_body_bytes if table else _SMALL_BODY_BYTES
@@ -84,9 +95,14 @@ def media_type(headers: Headers) -> str:
 def _require_own_site(headers: Headers, reading: bool) -> None:
     """A link from elsewhere, such as from an alert, may still open a page."""
     followed_link = reading and headers.get("sec-fetch-dest") == "document"
-    foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site") and not followed_link
+    foreign = (
+        headers.get("sec-fetch-site") in ("cross-site", "same-site")
+        and not followed_link
+    )
     origin = headers.get("origin")
-    if foreign or (origin is not None and origin.partition("://")[2] != headers.get("host")):
+    if foreign or (
+        origin is not None and origin.partition("://")[2] != headers.get("host")
+    ):
         raise HTTPException(403, "Requests from another site's page are refused.")
 
 
@@ -97,13 +113,19 @@ def _require_loopback_name(headers: Headers) -> None:
     except ValueError:
         name = None
     if not is_loopback(name or ""):
-        raise HTTPException(403, "Use 127.0.0.1 or localhost as the host, or set http.token.")
+        raise HTTPException(
+            403, "Use 127.0.0.1 or localhost as the host, or set http.token."
+        )
 
 
 def _require_token(headers: Headers, token: str) -> None:
     scheme, _, given = headers.get("authorization", "").partition(" ")
     try:
-        secret = b64decode(given).partition(b":")[2] if scheme.lower() == "basic" else given.encode("latin-1")
+        secret = (
+            b64decode(given).partition(b":")[2]
+            if scheme.lower() == "basic"
+            else given.encode("latin-1")
+        )
     except ValueError:
         secret = b""
     if not hmac.compare_digest(secret, token.encode()):
@@ -130,4 +152,6 @@ def _limited(receive: Receive, limit: int) -> Receive:
 
 
 def _too_large(limit: int) -> HTTPException:
-    return HTTPException(413, f"The body is over the limit of {limit:,} bytes. Send it in parts.")
+    return HTTPException(
+        413, f"The body is over the limit of {limit:,} bytes. Send it in parts."
+    )

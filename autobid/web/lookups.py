@@ -8,17 +8,19 @@ from typing import Annotated, Generic, Literal, TypeVar
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
-from autobid.service import books
-from autobid.service.explaining import Explanation, UnknownCampaign
-from autobid.service.health import Health
-from autobid.service.history import AlertSpell, Decision
-from autobid.web.desk import Desk
+from autobid.operations import ledger_export as books
+from autobid.operations.explain import Explanation, UnknownCampaign
+from autobid.operations.status import Health
+from autobid.service.ports.history import AlertSpell, Decision
+from autobid.web.context import RouteContext
 
 T = TypeVar("T")
 
 After = Annotated[str, Query(description="The `next` of the page before.")]
 Limit = Annotated[int, Query(ge=1, le=1000)]
-Time = Annotated[str | None, Query(description="ISO 8601, or a time ago such as `90m`.")]
+Time = Annotated[
+    str | None, Query(description="ISO 8601, or a time ago such as `90m`.")
+]
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,13 @@ class CurrentBid:
     live: bool
 
 
-def campaign_router(desk: Desk) -> APIRouter:
+def campaign_router(desk: RouteContext) -> APIRouter:
     router = APIRouter(tags=["campaigns"])
 
     @router.get("/campaigns")
-    async def campaigns(after: After = "", limit: Limit = 100, market: str | None = None) -> Page[Decision]:
+    async def campaigns(
+        after: After = "", limit: Limit = 100, market: str | None = None
+    ) -> Page[Decision]:
         """Each campaign's budget, spend, plan and bid, in the order of their ids."""
         found = await desk.run(desk.history.campaigns, after, limit, market)
         return Page(found, found[-1].campaign_id if len(found) == limit else None)
@@ -57,7 +61,9 @@ def campaign_router(desk: Desk) -> APIRouter:
         return found
 
     @router.get("/bids")
-    async def bids(after: After = "", limit: Limit = 100, market: str | None = None) -> Page[CurrentBid]:
+    async def bids(
+        after: After = "", limit: Limit = 100, market: str | None = None
+    ) -> Page[CurrentBid]:
         """The bids to serve with, in the order of their campaigns' ids."""
         page = await campaigns(after, limit, market)
         return Page(await _current_bids(desk, page.items), page.next)
@@ -68,10 +74,14 @@ def campaign_router(desk: Desk) -> APIRouter:
         return (await _current_bids(desk, [await campaign(campaign_id)]))[0]
 
     @router.get("/history/{campaign_id:path}")
-    async def history(campaign_id: str, until: Time = None, limit: Limit = 100) -> list[Decision]:
+    async def history(
+        campaign_id: str, until: Time = None, limit: Limit = 100
+    ) -> list[Decision]:
         """A campaign's changes of bid, newest first."""
         await campaign(campaign_id)
-        return await desk.run(desk.history.decisions, campaign_id, desk.time(until), limit)
+        return await desk.run(
+            desk.history.decisions, campaign_id, desk.time(until), limit
+        )
 
     @router.get("/explain/{campaign_id:path}")
     async def explain(campaign_id: str, at: Time = None) -> Explanation:
@@ -81,7 +91,7 @@ def campaign_router(desk: Desk) -> APIRouter:
     return router
 
 
-def fleet_router(desk: Desk) -> APIRouter:
+def fleet_router(desk: RouteContext) -> APIRouter:
     router = APIRouter(tags=["fleet"])
 
     @router.get("/status")
@@ -102,17 +112,32 @@ def fleet_router(desk: Desk) -> APIRouter:
         format: Literal["json", "csv"] = "json",
     ) -> StreamingResponse:
         """Delivered, refunded and billable spend per campaign and local day."""
-        encode, kind = (books.as_csv, "text/csv") if format == "csv" else (books.as_json, "application/json")
+        encode, kind = (
+            (books.as_csv, "text/csv")
+            if format == "csv"
+            else (books.as_json, "application/json")
+        )
         pieces = encode(books.ledger_table(desk.history, first, through, campaign_id))
-        opening = await desk.run(next, pieces)  # before the headers, so that a refusal is still one
+        opening = await desk.run(
+            next, pieces
+        )  # before the headers, so that a refusal is still one
         return StreamingResponse(_stream(desk, opening, pieces), media_type=kind)
 
     return router
 
 
-async def _current_bids(desk: Desk, decisions: Sequence[Decision]) -> list[CurrentBid]:
-    ads = await desk.find_ads([decision.campaign_id for decision in decisions]) if decisions else []
-    newest = {ad.campaign_id: ad.bid_micros for ad in sorted(ads, key=lambda ad: ad.version or 0)}
+async def _current_bids(
+    desk: RouteContext, decisions: Sequence[Decision]
+) -> list[CurrentBid]:
+    ads = (
+        await desk.find_ads([decision.campaign_id for decision in decisions])
+        if decisions
+        else []
+    )
+    newest = {
+        ad.campaign_id: ad.bid_micros
+        for ad in sorted(ads, key=lambda ad: ad.version or 0)
+    }
     return [
         CurrentBid(
             it.campaign_id,
@@ -127,7 +152,9 @@ async def _current_bids(desk: Desk, decisions: Sequence[Decision]) -> list[Curre
     ]
 
 
-async def _stream(desk: Desk, piece: str | None, pieces: Iterator[str]) -> AsyncIterator[str]:
+async def _stream(
+    desk: RouteContext, piece: str | None, pieces: Iterator[str]
+) -> AsyncIterator[str]:
     while piece is not None:
         yield piece
         piece = await desk.run(lambda: next(pieces, None))

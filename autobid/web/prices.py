@@ -8,7 +8,7 @@ from typing import Annotated
 from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, ConfigDict, Field
 
-from autobid.core.arrays import MICROS
+from autobid.core.base.money import MICROS
 from autobid.models.ctr import ClickModel, Pricer
 
 MAX_IMPRESSIONS = 1000
@@ -32,20 +32,28 @@ class Price(BaseModel):
     campaign_id: str
     currency: str
     billing: str
-    bid: float = Field(description="The paced bid: per click, or per conversion under `cpa`. 0 if stopped.")
+    bid: float = Field(
+        description="The paced bid: per click, or per conversion under `cpa`. 0 if stopped."
+    )
     probability: float
     price: float = Field(description="The most that this impression is worth.")
     cpm: float = Field(description="The same for a thousand impressions.")
 
 
-def make_router(click_model: Path | None, conversion_model: Path | None, paced_bid: PacedBid) -> APIRouter:
+def make_router(
+    click_model: Path | None, conversion_model: Path | None, paced_bid: PacedBid
+) -> APIRouter:
     pricer = Pricer(_ready(click_model), _ready(conversion_model))
     router = APIRouter(tags=["prices"])
 
     @router.post("/prices")
-    def prices(impressions: Annotated[list[Impression], Field(max_length=MAX_IMPRESSIONS)]) -> list[Price]:
+    def prices(
+        impressions: Annotated[list[Impression], Field(max_length=MAX_IMPRESSIONS)],
+    ) -> list[Price]:
         """Price each impression for its campaign, in the order given."""
-        bids = {name: paced_bid(name) for name in {one.campaign_id for one in impressions}}
+        bids = {
+            name: paced_bid(name) for name in {one.campaign_id for one in impressions}
+        }
         return [_price(pricer, one, bids[one.campaign_id]) for one in impressions]
 
     return router
@@ -55,15 +63,30 @@ def _ready(path: Path | None) -> ClickModel | None:
     if path is None:
         return None
     model = ClickModel.load(path)
-    model.predict_one(dict.fromkeys(model.columns))  # so that no auction waits for the compiler
+    model.predict_one(
+        dict.fromkeys(model.columns)
+    )  # so that no auction waits for the compiler
     return model
 
 
-def _price(pricer: Pricer, impression: Impression, paced: tuple[int, str, str] | None) -> Price:
+def _price(
+    pricer: Pricer, impression: Impression, paced: tuple[int, str, str] | None
+) -> Price:
     campaign_id = impression.campaign_id
     if paced is None:
-        raise HTTPException(404, f"Campaign {campaign_id!r} has no bid. Check the id, or wait for a tick.")
+        raise HTTPException(
+            404,
+            f"Campaign {campaign_id!r} has no bid. Check the id, or wait for a tick.",
+        )
     bid_micros, currency, billing = paced
     bid = bid_micros / MICROS
-    fair = pricer.price(bid, {"campaign_id": campaign_id, **impression.features}, billing)
-    return Price(campaign_id=campaign_id, currency=currency, billing=billing, bid=bid, **asdict(fair))
+    fair = pricer.price(
+        bid, {"campaign_id": campaign_id, **impression.features}, billing
+    )
+    return Price(
+        campaign_id=campaign_id,
+        currency=currency,
+        billing=billing,
+        bid=bid,
+        **asdict(fair),
+    )

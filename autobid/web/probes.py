@@ -6,9 +6,9 @@ from fastapi import APIRouter, FastAPI, HTTPException, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.types import ASGIApp
 
-from autobid.service import metrics
-from autobid.service.context import Context
-from autobid.service.ports import Unavailable
+from autobid.errors import Unavailable
+from autobid.service.runtime import metrics
+from autobid.service.runtime.context import Context
 from autobid.web.guard import Guard
 
 _READY_SECONDS = 2
@@ -35,7 +35,9 @@ def probe_router(context: Context) -> APIRouter:
     @router.get("/metrics", response_class=Response)
     async def prometheus_metrics() -> Response:
         """This process's metrics, in Prometheus's text format."""
-        return Response(generate_latest(metrics.REGISTRY), media_type=CONTENT_TYPE_LATEST)
+        return Response(
+            generate_latest(metrics.REGISTRY), media_type=CONTENT_TYPE_LATEST
+        )
 
     return router
 

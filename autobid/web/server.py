@@ -35,7 +35,9 @@ async def serve(app: ASGIApp, host: str, port: int) -> None:
     server = _Server(config)
     with _listen(host, port) as listener:
         shown = f"[{host}]" if ":" in host else host
-        structlog.get_logger().info("listening", url=f"http://{shown}:{listener.getsockname()[1]}")
+        structlog.get_logger().info(
+            "listening", url=f"http://{shown}:{listener.getsockname()[1]}"
+        )
         serving = asyncio.create_task(server.serve([listener]))
         try:
             await asyncio.shield(serving)

@@ -12,9 +12,9 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from starlette.requests import ClientDisconnect
 
 from autobid.errors import InputError
-from autobid.service.context import Context
-from autobid.service.messages import TableName
-from autobid.service.submit import send_events, send_table
+from autobid.service.formats.messages import TableName
+from autobid.service.intake.submit import send_events, send_table
+from autobid.service.runtime.context import Context
 from autobid.tables import Source, Upload
 from autobid.web.guard import CSV, JSON, JSON_LINES, media_type
 
@@ -70,11 +70,17 @@ def upload_router(context: Context) -> APIRouter:
             f"/{name}",
             name=f"post_{name}",
             description=description,
-            responses={207: {"model": Receipt, "description": "Some rows were set aside."}},
+            responses={
+                207: {"model": Receipt, "description": "Some rows were set aside."}
+            },
             openapi_extra={"requestBody": _BODY},
         )(post)
 
-    add("events", "Add events. Sending one again is harmless.", partial(send_events, context))
+    add(
+        "events",
+        "Add events. Sending one again is harmless.",
+        partial(send_events, context),
+    )
     for table, description in _TABLES.items():
         add(table, description, partial(send_table, context, table))
     return router
@@ -87,7 +93,9 @@ async def _read_body(request: Request) -> bytes:
     except ClientDisconnect:
         raise InputError("The body ended early.") from None
     except TimeoutError:
-        raise HTTPException(408, f"The body took over {_BODY_SECONDS} seconds. Send it in parts.") from None
+        raise HTTPException(
+            408, f"The body took over {_BODY_SECONDS} seconds. Send it in parts."
+        ) from None
 
 
 def _source(name: str, kind: str, body: bytes) -> Source:
@@ -99,4 +107,6 @@ def _source(name: str, kind: str, body: bytes) -> Source:
         # Left undecoded: one call for all the rows would hold the interpreter for as long as it took.
         return list(map(bytes, msgspec.json.decode(body, type=list[msgspec.Raw])))
     except (msgspec.DecodeError, RecursionError) as error:
-        raise InputError(f"The body must be a JSON object or an array of them: {error}.") from None
+        raise InputError(
+            f"The body must be a JSON object or an array of them: {error}."
+        ) from None

@@ -6,7 +6,9 @@ from pathlib import Path
 import fastavro
 
 # By the registry's schema id. Add a line whenever the producers start to write a new version.
-SCHEMAS = {1: fastavro.schema.load_schema(str(Path(__file__).with_name("ad_event.avsc")))}
+SCHEMAS = {
+    1: fastavro.schema.load_schema(str(Path(__file__).with_name("ad_event.avsc")))
+}
 
 
 def decode(message: bytes) -> object:

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import DAY_US, Floats
+from autobid.core.base.arrays import Floats
+from autobid.core.base.instants import DAY_US
 from autobid.tables import TableWriter
 
 START_US = 1_780_272_000_000_000  # Monday 1 June 2026, UTC
@@ -28,7 +29,9 @@ class AuctionLog:
     campaigns: int = 10_000
     days: float = 28
     seed: int = 0
-    won_only: bool = False  # keep only what a bid of about the campaign's median price won
+    won_only: bool = (
+        False  # keep only what a bid of about the campaign's median price won
+    )
 
     @cached_property
     def _fleet(self) -> pl.DataFrame:
@@ -37,7 +40,9 @@ class AuctionLog:
             random.lognormal(0, 1.2, self.campaigns),
             random.integers(_MARKETS, size=self.campaigns),
         )
-        median = random.lognormal(1, 0.6, _MARKETS)[market] * random.lognormal(0, 0.15, self.campaigns)
+        median = random.lognormal(1, 0.6, _MARKETS)[market] * random.lognormal(
+            0, 0.15, self.campaigns
+        )
         return pl.DataFrame(
             {
                 "campaign_id": [f"c{number:07}" for number in range(self.campaigns)],
@@ -52,7 +57,8 @@ class AuctionLog:
         """Flights over the whole log, with budgets that the median price would spend."""
         budget = self.true_spend(self._fleet["median"].to_numpy()) * self.days / 30
         start, end = (
-            pl.lit(START_US + int(day * DAY_US)).cast(pl.Datetime("us", "UTC")) for day in (0, self.days)
+            pl.lit(START_US + int(day * DAY_US)).cast(pl.Datetime("us", "UTC"))
+            for day in (0, self.days)
         )
         return self._fleet.select(
             "campaign_id",
@@ -67,7 +73,13 @@ class AuctionLog:
     def true_spend(self, bids: Floats) -> Floats:
         """What each campaign would spend in 30 days at its bid."""
         median = self._fleet["median"].to_numpy()
-        clicks = self._fleet["share"].to_numpy() * self.auctions * 30 / self.days * _MEAN_PCTR
+        clicks = (
+            self._fleet["share"].to_numpy()
+            * self.auctions
+            * 30
+            / self.days
+            * _MEAN_PCTR
+        )
         z = np.log(bids / median) / _PRICE_SPREAD - _PRICE_SPREAD
         below = 0.5 + 0.5 * np.vectorize(erf)(z / np.sqrt(2))
         spend: Floats = clicks * median * np.exp(_PRICE_SPREAD**2 / 2) * below
@@ -76,30 +88,42 @@ class AuctionLog:
     def batches(self) -> Iterator[pl.DataFrame]:
         """The public auctions table, in order of time."""
         random = np.random.default_rng([self.seed, 1])
-        shares, median, bids = (self._fleet[name].to_numpy() for name in ("share", "median", "bid"))
+        shares, median, bids = (
+            self._fleet[name].to_numpy() for name in ("share", "median", "bid")
+        )
         days = np.linspace(0, self.days, int(self.days * 288) + 2)
         traffic_done = days - _DAILY_SWING * np.sin(2 * np.pi * days) / (2 * np.pi)
         for first in range(0, self.auctions, _BATCH_ROWS):
             count = min(_BATCH_ROWS, self.auctions - first)
-            done = (first + np.arange(count) + random.random(count)) / self.auctions * traffic_done[-1]
-            time_ms = START_US // 1000 + (np.interp(done, traffic_done, days) * DAY_US / 1000).astype(
-                np.int64
+            done = (
+                (first + np.arange(count) + random.random(count))
+                / self.auctions
+                * traffic_done[-1]
             )
+            time_ms = START_US // 1000 + (
+                np.interp(done, traffic_done, days) * DAY_US / 1000
+            ).astype(np.int64)
             campaign = random.permutation(
                 np.repeat(np.arange(self.campaigns), random.multinomial(count, shares))
             )
-            pctr = np.minimum(random.lognormal(np.log(_MEAN_PCTR) - 0.125, 0.5, count), 1).round(5)
+            pctr = np.minimum(
+                random.lognormal(np.log(_MEAN_PCTR) - 0.125, 0.5, count), 1
+            ).round(5)
             batch = pl.DataFrame(
                 {
                     "time": pl.Series(time_ms).cast(pl.Datetime("ms", "UTC")),
                     "campaign_id": self._fleet["campaign_id"].gather(campaign),
                     "pctr": pctr,
-                    "price": (median[campaign] * random.lognormal(0, _PRICE_SPREAD, count)).round(4),
+                    "price": (
+                        median[campaign] * random.lognormal(0, _PRICE_SPREAD, count)
+                    ).round(4),
                     "clicked": (random.random(count) < pctr).astype(np.int8),
                 }
             )
             if self.won_only:
-                batch = batch.with_columns(bid=bids[campaign]).filter(pl.col("price") <= pl.col("bid"))
+                batch = batch.with_columns(bid=bids[campaign]).filter(
+                    pl.col("price") <= pl.col("bid")
+                )
             yield batch
 
     def write(self, path: Path) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autobid.core.arrays import Floats, Ints
+from autobid.core.base.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,9 @@ class Outcome:
     thresholds: Floats  # [slot, auction, bidder]: the lowest bid that takes this slot or a better one
 
 
-def run_auctions(bids: Floats, quality: Floats, reserve: Floats | float, rules: Rules) -> Outcome:
+def run_auctions(
+    bids: Floats, quality: Floats, reserve: Floats | float, rules: Rules
+) -> Outcome:
     """Rank each row's bidders by bid times quality, and price the slots.
 
     A bid under the reserve (a price per click) takes no part, so pad short rows with zero bids.
@@ -41,11 +43,17 @@ def run_auctions(bids: Floats, quality: Floats, reserve: Floats | float, rules: 
     ranked[:, :bidders] = np.take_along_axis(score, order, axis=1)
 
     # A bidder does not compete with itself: once it is above a slot, the rival there is one rank down.
-    rivals = np.stack([np.where(rank <= k, ranked[:, [k + 1]], ranked[:, [k]]) for k in range(slots)])
+    rivals = np.stack(
+        [np.where(rank <= k, ranked[:, [k + 1]], ranked[:, [k]]) for k in range(slots)]
+    )
     thresholds = np.maximum(rivals / quality, reserve)
     won = (rank < slots) & (score > 0)
     held = np.minimum(rank, slots - 1)
-    price = bids if rules.first_price else np.take_along_axis(thresholds, held[None], axis=0)[0]
+    price = (
+        bids
+        if rules.first_price
+        else np.take_along_axis(thresholds, held[None], axis=0)[0]
+    )
     return Outcome(
         slot=np.where(won, rank, -1),
         attention=np.where(won, np.asarray(rules.slots)[held], 0.0),

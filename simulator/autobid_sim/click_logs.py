@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import Floats, Ints
+from autobid.core.base.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -35,35 +35,55 @@ class _Builder:
 
     def codes(self, levels: int, effect: float, *, text: bool = False) -> Ints:
         usual = self._popular(levels, 40)[self.segment]
-        drawn = np.where(self.random.random(self.rows) < 0.3, usual, self._popular(levels, self.rows))
+        drawn = np.where(
+            self.random.random(self.rows) < 0.3, usual, self._popular(levels, self.rows)
+        )
         self.score += self.random.normal(0, effect, levels)[drawn]
         if text:
-            names = pl.Series([f"{name:08x}" for name in self.random.integers(0, 2**32, levels)])
+            names = pl.Series(
+                [f"{name:08x}" for name in self.random.integers(0, 2**32, levels)]
+            )
         else:
-            names = pl.Series(self.random.permutation(levels) + self.random.choice([0, 1000, 117_000]))
+            names = pl.Series(
+                self.random.permutation(levels) + self.random.choice([0, 1000, 117_000])
+            )
         self.columns.append(names.gather(drawn).alias(f"c{len(self.columns)}"))
         return drawn
 
     def amount(self, effect: float, *, whole: bool) -> None:
-        hidden = 0.5 * self.random.normal(size=40)[self.segment] + 0.85 * self.random.normal(size=self.rows)
+        hidden = 0.5 * self.random.normal(size=40)[
+            self.segment
+        ] + 0.85 * self.random.normal(size=self.rows)
         slope, bend = self.random.normal(0, effect, 2)
         self.score += slope * hidden + 0.6 * bend * np.cos(1.5 * hidden)
         if whole:
-            values = pl.Series(np.exp(self.random.uniform(0, 5) + 1.5 * hidden).astype(np.int64))
-            values = values.set(pl.Series(self.random.random(self.rows) < self.random.uniform(0, 0.4)), None)
+            values = pl.Series(
+                np.exp(self.random.uniform(0, 5) + 1.5 * hidden).astype(np.int64)
+            )
+            values = values.set(
+                pl.Series(self.random.random(self.rows) < self.random.uniform(0, 0.4)),
+                None,
+            )
         else:
-            values = pl.Series((hidden + self.random.normal(0, 5)) * 10.0 ** self.random.integers(-2, 4))
+            values = pl.Series(
+                (hidden + self.random.normal(0, 5))
+                * 10.0 ** self.random.integers(-2, 4)
+            )
         self.amounts.append(f"n{len(self.columns)}")
         self.columns.append(values.alias(self.amounts[-1]))
 
     def tags(self, levels: int, effect: float) -> None:
         owner = np.repeat(np.arange(self.rows), self.random.poisson(6, self.rows))
         tag = self._popular(levels, len(owner))
-        self.score += np.bincount(owner, self.random.normal(0, effect, levels)[tag], self.rows)
+        self.score += np.bincount(
+            owner, self.random.normal(0, effect, levels)[tag], self.rows
+        )
         drawn = pl.DataFrame({"row": owner, "tags": tag + 10_000}).set_sorted("row")
         lists = drawn.group_by("row").agg(pl.col("tags").cast(pl.String).str.join(","))
         rows = pl.DataFrame({"row": np.arange(self.rows)})
-        self.columns.append(rows.join(lists, on="row", how="left", maintain_order="left")["tags"])
+        self.columns.append(
+            rows.join(lists, on="row", how="left", maintain_order="left")["tags"]
+        )
 
     def interaction(self, first: Ints, second: Ints, effect: float) -> None:
         self.score += self.random.normal(0, effect, (64, 64))[first % 64, second % 64]
@@ -74,12 +94,16 @@ class _Builder:
             odds *= click_rate / np.mean(odds / (1 + odds))
         truth = odds / (1 + odds)
         click = pl.Series("click", self.random.random(self.rows) < truth).cast(pl.Int8)
-        return ClickLog(pl.DataFrame([click, *self.columns]), truth, tuple(self.amounts))
+        return ClickLog(
+            pl.DataFrame([click, *self.columns]), truth, tuple(self.amounts)
+        )
 
 
 def _display(log: _Builder) -> None:
     """Sixteen columns as in iPinYou's logs: codes, names, a price and a list of user tags."""
-    first, second, *_ = [log.codes(levels, 0.2) for levels in (7, 24, 35, 360, 5, 20, 13, 9)]
+    first, second, *_ = [
+        log.codes(levels, 0.2) for levels in (7, 24, 35, 360, 5, 20, 13, 9)
+    ]
     for levels in (24, 50_000, 100_000, 11, 4, 125):
         log.codes(levels, 0.3, text=True)
     log.amount(0.2, whole=True)
@@ -91,14 +115,19 @@ def _counts(log: _Builder) -> None:
     """As in Criteo's logs: 13 heavy-tailed counts with gaps, and 26 hashed names."""
     for _ in range(13):
         log.amount(0.2, whole=True)
-    drawn = [log.codes(int(levels), 0.17, text=True) for levels in np.geomspace(3, 300_000, 26)]
+    drawn = [
+        log.codes(int(levels), 0.17, text=True)
+        for levels in np.geomspace(3, 300_000, 26)
+    ]
     log.interaction(drawn[3], drawn[8], 0.3)
 
 
 def _codes(log: _Builder) -> None:
     """As in Avazu's logs: 22 columns of integer codes, many of which tell nothing."""
     sizes = np.geomspace(2, 200_000, 22)
-    drawn = [log.codes(int(levels), log.random.choice([0, 0.1, 0.5])) for levels in sizes]
+    drawn = [
+        log.codes(int(levels), log.random.choice([0, 0.1, 0.5])) for levels in sizes
+    ]
     log.interaction(drawn[4], drawn[9], 0.3)
 
 

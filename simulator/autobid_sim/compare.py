@@ -10,12 +10,18 @@ from pathlib import Path
 import polars as pl
 
 from autobid.replay.results import Run, Timeline
+from autobid.reports.pacing import render_report
+from autobid.reports.pages import Section
 from autobid.tables import write_table
-from autobid.web.pages import Section
-from autobid.web.report import render_report
 from autobid_sim.export import export_into
 from autobid_sim.market import Marketplace
-from autobid_sim.run import INFORMED, record_into, run_month, strategy_for, without_unread_inputs
+from autobid_sim.run import (
+    INFORMED,
+    record_into,
+    run_month,
+    strategy_for,
+    without_unread_inputs,
+)
 from autobid_sim.scenarios import Setup
 from autobid_sim.scoring import Score
 from autobid_sim.strategies import PEERS
@@ -47,7 +53,9 @@ def run_trials(trials: Sequence[Trial], jobs: int) -> Iterator[Run]:
     needed = [
         trial
         if trial.export
-        else Trial("", trial.strategy, without_unread_inputs(trial.strategy, trial.setup))
+        else Trial(
+            "", trial.strategy, without_unread_inputs(trial.strategy, trial.setup)
+        )
         for trial in trials
     ]
     distinct, done = list(dict.fromkeys(needed)), {}
@@ -66,11 +74,20 @@ def run_trials(trials: Sequence[Trial], jobs: int) -> Iterator[Run]:
 def score_table(trials: Sequence[Trial], runs: Sequence[Run]) -> pl.DataFrame:
     """One row per scenario, seed and strategy. `avoidable` is null without the informed reference."""
     scores = pl.DataFrame(
-        {"scenario": trial.scenario, "seed": trial.setup.seed, "strategy": trial.strategy}
+        {
+            "scenario": trial.scenario,
+            "seed": trial.setup.seed,
+            "strategy": trial.strategy,
+        }
         | asdict(Score.of(run.summary))
         for trial, run in zip(trials, runs, strict=True)
     )
-    informed = pl.col("clicks_lost").filter(pl.col("strategy") == INFORMED).first().over("scenario", "seed")
+    informed = (
+        pl.col("clicks_lost")
+        .filter(pl.col("strategy") == INFORMED)
+        .first()
+        .over("scenario", "seed")
+    )
     return scores.with_columns(avoidable=pl.col("clicks_lost") - informed)
 
 
@@ -92,7 +109,9 @@ def over_seeds(scores: pl.DataFrame) -> pl.DataFrame:
         )
         return pl.when(best > 0).then(pl.col(name) / best).alias(f"{name}_ratio")
 
-    return means.with_columns(against_best_peer("avoidable"), against_best_peer("unspent"))
+    return means.with_columns(
+        against_best_peer("avoidable"), against_best_peer("unspent")
+    )
 
 
 def readable_scores(means: pl.DataFrame) -> list[dict[str, str]]:
@@ -109,9 +128,22 @@ def readable_scores(means: pl.DataFrame) -> list[dict[str, str]]:
         shown = {"Scenario": row["scenario"], "Strategy": row["strategy"]}
         for name, label in labels.items():
             digits = 1 if name in ("dark", "changed") else 2
-            spread = "" if row[f"{name}_sd"] is None else f" ±{100 * row[f'{name}_sd']:.{digits}f}"
-            shown[label] = "–" if row[name] is None else f"{row[name]:.{digits}%}{spread}"
-        rows.append(shown | {"Late bid": "–" if row["late_bid"] is None else f"{row['late_bid']:.2f}×"})
+            spread = (
+                ""
+                if row[f"{name}_sd"] is None
+                else f" ±{100 * row[f'{name}_sd']:.{digits}f}"
+            )
+            shown[label] = (
+                "–" if row[name] is None else f"{row[name]:.{digits}%}{spread}"
+            )
+        rows.append(
+            shown
+            | {
+                "Late bid": "–"
+                if row["late_bid"] is None
+                else f"{row['late_bid']:.2f}×"
+            }
+        )
     return rows
 
 
@@ -119,9 +151,13 @@ def write_results(folder: Path, trials: Sequence[Trial], runs: Sequence[Run]) ->
     """Write scores.csv, summary.csv and report.html, whose charts show the first scenario and seed."""
     scores, first = score_table(trials, runs), trials[0]
     labels = scores.select("scenario", "seed", "strategy")
-    summary = pl.concat(labels[row].join(run.summary, how="cross") for row, run in enumerate(runs))
+    summary = pl.concat(
+        labels[row].join(run.summary, how="cross") for row, run in enumerate(runs)
+    )
     for name, table in (("scores", scores), ("summary", summary)):
-        write_table(table.with_columns(pl.selectors.float().round(6)), folder / f"{name}.csv")
+        write_table(
+            table.with_columns(pl.selectors.float().round(6)), folder / f"{name}.csv"
+        )
     explained = (
         "Clicks lost are measured against the best constant bid in hindsight. The avoidable part is what the "
         "informed reference, which is told the true present market, does not lose. Each campaign counts the "
@@ -129,9 +165,15 @@ def write_results(folder: Path, trials: Sequence[Trial], runs: Sequence[Run]) ->
     )
     html = render_report(
         "Simulated month",
-        [run for trial, run in zip(trials, runs, strict=True) if trial.setup == first.setup],
+        [
+            run
+            for trial, run in zip(trials, runs, strict=True)
+            if trial.setup == first.setup
+        ],
         subtitle=f"{first.setup.campaigns:,} campaigns; scenario {first.scenario}, seed {first.setup.seed}",
         notes=["All of this data is simulated."],
-        sections=[Section("Scores", explained, rows=readable_scores(over_seeds(scores)))],
+        sections=[
+            Section("Scores", explained, rows=readable_scores(over_seeds(scores)))
+        ],
     )
     (folder / "report.html").write_text(html, encoding="utf-8")

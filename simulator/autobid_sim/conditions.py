@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autobid.core.arrays import Floats
+from autobid.core.base.arrays import Floats
 from autobid_sim.fleet import Fleet
 from autobid_sim.scenarios import DAYS, Setup
 
@@ -22,7 +22,9 @@ class Conditions:
     traffic: Floats  # this hour's auctions, passing noise included, as a share of an ordinary month's
 
 
-def hourly_conditions(setup: Setup, fleet: Fleet, rng: np.random.Generator) -> Iterator[Conditions]:
+def hourly_conditions(
+    setup: Setup, fleet: Fleet, rng: np.random.Generator
+) -> Iterator[Conditions]:
     """Yield each hour's conditions. They depend on the seed alone, so all strategies meet the same."""
     world, scenario, count = setup.world, setup.scenario, len(fleet)
 
@@ -37,12 +39,18 @@ def hourly_conditions(setup: Setup, fleet: Fleet, rng: np.random.Generator) -> I
         return together[fleet.market] + walk(count, 1 - world.shared, drift, jump)
 
     price, traffic = np.zeros(count), np.zeros(count)
-    next_turn = rng.choice([-1.0, 1.0], count)  # +1 while the campaign's big rival is away
+    next_turn = rng.choice(
+        [-1.0, 1.0], count
+    )  # +1 while the campaign's big rival is away
     for hour in range(HOURS):
         if hour % 24 == 0:
             today = _noise(world.daily_noise, world.markets, rng)
         planned = (fleet.hourly_traffic[:, hour] * today)[fleet.market]
-        yield Conditions(price, traffic, planned * np.exp(traffic) * _noise(world.hourly_noise, count, rng))
+        yield Conditions(
+            price,
+            traffic,
+            planned * np.exp(traffic) * _noise(world.hourly_noise, count, rng),
+        )
         price = price + move(scenario.price_drift, scenario.price_jump)
         traffic = traffic + move(scenario.traffic_drift, scenario.traffic_jump)
         turning = rng.integers(count, size=rng.poisson(count / RIVAL_STAY_HOURS))

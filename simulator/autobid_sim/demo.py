@@ -5,10 +5,11 @@ from collections.abc import AsyncIterator
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import MICROS, SECOND_US
+from autobid.core.base.instants import SECOND_US
+from autobid.core.base.money import MICROS
 from autobid.replay.results import with_ratios
 from autobid.service.driver import Driver
-from autobid.service.submit import send_table
+from autobid.service.intake.submit import send_table
 from autobid_sim.export import as_public
 from autobid_sim.market import Marketplace, Step
 from autobid_sim.scenarios import END_US, SCENARIOS, START_US, Setup
@@ -16,7 +17,9 @@ from autobid_sim.scenarios import END_US, SCENARIOS, START_US, Setup
 
 def demo_market(campaigns: int, seed: int) -> Marketplace:
     """Wrong forecasts, drifting prices, budget edits, late and repeated events, and a stalled feed."""
-    return Marketplace(Setup(campaigns=campaigns, seed=seed, scenario=SCENARIOS["all"], sizes=(1, 10)))
+    return Marketplace(
+        Setup(campaigns=campaigns, seed=seed, scenario=SCENARIOS["all"], sizes=(1, 10))
+    )
 
 
 async def play_month(driver: Driver, market: Marketplace) -> AsyncIterator[float]:
@@ -29,14 +32,18 @@ async def play_month(driver: Driver, market: Marketplace) -> AsyncIterator[float
     # There is no tick at the very end, which would turn the daemon's books to the next month.
     for now_us in range(START_US, END_US, interval_us):
         await driver.tick(now_us)
-        step = market.step(now_us + interval_us, np.array([driver.bids[name] for name in ids]))
+        step = market.step(
+            now_us + interval_us, np.array([driver.bids[name] for name in ids])
+        )
         await _report(driver, market, step)
         yield (market.now_us - START_US) / (END_US - START_US)
 
 
 async def _report(driver: Driver, market: Marketplace, step: Step) -> None:
     driver.clock.set(market.now_us - 1)
-    await driver.send_events(as_public(market.event_frame(step.events).drop("bid_micros", "charged_at_us")))
+    await driver.send_events(
+        as_public(market.event_frame(step.events).drop("bid_micros", "charged_at_us"))
+    )
     if step.campaigns is not None:
         await send_table(driver.context, "campaigns", as_public(step.campaigns))
     if step.curves is not None:

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numba import njit
 
-from autobid.core.arrays import Floats, Ints, Keys
+from autobid.core.base.arrays import Floats, Ints, Keys
 from autobid_sim.landscape import LEVEL_STEP, LEVELS, LOWEST_LEVEL
 from autobid_sim.venue import PCTR_SPREAD
 
@@ -72,23 +72,38 @@ def draw_impressions(
     for i in range(len(bids)):
         if bids[i] <= 0:
             continue
-        place = min(max((math.log(bids[i]) - log_scale[i] - LOWEST_LEVEL) / LEVEL_STEP, 0.0), _LAST_PLACE)
+        place = min(
+            max((math.log(bids[i]) - log_scale[i] - LOWEST_LEVEL) / LEVEL_STEP, 0.0),
+            _LAST_PLACE,
+        )
         k, j = kind[i], int(place)
         up = place - j
         wins = auctions[i] * (tables[k, j, 0] * (1 - up) + tables[k, j + 1, 0] * up)
-        clicks = auctions[i] * ctr[i] * (tables[k, j, 1] * (1 - up) + tables[k, j + 1, 1] * up)
-        spend = auctions[i] * ctr[i] * (tables[k, j, 2] * (1 - up) + tables[k, j + 1, 2] * up) * bids[i]
+        clicks = (
+            auctions[i]
+            * ctr[i]
+            * (tables[k, j, 1] * (1 - up) + tables[k, j + 1, 1] * up)
+        )
+        spend = (
+            auctions[i]
+            * ctr[i]
+            * (tables[k, j, 2] * (1 - up) + tables[k, j + 1, 2] * up)
+            * bids[i]
+        )
         out[2, i], out[3, i] = clicks, spend
         won = _poisson(wins, _uniform(seeds[i], tick, _WINS))
         if won > 0:
             variance = math.log1p(_PCTR_VARIANCE / won)
-            luck = math.exp(math.sqrt(variance) * _normal(_uniform(seeds[i], tick, _CHANCE)) - variance / 2)
+            luck = math.exp(
+                math.sqrt(variance) * _normal(_uniform(seeds[i], tick, _CHANCE))
+                - variance / 2
+            )
             mean = min(spend / clicks, bids[i])
             impressions[i] = won
             out[0, i] = won * min(clicks / wins * luck, 1.0)
-            out[1, i] = mean + (_price(bids[i], mean, _uniform(seeds[i], tick, _PRICE)) - mean) / math.sqrt(
-                won
-            )
+            out[1, i] = mean + (
+                _price(bids[i], mean, _uniform(seeds[i], tick, _PRICE)) - mean
+            ) / math.sqrt(won)
     return impressions, out
 
 
@@ -105,5 +120,11 @@ def draw_clicks(
             clicked[i] += 1
             until_click[i] -= math.log(_uniform(seeds[i], clicked[i], _CLICK_GAP))
             campaigns.append(i)
-            prices.append(_price(bids[i], spend[i] / clicks[i], _uniform(seeds[i], clicked[i], _CLICK_PRICE)))
+            prices.append(
+                _price(
+                    bids[i],
+                    spend[i] / clicks[i],
+                    _uniform(seeds[i], clicked[i], _CLICK_PRICE),
+                )
+            )
     return np.array(campaigns, np.int64), np.array(prices, np.float64)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from autobid.core.arrays import Floats, Ints
+from autobid.core.base.arrays import Floats, Ints
 from autobid_sim.auctions import Outcome, Rules, run_auctions
 from autobid_sim.conditions import Conditions
 from autobid_sim.fleet import Fleet
@@ -34,7 +34,9 @@ class Exchange:
         self._last_log = AuctionLog(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
 
     def sell(self, tick: int, conditions: Conditions, bids: Floats) -> Sales:
-        seats = self._seat(self._rng.poisson(self.supply.auctions * conditions.traffic / 4))
+        seats = self._seat(
+            self._rng.poisson(self.supply.auctions * conditions.traffic / 4)
+        )
         scale = np.exp(self.supply.log_scale + conditions.price_shift)
         outcome, fit = self._auction(np.where(seats >= 0, (bids / scale)[seats], 0.0))
         taken = np.nonzero(seats >= 0)
@@ -42,7 +44,9 @@ class Exchange:
         chance = np.minimum(fit[taken] * self.supply.ctr[campaign], 1.0)
         thresholds = outcome.thresholds[:, taken[0], taken[1]] * scale[campaign]
         self._record(campaign, chance, thresholds)
-        self._last_log = AuctionLog(campaign, chance * self._rules.slots[-1], thresholds[-1])
+        self._last_log = AuctionLog(
+            campaign, chance * self._rules.slots[-1], thresholds[-1]
+        )
 
         chance = chance * outcome.attention[taken]
         price = outcome.price[taken] * scale[campaign]
@@ -53,7 +57,13 @@ class Exchange:
         )
         mean_price = spend / np.maximum(clicks, 1e-300)
         return Sales(
-            wins.astype(np.int64), clicks, mean_price, clicks, spend, campaign[clicked], price[clicked]
+            wins.astype(np.int64),
+            clicks,
+            mean_price,
+            clicks,
+            spend,
+            campaign[clicked],
+            price[clicked],
         )
 
     def sample_log(self, conditions: Conditions, share: Floats) -> AuctionLog:
@@ -68,9 +78,14 @@ class Exchange:
 
     def best_constant(self, budget: Floats) -> tuple[Floats, Floats]:
         """Hindsight takes the other campaigns' bids as they were."""
-        _, clicks, spend = np.log(self._totals(self._month + self._today, np.exp(self._curve_bids)) + 1e-9)
+        _, clicks, spend = np.log(
+            self._totals(self._month + self._today, np.exp(self._curve_bids)) + 1e-9
+        )
         best = [
-            [np.interp(np.log(one), spend[:, row], table[:, row]) for row, one in enumerate(budget)]
+            [
+                np.interp(np.log(one), spend[:, row], table[:, row])
+                for row, one in enumerate(budget)
+            ]
             for table in (self._curve_bids, clicks)
         ]
         return np.exp(best[0]), np.exp(best[1])
@@ -81,31 +96,51 @@ class Exchange:
         market = self._market[campaign].astype(np.uint16)
         campaign = campaign[np.argsort(market, kind="stable")]
         counts = np.bincount(market)
-        seats = np.insert(campaign, np.repeat(counts.cumsum(), -counts % self._inside), -1)
+        seats = np.insert(
+            campaign, np.repeat(counts.cumsum(), -counts % self._inside), -1
+        )
         seats = np.sort(seats.reshape(-1, self._inside), axis=1)
-        seats[:, 1:][seats[:, 1:] == seats[:, :-1]] = -1  # a campaign enters an auction once
+        seats[:, 1:][
+            seats[:, 1:] == seats[:, :-1]
+        ] = -1  # a campaign enters an auction once
         return seats
 
     def _auction(self, relative_bids: Floats) -> tuple[Outcome, Floats]:
         """Run auctions on bids in units of each bidder's price scale, with the outside rivals added."""
         rows = len(relative_bids)
-        outside = self._rng.lognormal(0, _OUTSIDE_SPREAD, (rows, BIDDERS - self._inside))
+        outside = self._rng.lognormal(
+            0, _OUTSIDE_SPREAD, (rows, BIDDERS - self._inside)
+        )
         fit = self._rng.lognormal(-(PCTR_SPREAD**2) / 2, PCTR_SPREAD, (rows, BIDDERS))
-        return run_auctions(np.hstack([relative_bids, outside]), fit, RESERVE, self._rules), fit
+        return run_auctions(
+            np.hstack([relative_bids, outside]), fit, RESERVE, self._rules
+        ), fit
 
     def _record(self, campaign: Ints, chance: Floats, thresholds: Floats) -> None:
-        lowest, step = self._curve_bids[0], self._curve_bids[1, 0] - self._curve_bids[0, 0]
+        lowest, step = (
+            self._curve_bids[0],
+            self._curve_bids[1, 0] - self._curve_bids[0, 0],
+        )
         points, count = self._curve_bids.shape
-        point = np.clip(np.ceil((np.log(thresholds) - lowest[campaign]) / step), 0, points).astype(np.int64)
+        point = np.clip(
+            np.ceil((np.log(thresholds) - lowest[campaign]) / step), 0, points
+        ).astype(np.int64)
         cells = (point * count + campaign).ravel()
-        for total, gains in zip(self._today, self._gains(chance, thresholds), strict=True):
-            total += np.bincount(cells, gains.ravel(), (points + 1) * count).reshape(-1, count)[:points]
+        for total, gains in zip(
+            self._today, self._gains(chance, thresholds), strict=True
+        ):
+            total += np.bincount(cells, gains.ravel(), (points + 1) * count).reshape(
+                -1, count
+            )[:points]
 
-    def _gains(self, chance: Floats, thresholds: Floats) -> tuple[Floats, Floats, Floats]:
+    def _gains(
+        self, chance: Floats, thresholds: Floats
+    ) -> tuple[Floats, Floats, Floats]:
         """The impressions, clicks and spend that a bid adds by passing each slot's threshold."""
         clicks = np.array(self._rules.slots)[:, None] * chance
         wins, clicks, spend = (
-            -np.diff(held, axis=0, append=0) for held in (np.ones_like(clicks), clicks, clicks * thresholds)
+            -np.diff(held, axis=0, append=0)
+            for held in (np.ones_like(clicks), clicks, clicks * thresholds)
         )
         return wins, clicks, spend
 
@@ -117,12 +152,31 @@ class Exchange:
 
     def _survey(self, fleet: Fleet) -> Supply:
         """Measure the landscape among average rivals, and size each market so that such bids spend it."""
-        outcome, fit = self._auction(self._rng.lognormal(0, 0.15, (50_000, self._inside)))
+        outcome, fit = self._auction(
+            self._rng.lognormal(0, 0.15, (50_000, self._inside))
+        )
         thresholds = outcome.thresholds[:, :, 0]
-        column = np.ceil((np.log(thresholds) - LEVELS[0]) / LEVEL_STEP).astype(np.int64).ravel()
-        gains = [np.bincount(column, g.ravel(), len(LEVELS)) for g in self._gains(fit[:, 0], thresholds)]
-        landscapes = Landscapes(*self._totals(np.array(gains) / len(fit), np.exp(LEVELS))[:, None, :])
-        kind, level = np.zeros(len(fleet), np.int64), (fleet.win_rate - fleet.win_rate.mean())
-        clicks, cost = (look_up(table, kind, level) for table in (landscapes.clicks, landscapes.cost))
+        column = (
+            np.ceil((np.log(thresholds) - LEVELS[0]) / LEVEL_STEP)
+            .astype(np.int64)
+            .ravel()
+        )
+        gains = [
+            np.bincount(column, g.ravel(), len(LEVELS))
+            for g in self._gains(fit[:, 0], thresholds)
+        ]
+        landscapes = Landscapes(
+            *self._totals(np.array(gains) / len(fit), np.exp(LEVELS))[:, None, :]
+        )
+        kind, level = (
+            np.zeros(len(fleet), np.int64),
+            (fleet.win_rate - fleet.win_rate.mean()),
+        )
+        clicks, cost = (
+            look_up(table, kind, level)
+            for table in (landscapes.clicks, landscapes.cost)
+        )
         auctions = fleet.budget / fleet.cpc / clicks / fleet.ctr
-        return Supply(landscapes, kind, np.log(fleet.cpc * clicks / cost), auctions, fleet.ctr)
+        return Supply(
+            landscapes, kind, np.log(fleet.cpc * clicks / cost), auctions, fleet.ctr
+        )

@@ -4,12 +4,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autobid.core.arrays import Floats, Ints
+from autobid.core.base.arrays import Floats, Ints
 from autobid_sim.rhythm import weekly_shapes
 from autobid_sim.scenarios import DAYS, Setup
 
 # The commonest monthly budgets of local advertisers, in dollars, with their percent of campaigns.
-COMMON_BUDGETS = {275: 34.9, 475: 15.3, 150: 7.8, 300: 7.1, 725: 5.4, 975: 3.4, 200: 2.8, 450: 2.7}
+COMMON_BUDGETS = {
+    275: 34.9,
+    475: 15.3,
+    150: 7.8,
+    300: 7.1,
+    725: 5.4,
+    975: 3.4,
+    200: 2.8,
+    450: 2.7,
+}
 CONVERSION_RATE = 0.2
 
 
@@ -26,7 +35,9 @@ class Fleet:
     pctr_bias: Floats  # predicted over true click rate
     edit_hour: Ints  # when the budget changes; -1 for never
     final_budget: Floats
-    hourly_traffic: Floats  # [market, hour of the month]: shares of the month, before any surprise
+    hourly_traffic: (
+        Floats  # [market, hour of the month]: shares of the month, before any surprise
+    )
     weekly_shapes: Floats
 
     def __len__(self) -> int:
@@ -37,10 +48,14 @@ def draw_fleet(setup: Setup, rng: np.random.Generator) -> Fleet:
     count, world, scenario = setup.campaigns, setup.world, setup.scenario
     popularity = np.array(list(COMMON_BUDGETS.values()))
     size = np.resize(np.array(setup.sizes), count)
-    budget = size * rng.choice(np.array(list(COMMON_BUDGETS), float), count, p=popularity / popularity.sum())
+    budget = size * rng.choice(
+        np.array(list(COMMON_BUDGETS), float), count, p=popularity / popularity.sum()
+    )
     market = rng.integers(world.markets, size=count)
     charged_share = CONVERSION_RATE if setup.billing == "cpa" else 1.0
-    dearness = rng.lognormal(0, 0.35, world.markets)[market] * rng.lognormal(0, 0.35, count)
+    dearness = rng.lognormal(0, 0.35, world.markets)[market] * rng.lognormal(
+        0, 0.35, count
+    )
     edited = rng.random(count) < scenario.edited_share
     shapes = weekly_shapes(world, rng)
     hourly = np.tile(shapes, 5)[:, : DAYS * 24]

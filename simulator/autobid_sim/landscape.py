@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from autobid.core.arrays import Floats, Ints
+from autobid.core.base.arrays import Floats, Ints
 
 PriceLaw = Literal["lognormal", "clustered"]
 
@@ -35,13 +35,21 @@ class Landscapes:
         if law == "lognormal":
             density = np.exp(-(z**2) / 2)
         else:  # nothing under a floor, a cluster of cheap auctions, and a heavy tail of dear ones
-            density = (0.8 * np.exp(-(((z + 0.9) / 0.35) ** 2) / 2) + (1 + z**2 / 3) ** -2) * (z > -2.2)
+            density = (
+                0.8 * np.exp(-(((z + 0.9) / 0.35) ** 2) / 2) + (1 + z**2 / 3) ** -2
+            ) * (z > -2.2)
         density /= density.sum(axis=1, keepdims=True)
         # Where our ad fits badly, its click rate is low and so its price per click is high.
         shown = density * np.exp(0.3 * np.clip(middle, -2, 2))
         clicks = density.cumsum(axis=1)
-        cost = clicks * np.exp(LEVELS) if first_price else (density * np.exp(middle)).cumsum(axis=1)
-        return cls(shown.cumsum(axis=1) / shown.sum(axis=1, keepdims=True), clicks, cost)
+        cost = (
+            clicks * np.exp(LEVELS)
+            if first_price
+            else (density * np.exp(middle)).cumsum(axis=1)
+        )
+        return cls(
+            shown.cumsum(axis=1) / shown.sum(axis=1, keepdims=True), clicks, cost
+        )
 
     def level_for(self, kind: Ints, cost: Floats) -> Floats:
         """The level at which an auction costs this much on average: the inverse of the `cost` table."""
@@ -53,7 +61,9 @@ class Landscapes:
     def _cost_keys(self) -> tuple[Floats, Floats]:
         """All rows laid end to end as one rising sequence, so that a single search serves them."""
         top = self.cost[:, -1]
-        return (np.arange(len(top))[:, None] + 0.5 * self.cost / top[:, None]).ravel(), top
+        return (
+            np.arange(len(top))[:, None] + 0.5 * self.cost / top[:, None]
+        ).ravel(), top
 
 
 def look_up(table: Floats, kind: Ints, level: Floats) -> Floats:

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import MICROS, QUARTER_HOUR_US, Floats, Ints
-from autobid.core.events import Events, EventType
-from autobid.core.keys import stable_hash
+from autobid.core.base.arrays import Floats, Ints
+from autobid.core.base.instants import QUARTER_HOUR_US
+from autobid.core.base.keys import stable_hash
+from autobid.core.base.money import MICROS
+from autobid.core.events.batch import Events, EventType
 from autobid.tables import read_campaigns, read_traffic
 from autobid_sim.conditions import hourly_conditions
 from autobid_sim.drawn import DrawnVenue, supply_by_law
@@ -44,7 +46,9 @@ class Marketplace:
     """`campaigns`, `first_curves` and `traffic` are what a bidder is told at the start."""
 
     def __init__(self, setup: Setup) -> None:
-        fleet_rng, venue_rng, weather_rng, feed_rng, error_rng = np.random.default_rng(setup.seed).spawn(5)
+        fleet_rng, venue_rng, weather_rng, feed_rng, error_rng = np.random.default_rng(
+            setup.seed
+        ).spawn(5)
         self.setup = setup
         self.fleet = fleet = draw_fleet(setup, fleet_rng)
         self.venue: Venue = (
@@ -54,7 +58,9 @@ class Marketplace:
         )
         self.ticks = 0
         self.budget = fleet.budget.copy()
-        self.books = Books(*np.zeros((2, len(fleet)), np.int64), *np.zeros((2, len(fleet))))
+        self.books = Books(
+            *np.zeros((2, len(fleet)), np.int64), *np.zeros((2, len(fleet)))
+        )
         self._hours = hourly_conditions(setup, fleet, weather_rng)
         self.conditions = next(self._hours)
 
@@ -62,12 +68,18 @@ class Marketplace:
         self.traffic = _traffic_table(as_forecast(fleet.weekly_shapes, error_rng))
         self._keys = stable_hash(self.campaigns["campaign_id"])
         # Billed by the impression, a campaign pays for predicted clicks, so a bias cannot mislead its pacing.
-        self.pctr_bias = np.ones(len(fleet)) if setup.billing == "cpm" else fleet.pctr_bias
+        self.pctr_bias = (
+            np.ones(len(fleet)) if setup.billing == "cpm" else fleet.pctr_bias
+        )
         self._feed = Feed(setup, self._keys, self.pctr_bias, feed_rng)
 
         self._curve_bids = self.venue.supply.curve_bids(fleet)
-        volume_error, price_error = setup.scenario.prior_error * error_rng.standard_normal((2, len(fleet)))
-        self._logged = self.venue.supply.totals(self._curve_bids, price_error / 2) * np.exp(volume_error)
+        volume_error, price_error = (
+            setup.scenario.prior_error * error_rng.standard_normal((2, len(fleet)))
+        )
+        self._logged = self.venue.supply.totals(
+            self._curve_bids, price_error / 2
+        ) * np.exp(volume_error)
         self._logged_traffic = np.ones(len(fleet))
         self.first_curves = self._curve_table()
         self._logged /= DAYS * (1 - CURVE_MEMORY)
@@ -79,7 +91,9 @@ class Marketplace:
 
     def step(self, until_us: int, bid_micros: Ints) -> Step:
         """Hold these bids, in the order of `campaigns`, for one or more whole quarter hours."""
-        assert self.now_us + QUARTER_HOUR_US <= until_us <= END_US, "step by quarter hours, within the month"
+        assert self.now_us + QUARTER_HOUR_US <= until_us <= END_US, (
+            "step by quarter hours, within the month"
+        )
         bids, budget_before, curves = bid_micros / MICROS, self.budget, None
         batches: list[Events] = []
         while self.now_us + QUARTER_HOUR_US <= until_us:
@@ -90,8 +104,12 @@ class Marketplace:
                     curves = self._nightly_curves()
         edited = None
         if self.budget is not budget_before:
-            budget_micros = pl.Series("budget_micros", np.rint(self.budget * MICROS).astype(np.int64))
-            edited = self.campaigns.with_columns(budget_micros).filter(self.budget != budget_before)
+            budget_micros = pl.Series(
+                "budget_micros", np.rint(self.budget * MICROS).astype(np.int64)
+            )
+            edited = self.campaigns.with_columns(budget_micros).filter(
+                self.budget != budget_before
+            )
         return Step(Events.concat(batches), edited, curves)
 
     def event_frame(self, events: Events) -> pl.DataFrame:
@@ -104,13 +122,17 @@ class Marketplace:
                 "event_id": pl.Series(events.key).cast(pl.String),
                 "campaign_id": self.campaigns["campaign_id"].gather(rows),
                 "time_us": events.time_us,
-                "type": pl.Series(events.type).replace_strict(names, return_dtype=pl.String),
+                "type": pl.Series(events.type).replace_strict(
+                    names, return_dtype=pl.String
+                ),
                 "count": events.count,
                 "cost_micros": events.cost_micros,
                 "pctr": pl.Series(events.pctr, nan_to_null=True),
                 "price_micros": pl.Series(events.price_micros).replace(0, None),
             }
-        ).with_columns(bid_micros=pl.lit(None, pl.Int64), charged_at_us=pl.lit(None, pl.Int64))
+        ).with_columns(
+            bid_micros=pl.lit(None, pl.Int64), charged_at_us=pl.lit(None, pl.Int64)
+        )
 
     def _sell(self, bids: Floats) -> list[Events]:
         sales, books = self.venue.sell(self.ticks, self.conditions, bids), self.books
@@ -130,7 +152,9 @@ class Marketplace:
     def _nightly_curves(self) -> pl.DataFrame:
         """Add the day's auction log to a fading history, in which the first curve stands for the past."""
         hour = self.ticks // 4
-        planned = self.fleet.hourly_traffic[:, hour - 24 : hour].sum(axis=1)[self.fleet.market]
+        planned = self.fleet.hourly_traffic[:, hour - 24 : hour].sum(axis=1)[
+            self.fleet.market
+        ]
         self._logged = CURVE_MEMORY * self._logged + self.venue.close_day()
         self._logged_traffic = CURVE_MEMORY * self._logged_traffic + planned
         return self._curve_table()
@@ -157,9 +181,12 @@ class Marketplace:
                 "market": [_market_name(number) for number in fleet.market],
             }
         ).with_columns(
-            start=pl.lit(START_US).cast(pl.Datetime("us", "UTC")), billing=pl.lit(self.setup.billing)
+            start=pl.lit(START_US).cast(pl.Datetime("us", "UTC")),
+            billing=pl.lit(self.setup.billing),
         )
-        return read_campaigns(table if ratio is None else table.with_columns(target_cpc=ratio * fleet.cpc))
+        return read_campaigns(
+            table if ratio is None else table.with_columns(target_cpc=ratio * fleet.cpc)
+        )
 
 
 def _market_name(number: int) -> str:
@@ -169,4 +196,6 @@ def _market_name(number: int) -> str:
 def _traffic_table(shapes: Floats) -> pl.DataFrame:
     market, hour = np.divmod(np.arange(shapes.size), WEEK_HOURS)
     columns = {"weekday": hour // 24 + 1, "hour": hour % 24, "share": shapes.ravel()}
-    return read_traffic(pl.DataFrame({"market": [_market_name(number) for number in market], **columns}))
+    return read_traffic(
+        pl.DataFrame({"market": [_market_name(number) for number in market], **columns})
+    )

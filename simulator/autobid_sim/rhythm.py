@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from autobid.core.arrays import Floats
+from autobid.core.base.arrays import Floats
 from autobid_sim.scenarios import World
 
 WEEK_HOURS = 168
@@ -18,12 +18,16 @@ def weekly_shapes(world: World, rng: np.random.Generator) -> Floats:
     shoulder = rng.uniform(0.3, 0.7, (world.markets, 1))
 
     def bump(centre: Floats, sharpness: float) -> Floats:
-        return np.asarray(np.exp(sharpness * (np.cos((hour - centre) * np.pi / 12) - 1)))
+        return np.asarray(
+            np.exp(sharpness * (np.cos((hour - centre) * np.pi / 12) - 1))
+        )
 
     day = 0.07 + bump(peak - 1, 2.2) + shoulder * bump(peak + 6, 2.6)
     weekday = np.array([1.06, 1.08, 1.02, 1.0, 0.95, world.weekend, world.weekend])
     weekday = weekday * rng.lognormal(0, 0.04, (world.markets, 7))
-    return _as_shares((weekday[:, :, None] * day[:, None, :]).reshape(world.markets, WEEK_HOURS))
+    return _as_shares(
+        (weekday[:, :, None] * day[:, None, :]).reshape(world.markets, WEEK_HOURS)
+    )
 
 
 def as_forecast(shapes: Floats, rng: np.random.Generator) -> Floats:

@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import polars as pl
 
-from autobid.core.arrays import MICROS, QUARTER_HOUR_US, Ints
+from autobid.core.base.arrays import Ints
+from autobid.core.base.instants import QUARTER_HOUR_US
+from autobid.core.base.money import MICROS
 from autobid.core.engine import Engine
 from autobid.core.policy import Policy
 from autobid.core.strategy import Strategy
@@ -31,13 +33,22 @@ def without_unread_inputs(name: str, setup: Setup) -> Setup:
     if name not in (*PEERS, INFORMED):
         return setup
     nightly_curves = setup.scenario.nightly_curves and name == "daily-batch"
-    return replace(setup, scenario=replace(setup.scenario, impressions=False, nightly_curves=nightly_curves))
+    return replace(
+        setup,
+        scenario=replace(
+            setup.scenario, impressions=False, nightly_curves=nightly_curves
+        ),
+    )
 
 
-def run_month(market: Marketplace, strategy: Strategy | None, *watchers: Watcher) -> pl.DataFrame:
+def run_month(
+    market: Marketplace, strategy: Strategy | None, *watchers: Watcher
+) -> pl.DataFrame:
     """Bid through a fresh market's month, and return each campaign's scores."""
     engine = Engine(Policy(), strategy)
-    engine.update(campaigns=market.campaigns, curves=market.first_curves, traffic=market.traffic)
+    engine.update(
+        campaigns=market.campaigns, curves=market.first_curves, traffic=market.traffic
+    )
     tally = Tally(len(market.fleet))
     for _ in range(TICKS):
         decisions = engine.tick(market.now_us)
@@ -57,7 +68,9 @@ def record_into(timeline: Timeline) -> Watcher:
 
     def record(market: Marketplace, bid_micros: Ints, step: Step) -> None:
         if market.ticks % 8 == 0:
-            done = market.fleet.hourly_traffic[:, : market.ticks // 4].sum(axis=1)[market.fleet.market]
+            done = market.fleet.hourly_traffic[:, : market.ticks // 4].sum(axis=1)[
+                market.fleet.market
+            ]
             timeline.add(
                 market.now_us,
                 spend_micros=market.books.spend_micros,

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from typing import Literal
 
-from autobid.core.arrays import DAY_US, QUARTER_HOUR_US, SECOND_US
+from autobid.core.base.instants import DAY_US, QUARTER_HOUR_US, SECOND_US
 from autobid_sim.landscape import PriceLaw
 
 Billing = Literal["cpc", "cpm", "cpa"]
@@ -20,14 +20,22 @@ class World:
     """A kind of marketplace. Every spread in this module is the standard deviation of a logarithm."""
 
     price_law: PriceLaw = "lognormal"
-    price_spreads: tuple[float, float] = (0.4, 0.9)  # of one campaign's prices; narrowest and widest
-    win_rates: tuple[float, float] = (0.1, 0.5)  # the share of clicks on offer that a budget can buy
+    price_spreads: tuple[float, float] = (
+        0.4,
+        0.9,
+    )  # of one campaign's prices; narrowest and widest
+    win_rates: tuple[float, float] = (
+        0.1,
+        0.5,
+    )  # the share of clicks on offer that a budget can buy
     typical_cpc: float = 4.5
     typical_ctr: float = 0.02
     peak_hour: float = 12.5
     weekend: float = 0.82
     markets: int = 12
-    shared: float = 0.5  # the share of drift and of jumps that strikes a whole market at once
+    shared: float = (
+        0.5  # the share of drift and of jumps that strikes a whole market at once
+    )
     hourly_noise: float = 0.15  # of a campaign's traffic
     daily_noise: float = 0.06  # of a market's traffic
 
@@ -68,14 +76,20 @@ WORLDS = {
 class Scenario:
     """What goes wrong. The default is a steady market with a true first curve and a perfect feed."""
 
-    prior_error: float = 0.0  # of the first curve's volume; half as much again in its prices
+    prior_error: float = (
+        0.0  # of the first curve's volume; half as much again in its prices
+    )
     pctr_bias: float = 0.0  # of predicted over true click rates, by campaign; the fleet's is half of it
     price_drift: float = 0.0  # of a day's step in a random walk
     traffic_drift: float = 0.0
-    price_jump: float = 0.0  # of a lasting jump; a campaign meets one of each kind in an average month
+    price_jump: float = (
+        0.0  # of a lasting jump; a campaign meets one of each kind in an average month
+    )
     traffic_jump: float = 0.0
     rival_lift: float = 0.0  # what a big rival adds to log prices; it stays, and stays away, about a week
-    edited_share: float = 0.0  # of campaigns, whose budget is cut by a quarter or raised by half
+    edited_share: float = (
+        0.0  # of campaigns, whose budget is cut by a quarter or raised by half
+    )
     late_share: float = 0.0  # of events, which come two hours late on average
     repeated_share: float = 0.0
     stall_hours: int = 0
@@ -93,14 +107,19 @@ _TROUBLES = {
     "late-events": Scenario(late_share=0.1, repeated_share=0.03),
     "stalled-feed": Scenario(stall_hours=6),
 }
-_ALL = {field.name: max(getattr(one, field.name) for one in _TROUBLES.values()) for field in fields(Scenario)}
+_ALL = {
+    field.name: max(getattr(one, field.name) for one in _TROUBLES.values())
+    for field in fields(Scenario)
+}
 
 SCENARIOS = {
     "steady": Scenario(),
     **_TROUBLES,
     "clicks-only": Scenario(impressions=False, nightly_curves=False),
     "all": Scenario(**_ALL),
-    "all-clicks-only": Scenario(**_ALL | {"impressions": False, "nightly_curves": False}),
+    "all-clicks-only": Scenario(
+        **_ALL | {"impressions": False, "nightly_curves": False}
+    ),
 }
 
 
@@ -112,9 +131,19 @@ class Setup:
     seed: int = 1
     scenario: Scenario = SCENARIOS["all"]
     world: World = WORLDS["local"]
-    sizes: tuple[int, ...] = (1, 10, 100)  # factors on the common budgets, dealt out in turn
+    sizes: tuple[int, ...] = (
+        1,
+        10,
+        100,
+    )  # factors on the common budgets, dealt out in turn
     billing: Billing = "cpc"
     first_price: bool = False
-    real_auctions: bool = False  # campaigns meet in auctions, instead of drawing prices to beat
-    outside_rivals: int = 3  # of the bidders in a real auction, how many keep a bid of their own
-    target_cpc_ratio: float | None = None  # a target, over the cost per click of spending the budget
+    real_auctions: bool = (
+        False  # campaigns meet in auctions, instead of drawing prices to beat
+    )
+    outside_rivals: int = (
+        3  # of the bidders in a real auction, how many keep a bid of their own
+    )
+    target_cpc_ratio: float | None = (
+        None  # a target, over the cost per click of spending the budget
+    )

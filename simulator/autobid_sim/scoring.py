@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import MICROS, Bools, Floats, Ints
+from autobid.core.base.arrays import Bools, Floats, Ints
+from autobid.core.base.money import MICROS
 from autobid_sim.market import Marketplace
 from autobid_sim.scenarios import TICKS
 
@@ -50,7 +51,9 @@ class Tally:
     def add(self, market: Marketplace, bid_micros: Ints, changed: Bools) -> None:
         """Take the bids that are about to be held for a tick."""
         serving = bid_micros > 0
-        self.dark_ticks += ~serving | (market.books.spend_micros >= market.budget * MICROS)
+        self.dark_ticks += ~serving | (
+            market.books.spend_micros >= market.budget * MICROS
+        )
         self.changes += changed
         late = int(market.ticks >= TICKS - _LATE_TICKS)
         self._bid_micros[late] += bid_micros
@@ -67,7 +70,9 @@ def summarize(market: Marketplace, tally: Tally) -> pl.DataFrame:
     books, budget = market.books, market.budget
     best_bid, best_clicks = market.venue.best_constant(budget)
     spend = books.spend_micros / MICROS
-    clicks = steady_clicks(books.expected_clicks, books.expected_spend, spend, budget, best_bid)
+    clicks = steady_clicks(
+        books.expected_clicks, books.expected_spend, spend, budget, best_bid
+    )
     return market.campaigns.select("campaign_id", "currency").with_columns(
         size=market.fleet.size,
         budget=budget,
@@ -84,12 +89,20 @@ def summarize(market: Marketplace, tally: Tally) -> pl.DataFrame:
 
 
 def steady_clicks(
-    expected_clicks: Floats, expected_spend: Floats, spend: Floats, budget: Floats, best_bid: Floats
+    expected_clicks: Floats,
+    expected_spend: Floats,
+    spend: Floats,
+    budget: Floats,
+    best_bid: Floats,
 ) -> Floats:
     """Clicks bought within the budget, with most of the luck taken out.
 
     Real less expected spend averages zero, so adding any multiple of it keeps the mean. At the budget's
     shadow price, one click for each best bid's worth of money, it cancels the most noise.
     """
-    unbilled = np.maximum(spend - budget, 0) * expected_clicks / np.maximum(expected_spend, 1e-9)
+    unbilled = (
+        np.maximum(spend - budget, 0)
+        * expected_clicks
+        / np.maximum(expected_spend, 1e-9)
+    )
     return np.asarray(expected_clicks + (spend - expected_spend) / best_bid - unbilled)

@@ -28,7 +28,10 @@ def make_strategy(name: str) -> Strategy | None:
     if name in PEERS:
         return PEERS[name]()
     module_name, _, class_name = name.partition(":")
-    if not (class_name.isidentifier() and all(part.isidentifier() for part in module_name.split("."))):
+    if not (
+        class_name.isidentifier()
+        and all(part.isidentifier() for part in module_name.split("."))
+    ):
         raise InputError(
             f"There is no strategy {name!r}. Choose from {', '.join([OURS, *PEERS])}, "
             "or name your own as module:Class (my_bidder:MyBidder for my_bidder.py in this folder)."
@@ -48,5 +51,7 @@ def _plug_in(module_name: str, class_name: str) -> Strategy:
             "arguments, in a module that is installed or in the working folder."
         ) from error
     if not callable(getattr(strategy, "decide", None)):
-        raise InputError(f"The strategy {module_name}:{class_name} needs a method decide(view) -> Proposal.")
+        raise InputError(
+            f"The strategy {module_name}:{class_name} needs a method decide(view) -> Proposal."
+        )
     return strategy

@@ -10,7 +10,7 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from autobid.core.arrays import Floats
+from autobid.core.base.arrays import Floats
 from autobid_sim.market import Marketplace
 from autobid_sim.peers.base import Gains, Peer
 from autobid_sim.peers.informed import Informed
@@ -36,7 +36,11 @@ def compass_search(start: Point, from_zero: Point) -> Generator[Point, float, No
             for factor in (ratio, 1 / ratio):
                 before = best
                 while factor > 1 or best[name]:
-                    point = best | {name: float(f"{best[name] * factor or from_zero[name] / ratio:.2g}")}
+                    point = best | {
+                        name: float(
+                            f"{best[name] * factor or from_zero[name] / ratio:.2g}"
+                        )
+                    }
                     if (loss := (yield point)) >= least:
                         break
                     best, least = point, loss
@@ -49,14 +53,25 @@ def tune(name: str, setup: Setup, runs: int) -> Gains:
     """Search for the three sizes at once: campaigns in the fast mode do not affect each other."""
     start = (Informed if name == INFORMED else PEERS[name]).TUNED
     from_zero = {gain: max(values) or 1.0 for gain, values in start.items()}
-    searches = [compass_search({gain: start[gain][size] for gain in start}, from_zero) for size in _SIZES]
+    searches = [
+        compass_search({gain: start[gain][size] for gain in start}, from_zero)
+        for size in _SIZES
+    ]
     points = [next(search) for search in searches]
     best = [(np.inf, point) for point in points]
     for run in range(runs):
         losses = _losses(name, _as_gains(points), setup)
-        best = [(new, p) if new < old[0] else old for old, new, p in zip(best, losses, points, strict=True)]
-        print(f"{name} {run + 1}/{runs}: {', '.join(f'{loss:.2%}' for loss, _ in best)}", file=sys.stderr)
-        points = [search.send(loss) for search, loss in zip(searches, losses, strict=True)]
+        best = [
+            (new, p) if new < old[0] else old
+            for old, new, p in zip(best, losses, points, strict=True)
+        ]
+        print(
+            f"{name} {run + 1}/{runs}: {', '.join(f'{loss:.2%}' for loss, _ in best)}",
+            file=sys.stderr,
+        )
+        points = [
+            search.send(loss) for search, loss in zip(searches, losses, strict=True)
+        ]
     return _as_gains([point for _, point in best])
 
 
@@ -72,10 +87,14 @@ def _losses(name: str, gains: Gains, setup: Setup) -> Floats:
 
 
 def main(
-    names: Annotated[list[str] | None, typer.Argument()] = None, campaigns: int = 1800, runs_per_gain: int = 8
+    names: Annotated[list[str] | None, typer.Argument()] = None,
+    campaigns: int = 1800,
+    runs_per_gain: int = 8,
 ) -> None:
     for name in names or [*PEERS, INFORMED]:
-        setup = without_unread_inputs(name, Setup(campaigns, TUNING_SEED, sizes=(1, 1, 1, 10, 10, 100)))
+        setup = without_unread_inputs(
+            name, Setup(campaigns, TUNING_SEED, sizes=(1, 1, 1, 10, 10, 100))
+        )
         gains = len((Informed if name == INFORMED else PEERS[name]).TUNED)
         print(name, tune(name, setup, runs_per_gain * gains), flush=True)
 

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from autobid.core.arrays import Floats, Ints
+from autobid.core.base.arrays import Floats, Ints
 from autobid_sim.conditions import Conditions
 from autobid_sim.fleet import Fleet
 from autobid_sim.landscape import Landscapes, look_up
@@ -52,7 +52,10 @@ class Supply:
         factors: list[Floats | float] = [1.0, self.ctr, self.ctr * np.exp(scale)]
         level = log_bid - scale
         return np.stack(
-            [look_up(t, self.kind, level) * (f * self.auctions) for t, f in zip(tables, factors, strict=True)]
+            [
+                look_up(t, self.kind, level) * (f * self.auctions)
+                for t, f in zip(tables, factors, strict=True)
+            ]
         )
 
     def log_bid_for(self, spend: Floats, price_shift: Floats | float = 0.0) -> Floats:
@@ -64,7 +67,9 @@ class Supply:
 
     def curve_bids(self, fleet: Fleet) -> Floats:
         """The [point, campaign] log bids of the curves, from a fifth to five times the right one."""
-        return np.asarray(self.log_bid_for(fleet.budget) + np.linspace(-1.6, 1.6, 20)[:, None])
+        return np.asarray(
+            self.log_bid_for(fleet.budget) + np.linspace(-1.6, 1.6, 20)[:, None]
+        )
 
 
 class Venue(Protocol):

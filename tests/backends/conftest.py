@@ -6,7 +6,7 @@ from autobid.backends.kafka import KafkaLog
 from autobid.backends.redis import RedisCheckpoints
 from autobid.backends.sql.checkpoints import SqlCheckpoints
 from autobid.backends.sql.database import Database
-from autobid.service.server_settings import KafkaSettings, RedisSettings
+from autobid.service.settings.servers import KafkaSettings, RedisSettings
 
 
 @pytest.fixture

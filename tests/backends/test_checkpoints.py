@@ -9,10 +9,12 @@ import pytest
 from autobid.backends.embedded.checkpoints import SqliteCheckpoints
 from autobid.backends.sql.checkpoints import SqlCheckpoints
 from autobid.backends.sql.database import Database
-from autobid.service.messages import make_version
-from autobid.service.ports import Checkpoint
+from autobid.service.formats.messages import make_version
+from autobid.service.ports.checkpoints import Checkpoint
 
-SERVERS = [pytest.param(name, marks=pytest.mark.server) for name in ("redis", "postgres")]
+SERVERS = [
+    pytest.param(name, marks=pytest.mark.server) for name in ("redis", "postgres")
+]
 
 
 @pytest.fixture(params=["embedded", "sqlite", *SERVERS])
@@ -20,10 +22,16 @@ def store(request, tmp_path):
     if request.param == "redis":
         yield request.getfixturevalue("redis_checkpoints")
     elif request.param == "embedded":
-        with closing(SqliteCheckpoints(tmp_path / "checkpoints.sqlite", fsync=False)) as store:
+        with closing(
+            SqliteCheckpoints(tmp_path / "checkpoints.sqlite", fsync=False)
+        ) as store:
             yield store
     else:
-        place = request.getfixturevalue("postgres_url") if request.param == "postgres" else tmp_path / "sql"
+        place = (
+            request.getfixturevalue("postgres_url")
+            if request.param == "postgres"
+            else tmp_path / "sql"
+        )
         with closing(Database(place)) as database:
             yield SqlCheckpoints(database)
 
@@ -70,7 +78,10 @@ async def test_any_bytes_and_large_ones_come_back(store):
 
 
 async def test_racing_writers_leave_one_whole_checkpoint(store):
-    rivals = [whole(version, b"%d" % version, **{f"part{version}": b"x"}) for version in (3, 9, 5, 1, 7)]
+    rivals = [
+        whole(version, b"%d" % version, **{f"part{version}": b"x"})
+        for version in (3, 9, 5, 1, 7)
+    ]
 
     await asyncio.gather(*(store.save(0, checkpoint) for checkpoint in rivals))
 

@@ -8,10 +8,11 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 
 from autobid.backends.kafka import KafkaLog
-from autobid.service.daemon import keep_trying
-from autobid.service.ports import Topic, Unavailable
-from autobid.service.server_settings import KafkaSettings
-from autobid.service.topics import read_to_end
+from autobid.errors import Unavailable
+from autobid.service.ports.log import Topic
+from autobid.service.runtime.daemon import keep_trying
+from autobid.service.runtime.topics import read_to_end
+from autobid.service.settings.servers import KafkaSettings
 
 pytestmark = pytest.mark.server
 
@@ -32,7 +33,9 @@ async def test_aborted_events_are_skipped_and_the_end_is_reached_past_the_marker
     kafka_log, kafka_address, unique
 ):
     await kafka_log.ensure(Topic(unique))
-    async with AIOKafkaProducer(bootstrap_servers=kafka_address, transactional_id=unique) as producer:
+    async with AIOKafkaProducer(
+        bootstrap_servers=kafka_address, transactional_id=unique
+    ) as producer:
         for value, finish in [
             (b"kept", producer.commit_transaction),
             (b"aborted", producer.abort_transaction),
@@ -49,11 +52,15 @@ async def test_aborted_events_are_skipped_and_the_end_is_reached_past_the_marker
     assert (await kafka_log.bounds(unique))[0].end == 4
 
 
-async def test_every_compression_that_a_team_may_use_is_read(kafka_log, kafka_address, unique):
+async def test_every_compression_that_a_team_may_use_is_read(
+    kafka_log, kafka_address, unique
+):
     await kafka_log.ensure(Topic(unique))
     codecs = ["gzip", "lz4", "snappy", "zstd"]
     for codec in codecs:
-        async with AIOKafkaProducer(bootstrap_servers=kafka_address, compression_type=codec) as producer:
+        async with AIOKafkaProducer(
+            bootstrap_servers=kafka_address, compression_type=codec
+        ) as producer:
             await producer.send_and_wait(unique, codec.encode() * 100)
 
     batches = [batch async for batch in read_to_end(kafka_log, unique)]
@@ -72,7 +79,9 @@ async def test_a_group_whose_records_expired_is_told_and_does_not_jump_to_the_en
         await consumer.commit({0: 1})
     admin = AIOKafkaAdminClient(bootstrap_servers=kafka_address)
     await admin.start()
-    await admin.delete_records({TopicPartition(unique, 0): RecordsToDelete(before_offset=first)})
+    await admin.delete_records(
+        {TopicPartition(unique, 0): RecordsToDelete(before_offset=first)}
+    )
     await admin.close()
 
     async with kafka_log.consume(unique, unique) as consumer:
@@ -81,7 +90,9 @@ async def test_a_group_whose_records_expired_is_told_and_does_not_jump_to_the_en
     assert (batch.lost, batch.values) == (True, left)
 
 
-async def test_a_killed_broker_is_unavailable_and_then_has_every_acknowledged_record(private_servers):
+async def test_a_killed_broker_is_unavailable_and_then_has_every_acknowledged_record(
+    private_servers,
+):
     private_servers.start("kafka")
     log = KafkaLog(KafkaSettings(servers=private_servers.env["KAFKA"]))
     await keep_trying("test", lambda: log.ensure(Topic("topic")))
@@ -90,7 +101,11 @@ async def test_a_killed_broker_is_unavailable_and_then_has_every_acknowledged_re
         await drain(consumer, 1)
         private_servers.kill("kafka")
         started = time.monotonic()
-        attempts = [log.append("topic", 0, [b"lost"]), log.bounds("topic"), consumer.commit({0: 1})]
+        attempts = [
+            log.append("topic", 0, [b"lost"]),
+            log.bounds("topic"),
+            consumer.commit({0: 1}),
+        ]
         outcomes = await asyncio.gather(*attempts, return_exceptions=True)
         assert [type(outcome) for outcome in outcomes] == [Unavailable] * 3
         assert await consumer.poll(0.1) == []
@@ -99,5 +114,8 @@ async def test_a_killed_broker_is_unavailable_and_then_has_every_acknowledged_re
     private_servers.start("kafka")
     await keep_trying("test", lambda: log.append("topic", 0, [b"after"]))
 
-    assert values([batch async for batch in read_to_end(log, "topic")]) == [b"before", b"after"]
+    assert values([batch async for batch in read_to_end(log, "topic")]) == [
+        b"before",
+        b"after",
+    ]
     await log.close()

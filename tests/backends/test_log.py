@@ -8,8 +8,8 @@ import pytest
 
 from autobid.backends.embedded.log import SqliteLog
 from autobid.errors import InputError
-from autobid.service.ports import MAX_MESSAGE_BYTES, Bounds, Topic
-from autobid.service.topics import read_to_end
+from autobid.service.ports.log import MAX_MESSAGE_BYTES, Bounds, Topic
+from autobid.service.runtime.topics import read_to_end
 
 
 @pytest.fixture
@@ -35,13 +35,23 @@ async def take(reader, count):
     async with asyncio.timeout(60):
         while len(found) < count:
             for batch in await reader.poll(0.2):
-                found += [(batch.partition, *pair) for pair in zip(batch.offsets, batch.values, strict=True)]
+                found += [
+                    (batch.partition, *pair)
+                    for pair in zip(batch.offsets, batch.values, strict=True)
+                ]
     return found
 
 
 async def settle(claims, wanted):
     async with asyncio.timeout(60):
-        while sorted(map(sorted, await asyncio.gather(*(claim.held(0.1) for claim in claims)))) != wanted:
+        while (
+            sorted(
+                map(
+                    sorted, await asyncio.gather(*(claim.held(0.1) for claim in claims))
+                )
+            )
+            != wanted
+        ):
             pass
 
 
@@ -79,11 +89,15 @@ async def test_records_come_back_in_order_from_any_offset(log, topic):
 
 
 async def test_many_records_and_the_largest_arrive_whole(log, topic):
-    values = [b"%d" % number for number in range(50_000)] + [bytes([n]) * MAX_MESSAGE_BYTES for n in range(6)]
+    values = [b"%d" % number for number in range(50_000)] + [
+        bytes([n]) * MAX_MESSAGE_BYTES for n in range(6)
+    ]
 
     assert await log.append(topic, 0, values) == len(values) - 1
 
-    assert [value async for batch in read_to_end(log, topic) for value in batch.values] == values
+    assert [
+        value async for batch in read_to_end(log, topic) for value in batch.values
+    ] == values
 
 
 async def test_a_waiting_reader_is_woken_by_an_append(log, topic):
@@ -121,7 +135,10 @@ async def test_a_group_goes_on_from_its_commit_and_repeats_the_rest(log, topic):
 async def test_members_share_partitions_and_cannot_commit_for_each_other(log, topic):
     async with log.consume(topic, topic) as one, log.consume(topic, topic) as other:
         async with asyncio.timeout(60):
-            while {one.assignment(), other.assignment()} != {frozenset([0]), frozenset([1])}:
+            while {one.assignment(), other.assignment()} != {
+                frozenset([0]),
+                frozenset([1]),
+            }:
                 await asyncio.gather(one.poll(0.1), other.poll(0.1))
         for partition in (0, 1):
             await log.append(topic, partition, [b"x"])
@@ -144,17 +161,29 @@ async def test_a_claim_passes_to_the_member_that_stays(log, topic):
 
 async def test_an_embedded_member_that_stops_polling_loses_its_partitions(tmp_path):
     async with AsyncExitStack() as stack:
-        logs = [stack.enter_context(closing(SqliteLog(tmp_path / "log", False, 0.3))) for _ in range(2)]
+        logs = [
+            stack.enter_context(closing(SqliteLog(tmp_path / "log", False, 0.3)))
+            for _ in range(2)
+        ]
         await logs[0].ensure(Topic("t", 2))
-        awake, frozen = [await stack.enter_async_context(log.claim("t", "g")) for log in logs]
+        awake, frozen = [
+            await stack.enter_async_context(log.claim("t", "g")) for log in logs
+        ]
         await settle([awake, frozen], [[0], [1]])
         await settle([awake], [[0, 1]])
         assert await awake.held(0) == {0, 1}
 
 
-async def test_the_embedded_log_drops_old_records_but_none_that_a_group_has_yet_to_read(sqlite_log):
+async def test_the_embedded_log_drops_old_records_but_none_that_a_group_has_yet_to_read(
+    sqlite_log,
+):
     log, later = sqlite_log, time.time() + 15 * 86_400
-    for topic in (Topic("read", 1, 14), Topic("lagging", 1, 14), Topic("for-ever"), Topic("long", 1, 30)):
+    for topic in (
+        Topic("read", 1, 14),
+        Topic("lagging", 1, 14),
+        Topic("for-ever"),
+        Topic("long", 1, 30),
+    ):
         await log.ensure(topic)
         for value in (b"a", b"b", b"c"):
             await log.append(topic.name, 0, [value])
@@ -163,7 +192,10 @@ async def test_the_embedded_log_drops_old_records_but_none_that_a_group_has_yet_
 
     log.prune(later)
 
-    firsts = [(await log.bounds(name))[0].first for name in ("read", "lagging", "for-ever", "long")]
+    firsts = [
+        (await log.bounds(name))[0].first
+        for name in ("read", "lagging", "for-ever", "long")
+    ]
     assert firsts == [3, 1, 0, 0]
     assert await log.append("read", 0, [b"d"]) == 3
     async with log.read("read", {0: 0}) as reader:

@@ -6,17 +6,25 @@ from pydantic import ValidationError
 
 from autobid.backends.redis import RedisCheckpoints
 from autobid.cli import ops_wiring, wiring
-from autobid.errors import InputError
-from autobid.service.ports import Checkpoint, Topic, Unavailable
-from autobid.service.settings import Settings
-from tests.index.helpers import Store, elasticsearch_account, eventually, open_rig
+from autobid.errors import InputError, Unavailable
+from autobid.service.ports.checkpoints import Checkpoint
+from autobid.service.ports.log import Topic
+from autobid.service.settings.schema import Settings
+from tests.service.index_writer.helpers import (
+    Store,
+    elasticsearch_account,
+    eventually,
+    open_rig,
+)
 
 WRONG = "not-the-password"
 
 
 async def use_kafka(env, name, password, ca_file):
     section = {"servers": env["KAFKA_TLS"], "tls": True, "username": env["USERNAME"]}
-    async with wiring.open_log(Settings(kafka=section | {"password": password, "ca_file": ca_file})) as log:
+    async with wiring.open_log(
+        Settings(kafka=section | {"password": password, "ca_file": ca_file})
+    ) as log:
         await log.ensure(Topic(name))
         assert await log.append(name, 0, [b"bid"]) == 0
         async with log.consume(name, name) as consumer:
@@ -27,8 +35,13 @@ async def use_kafka(env, name, password, ca_file):
 
 
 async def use_redis(env, name, password, ca_file):
-    section = {"url": f"rediss://{env['REDIS_TLS'].partition('@')[2]}", "username": env["USERNAME"]}
-    store = RedisCheckpoints(Settings(redis=section | {"password": password, "ca_file": ca_file}).redis, name)
+    section = {
+        "url": f"rediss://{env['REDIS_TLS'].partition('@')[2]}",
+        "username": env["USERNAME"],
+    }
+    store = RedisCheckpoints(
+        Settings(redis=section | {"password": password, "ca_file": ca_file}).redis, name
+    )
     try:
         assert await store.save(0, Checkpoint(1, b"head"))
         await store.delete(0)
@@ -37,12 +50,18 @@ async def use_redis(env, name, password, ca_file):
 
 
 async def use_postgres(env, name, password, ca_file):
-    url = env["POSTGRES_TLS"].replace(env["PASSWORD"], password).replace(env["CA_FILE"], ca_file or "system")
+    url = (
+        env["POSTGRES_TLS"]
+        .replace(env["PASSWORD"], password)
+        .replace(env["CA_FILE"], ca_file or "system")
+    )
     database = name.replace("-", "_")
     with psycopg.connect(env["POSTGRES"], autocommit=True) as admin:
         admin.execute(f"CREATE DATABASE {database} OWNER autobid")
         try:
-            settings = Settings(history={"url": url.replace("/postgres?", f"/{database}?")})
+            settings = Settings(
+                history={"url": url.replace("/postgres?", f"/{database}?")}
+            )
             with ops_wiring.open_history(settings) as history:
                 assert history.campaign("nobody") is None
         finally:
@@ -58,17 +77,26 @@ async def use_elasticsearch(env, name, password, ca_file):
     }
     store = Store(account, name)
     try:
-        assert (await store.call("GET", "/_security/_authenticate"))["username"] == env["USERNAME"]
+        assert (await store.call("GET", "/_security/_authenticate"))["username"] == env[
+            "USERNAME"
+        ]
     finally:
         await store.close()
 
 
-USES = {"kafka": use_kafka, "redis": use_redis, "postgres": use_postgres, "elasticsearch": use_elasticsearch}
+USES = {
+    "kafka": use_kafka,
+    "redis": use_redis,
+    "postgres": use_postgres,
+    "elasticsearch": use_elasticsearch,
+}
 
 
 @pytest.mark.server
 @pytest.mark.parametrize("server", USES)
-async def test_only_the_right_password_and_a_trusted_certificate_connect(servers, unique, server):
+async def test_only_the_right_password_and_a_trusted_certificate_connect(
+    servers, unique, server
+):
     servers.require(server)
     env = servers.env
 
@@ -81,7 +109,9 @@ async def test_only_the_right_password_and_a_trusted_certificate_connect(servers
 
 
 @pytest.mark.server
-async def test_an_account_with_only_the_documented_rights_writes_bids(servers, unique, tmp_path):
+async def test_an_account_with_only_the_documented_rights_writes_bids(
+    servers, unique, tmp_path
+):
     servers.require("elasticsearch")
     store = Store(elasticsearch_account(servers), unique)
     await store.create()
@@ -91,9 +121,19 @@ async def test_an_account_with_only_the_documented_rights_writes_bids(servers, u
 
     async with open_rig(tmp_path, index=section) as rig:
         rig.start()
-        await rig.publish({name.removeprefix("ad-"): bid for name, bid in expected.items()}, version=1)
+        await rig.publish(
+            {name.removeprefix("ad-"): bid for name, bid in expected.items()}, version=1
+        )
         await eventually(store.bids, expected)
-        await store.put({"ad-c2499": {"campaign_id": "c2499", "bid_micros": 1, "autobid_version": 1}})
+        await store.put(
+            {
+                "ad-c2499": {
+                    "campaign_id": "c2499",
+                    "bid_micros": 1,
+                    "autobid_version": 1,
+                }
+            }
+        )
         await eventually(store.bids, expected)
     await store.close()
 
@@ -108,6 +148,8 @@ async def test_an_account_with_only_the_documented_rights_writes_bids(servers, u
     ],
 )
 def test_settings_that_would_expose_a_secret_are_refused(sections):
-    with pytest.raises(ValidationError, match=r"not be encrypted|never logged") as refusal:
+    with pytest.raises(
+        ValidationError, match=r"not be encrypted|never logged"
+    ) as refusal:
         Settings(**sections)
     assert WRONG not in str(refusal.value)

@@ -64,12 +64,24 @@ class Market:
     """Runs a Pacer. `spend_at_one` is the truth, which tests may change as they go."""
 
     def __init__(
-        self, campaigns, curves=None, spend_at_one=3000.0, now=JUNE, seed=None, impressions=True, **tables
+        self,
+        campaigns,
+        curves=None,
+        spend_at_one=3000.0,
+        now=JUNE,
+        seed=None,
+        impressions=True,
+        **tables,
     ):
         self.pacer = Pacer(campaigns, curves, **tables)
         self.spend_at_one, self.now, self.impressions = spend_at_one, now, impressions
         self.random = None if seed is None else np.random.default_rng(seed)
-        self.pctr, self.reported_pctr_ratio, self.lowest_price, self.highest_price = 0.02, 1.0, 0.0, np.inf
+        self.pctr, self.reported_pctr_ratio, self.lowest_price, self.highest_price = (
+            0.02,
+            1.0,
+            0.0,
+            np.inf,
+        )
         self.traffic = lambda now: 1.0
         self.bids = self.pacer.tick(now)
         self.history = [self.bids["bid"].to_numpy()]
@@ -82,22 +94,37 @@ class Market:
         """The next quarter hour at the present bids."""
         bid = self.bids["bid"].to_numpy()
         bid = np.minimum(bid, self.highest_price) * (bid >= self.lowest_price)
-        clicks = 1.5 * self.spend_at_one * bid * self.traffic(self.now) / TICKS_IN_30_DAYS
+        clicks = (
+            1.5 * self.spend_at_one * bid * self.traffic(self.now) / TICKS_IN_30_DAYS
+        )
         price = bid * 2 / 3
         if self.random:
             shown = self.random.poisson(clicks / self.pctr)
             clicked = self.random.binomial(shown, self.pctr)
             cost = clicked * price
         else:
-            shown, clicked, cost = np.rint(clicks / self.pctr), np.ceil(clicks), clicks * price
+            shown, clicked, cost = (
+                np.rint(clicks / self.pctr),
+                np.ceil(clicks),
+                clicks * price,
+            )
         rows = pl.DataFrame({"campaign_id": self.bids["campaign_id"]}).with_columns(
             event_id=pl.lit(f"e{next(_ids)}"), time=pl.lit(self.now + TICK / 2)
         )
-        parts = [rows.with_columns(type=pl.lit("click"), count=clicked.astype(int), cost=cost)]
+        parts = [
+            rows.with_columns(
+                type=pl.lit("click"), count=clicked.astype(int), cost=cost
+            )
+        ]
         if self.impressions:
             pctr = pl.lit(self.pctr * self.reported_pctr_ratio)
             parts.append(
-                rows.with_columns(type=pl.lit("impression"), count=shown.astype(int), pctr=pctr, price=price)
+                rows.with_columns(
+                    type=pl.lit("impression"),
+                    count=shown.astype(int),
+                    pctr=pctr,
+                    price=price,
+                )
             )
         return pl.concat(parts, how="diagonal").filter(pl.col("count") > 0)
 
@@ -106,7 +133,9 @@ class Market:
         if len(events):
             assert self.pacer.observe(events).is_empty()
         self.now += TICK
-        self.bids = self.pacer.tick(self.now, complete_through=self.now if vouch else None)
+        self.bids = self.pacer.tick(
+            self.now, complete_through=self.now if vouch else None
+        )
         self.history.append(self.bids["bid"].to_numpy())
         return self.bids
 
@@ -121,4 +150,9 @@ class Market:
 def fleet(size, budget=30_000, **options):
     ids = [f"c{number}" for number in range(size)]
     curves = [point for campaign_id in ids for point in curve(campaign_id, budget)]
-    return Market([campaign(campaign_id, budget) for campaign_id in ids], curves, budget, **options)
+    return Market(
+        [campaign(campaign_id, budget) for campaign_id in ids],
+        curves,
+        budget,
+        **options,
+    )

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from autobid.cli.wiring import ROLES, open_index
-from autobid.service.indexing.role import run_index_writer
+from autobid.service.index_writer.role import run_index_writer
 
 
 class Intercepted:
@@ -15,7 +15,12 @@ class Intercepted:
     """
 
     def __init__(self, inner, step, methods, topic=""):
-        self._inner, self._step, self._methods, self._topic = inner, step, methods, topic
+        self._inner, self._step, self._methods, self._topic = (
+            inner,
+            step,
+            methods,
+            topic,
+        )
 
     def __getattr__(self, name):
         method = getattr(self._inner, name)
@@ -46,7 +51,9 @@ class InterceptedLog(Intercepted):
         async with opening as reader:
             self.members.append(reader)
             try:
-                yield Intercepted(reader, self._step, {"poll", "held", "commit"}, _kind(topic))
+                yield Intercepted(
+                    reader, self._step, {"poll", "held", "commit"}, _kind(topic)
+                )
             finally:
                 self.members.remove(reader)
 
@@ -68,14 +75,18 @@ def intercepted_context(context, step):
     return replace(
         context,
         log=InterceptedLog(context.log, step),
-        checkpoints=Intercepted(context.checkpoints, step, {"save", "load"}, "checkpoint"),
+        checkpoints=Intercepted(
+            context.checkpoints, step, {"save", "load"}, "checkpoint"
+        ),
     )
 
 
 def intercepted_roles(step, watch_index=lambda index: index):
     async def index_writer(context):
         async with open_index(context.settings) as index:
-            await run_index_writer(context, Intercepted(watch_index(index), step, {"write"}, "index"))
+            await run_index_writer(
+                context, Intercepted(watch_index(index), step, {"write"}, "index")
+            )
 
     return ROLES | {"index-writer": index_writer}
 

@@ -15,11 +15,12 @@ from pathlib import Path
 
 from autobid.cli.ops_wiring import open_history
 from autobid.cli.wiring import open_context, open_index
-from autobid.service.daemon import cancel, keep_trying
-from autobid.service.journal import open_journal
-from autobid.service.ports import Topic, Unavailable
-from autobid.service.settings import load_settings
-from autobid.service.submit import send_table
+from autobid.errors import Unavailable
+from autobid.service.intake.submit import send_table
+from autobid.service.journal.journal import open_journal
+from autobid.service.ports.log import Topic
+from autobid.service.runtime.daemon import cancel, keep_trying
+from autobid.service.settings.schema import load_settings
 from tests.core.helpers import campaign, curve, event
 from tests.service.helpers import eventually, net_spend_micros, newest_bids, published
 
@@ -34,7 +35,10 @@ def write_config(path, sections):
     for name, section in sections.items():
         lines += [
             f"[{name}]",
-            *(f"{key} = {json.dumps(value, default=str)}" for key, value in section.items()),
+            *(
+                f"{key} = {json.dumps(value, default=str)}"
+                for key, value in section.items()
+            ),
         ]
     path.write_text("\n".join(lines))
     return path
@@ -49,13 +53,21 @@ async def open_site(folder, **sections):
         "writer": {"reconcile_seconds": 2},
     }
     config = write_config(folder / "autobid.toml", defaults | sections)
-    async with open_context(load_settings(config)) as context, open_index(context.settings) as index:
+    async with (
+        open_context(load_settings(config)) as context,
+        open_index(context.settings) as index,
+    ):
         site = Site(folder, config, context, index)
         await open_journal(context)
         await context.log.ensure(Topic(context.topics.events.name, 3))
-        await send_table(context, "curves", [point for name in CAMPAIGNS for point in curve(name)])
+        await send_table(
+            context, "curves", [point for name in CAMPAIGNS for point in curve(name)]
+        )
         await send_table(context, "campaigns", site.campaigns())
-        site.background = [asyncio.create_task(site.feed()), asyncio.create_task(site.watch_versions())]
+        site.background = [
+            asyncio.create_task(site.feed()),
+            asyncio.create_task(site.watch_versions()),
+        ]
         try:
             yield site
         finally:
@@ -67,7 +79,12 @@ async def open_site(folder, **sections):
 
 class Site:
     def __init__(self, folder, config, context, index):
-        self.folder, self.config, self.context, self.index = folder, config, context, index
+        self.folder, self.config, self.context, self.index = (
+            folder,
+            config,
+            context,
+            index,
+        )
         self.processes, self.sent, self.lowered, self.versions = {}, [], [], {}
         self.draw, self.flowing = random.Random(0), True
         self.started = datetime.now(UTC).isoformat()
@@ -93,7 +110,12 @@ class Site:
         self.processes[process] = lines = []
 
         def collect():
-            with process.stderr, (self.folder / f"process-{process.pid}.log").open("w", buffering=1) as copy:
+            with (
+                process.stderr,
+                (self.folder / f"process-{process.pid}.log").open(
+                    "w", buffering=1
+                ) as copy,
+            ):
                 for line in process.stderr:
                     lines.append(line)
                     copy.write(line)
@@ -103,7 +125,14 @@ class Site:
         return process
 
     def run(self, *roles):
-        return self.spawn("autobid", "run", "--config", self.config, "--role", ",".join(roles or ROLES))
+        return self.spawn(
+            "autobid",
+            "run",
+            "--config",
+            self.config,
+            "--role",
+            ",".join(roles or ROLES),
+        )
 
     def run_until(self, role, signal_name, step):
         return self.spawn("tests.drills.worker", self.config, role, signal_name, step)
@@ -128,7 +157,9 @@ class Site:
         assert await self.ended(process) == 0, self.output(process)
 
     async def frozen(self, process):
-        await self.until(lambda: os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WNOHANG))
+        await self.until(
+            lambda: os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WNOHANG)
+        )
 
     async def feed(self):
         """Clicks keyed by nothing, some sent twice, among broken messages and edits."""
@@ -136,12 +167,21 @@ class Site:
         partitions = await log.partitions(topics.events.name)
         while self.flowing:
             now = datetime.now(UTC)
-            clicks = [event(now, round(self.draw.uniform(0.01, 2), 6), name) for name in CAMPAIGNS]
+            clicks = [
+                event(now, round(self.draw.uniform(0.01, 2), 6), name)
+                for name in CAMPAIGNS
+            ]
             self.sent += clicks
-            values = [json.dumps(row).encode() for row in clicks + self.draw.sample(self.sent, 3)]
+            values = [
+                json.dumps(row).encode()
+                for row in clicks + self.draw.sample(self.sent, 3)
+            ]
             edit = json.dumps({"table": "campaigns", "rows": self.campaigns()}).encode()
             partition = self.draw.randrange(partitions)
-            await keep_trying("feed", partial(log.append, topics.events.name, partition, [*values, b"{"]))
+            await keep_trying(
+                "feed",
+                partial(log.append, topics.events.name, partition, [*values, b"{"]),
+            )
             await keep_trying("feed", partial(log.append, topics.edits.name, 0, [edit]))
             await asyncio.sleep(0.5)
 
@@ -158,15 +198,22 @@ class Site:
         with suppress(Unavailable), open_history(self.context.settings) as history:
             totals = dict.fromkeys(CAMPAIGNS, 0)
             for rows in history.ledger(None, None, None):
-                for name, micros in rows.select("campaign_id", "delivered_micros").rows():
+                for name, micros in rows.select(
+                    "campaign_id", "delivered_micros"
+                ).rows():
                     totals[name] += micros
             return totals
         return {}
 
     async def working(self):
         """Wait until an event sent from now on is in the books, and a newer bid is in the index."""
-        spent, version = net_spend_micros(self.sent), max(self.versions.values(), default=0)
-        await self.until(lambda: all(self.books().get(name, 0) > spent[name] for name in CAMPAIGNS))
+        spent, version = (
+            net_spend_micros(self.sent),
+            max(self.versions.values(), default=0),
+        )
+        await self.until(
+            lambda: all(self.books().get(name, 0) > spent[name] for name in CAMPAIGNS)
+        )
         await self.until(lambda: max(self.versions.values(), default=0) > version)
 
     async def check(self):
@@ -179,10 +226,15 @@ class Site:
         assert self.books() == spent
 
         async def indexed():
-            ads, bids = await self.index.find(CAMPAIGNS), newest_bids(await published(self.context))
+            ads, bids = (
+                await self.index.find(CAMPAIGNS),
+                newest_bids(await published(self.context)),
+            )
             return {ad.campaign_id: ad.bid_micros for ad in ads} == bids and bids
 
         bids = await eventually(indexed, PATIENCE_SECONDS)
-        assert [name for name in CAMPAIGNS if not bids[name]] == ["c0"] * (spent["c0"] >= 20_000_000)
+        assert [name for name in CAMPAIGNS if not bids[name]] == ["c0"] * (
+            spent["c0"] >= 20_000_000
+        )
         assert self.versions
         assert not self.lowered

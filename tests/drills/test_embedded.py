@@ -9,8 +9,8 @@ from datetime import timedelta
 import pytest
 from structlog.testing import capture_logs
 
-from autobid.core.instants import to_us
-from autobid.service.clocks import SystemClock
+from autobid.core.base.instants import to_us
+from autobid.service.runtime.clocks import SystemClock
 from tests.core.helpers import JUNE, TICK
 from tests.drills.site import open_site
 from tests.service.helpers import daemon, fleet, net_spend_micros, recording
@@ -30,7 +30,9 @@ async def test_kill_9_and_sigterm_lose_nothing(tmp_path):
         await site.check()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="it changes a running process's limits")
+@pytest.mark.skipif(
+    sys.platform != "linux", reason="it changes a running process's limits"
+)
 async def test_a_disk_that_refuses_every_write_for_a_while(tmp_path):
     """A limit on file size stands in for a full disk, since filling one needs the right to mount."""
     async with open_site(tmp_path) as site:
@@ -39,14 +41,18 @@ async def test_a_disk_that_refuses_every_write_for_a_while(tmp_path):
 
         resource.prlimit(worker.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
         await site.until(lambda: site.output(worker).count("disk") >= 10)
-        resource.prlimit(worker.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+        resource.prlimit(
+            worker.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2
+        )
         await site.working()
 
         await site.check()
         assert worker.poll() is None
 
 
-async def test_a_clock_that_steps_back_and_ahead_repeats_no_tick_and_loses_no_charge(tmp_path):
+async def test_a_clock_that_steps_back_and_ahead_repeats_no_tick_and_loses_no_charge(
+    tmp_path,
+):
     batches = recording(4, ticks=8)
     async with daemon(tmp_path) as rig:
         await rig.load(**fleet(4))
@@ -60,7 +66,11 @@ async def test_a_clock_that_steps_back_and_ahead_repeats_no_tick_and_loses_no_ch
             await rig.send(batch)
             await rig.tick(JUNE + number * TICK + timedelta(hours=3 * (number > 6)))
 
-        assert rig.booked == rig.column("spent_micros") == net_spend_micros(r for b in batches for r in b)
+        assert (
+            rig.booked
+            == rig.column("spent_micros")
+            == net_spend_micros(r for b in batches for r in b)
+        )
 
 
 def test_the_system_clock_follows_small_steps_and_ignores_a_leap(monkeypatch):
@@ -71,7 +81,9 @@ def test_the_system_clock_follows_small_steps_and_ignores_a_leap(monkeypatch):
         return round((clock.now_us() - real() // 1000) / 1e7) * 10
 
     with capture_logs() as logs:
-        assert [ahead_seconds(step) for step in (60, -7200, -7000, 10**8, 10**8, -7000)] == [
+        assert [
+            ahead_seconds(step) for step in (60, -7200, -7000, 10**8, 10**8, -7000)
+        ] == [
             60,
             -7200,
             *[-7000] * 4,

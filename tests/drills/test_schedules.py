@@ -14,14 +14,18 @@ import pytest
 
 from autobid.backends.embedded.checkpoints import SqliteCheckpoints
 from autobid.cli.wiring import open_index
-from autobid.service import daemon as supervision
-from autobid.service import saving
-from autobid.service.context import Context
-from autobid.service.daemon import cancel, run_roles
-from autobid.service.ports import Unavailable
-from autobid.service.topics import Topics
+from autobid.errors import Unavailable
+from autobid.service.controller import saving
+from autobid.service.runtime import daemon as supervision
+from autobid.service.runtime.context import Context
+from autobid.service.runtime.daemon import cancel, run_roles
+from autobid.service.runtime.topics import Topics
 from tests.core.helpers import campaign
-from tests.drills.interception import VersionWatch, intercepted_context, intercepted_roles
+from tests.drills.interception import (
+    VersionWatch,
+    intercepted_context,
+    intercepted_roles,
+)
 from tests.service.helpers import daemon, eventually, fleet, net_spend_micros, recording
 
 SEEDS = int(os.environ.get("AUTOBID_TEST_SCHEDULES", "200"))
@@ -62,10 +66,20 @@ class Worker:
         self.cluster, self.dead, self.awake = cluster, False, asyncio.Event()
         self.awake.set()
         shared = cluster.context
-        own = Context(shared.settings, Topics(shared.settings), shared.log, shared.clock, cluster.checkpoints)
+        own = Context(
+            shared.settings,
+            Topics(shared.settings),
+            shared.log,
+            shared.clock,
+            cluster.checkpoints,
+        )
         self.context = intercepted_context(own, self.step)
-        roles = intercepted_roles(self.step, lambda index: VersionWatch(index, cluster.versions))
-        self.task = asyncio.create_task(run_roles(self.context, {name: roles[name] for name in ROLES}))
+        roles = intercepted_roles(
+            self.step, lambda index: VersionWatch(index, cluster.versions)
+        )
+        self.task = asyncio.create_task(
+            run_roles(self.context, {name: roles[name] for name in ROLES})
+        )
 
     async def step(self, label):
         cluster = self.cluster
@@ -100,7 +114,11 @@ class Worker:
             membership._renewed = 0
 
     def memberships(self):
-        return [member._membership for member in self.context.log.members if hasattr(member, "_membership")]
+        return [
+            member._membership
+            for member in self.context.log.members
+            if hasattr(member, "_membership")
+        ]
 
 
 class Cluster:
@@ -164,7 +182,9 @@ async def check(rig, cluster, newest):
     async with open_index(rig.context.settings) as index:
 
         async def indexed():
-            return {ad.campaign_id: ad.bid_micros for ad in await index.find(list(newest))} == newest
+            return {
+                ad.campaign_id: ad.bid_micros for ad in await index.find(list(newest))
+            } == newest
 
         await eventually(indexed)
     assert await rig.newest() == newest
@@ -172,14 +192,20 @@ async def check(rig, cluster, newest):
     by_version = {}
     for bid in await rig.published():
         assert by_version.setdefault((bid.campaign_id, bid.version), bid) == bid
-    assert not [worker.task.result() for worker in cluster.workers if worker.task.done() and not worker.dead]
+    assert not [
+        worker.task.result()
+        for worker in cluster.workers
+        if worker.task.done() and not worker.dead
+    ]
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 async def test_no_schedule_of_faults_changes_a_decision_or_a_micro(tmp_path, seed):
     shards = 1 + seed % 2
     if shards not in _undisturbed:
-        _undisturbed[shards], _ = await play(tmp_path / "undisturbed", shards, seed, faults=0)
+        _undisturbed[shards], _ = await play(
+            tmp_path / "undisturbed", shards, seed, faults=0
+        )
 
     decided, happened = await play(tmp_path, shards, seed, faults=6)
 

@@ -10,7 +10,7 @@ from aiokafka import TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 from redis.asyncio import Redis
 
-from autobid.service.journal import open_journal
+from autobid.service.journal.journal import open_journal
 from tests.drills.site import CAMPAIGNS, ROLES, open_site
 from tests.servers import call
 from tests.service.helpers import eventually, on_servers
@@ -37,7 +37,11 @@ COMMIT_STEPS = {
 
 
 def sections(unique, kafka, redis, postgres, opensearch):
-    ads = [line for name in CAMPAIGNS for line in ({"index": {"_id": name}}, {"campaign_id": name})]
+    ads = [
+        line
+        for name in CAMPAIGNS
+        for line in ({"index": {"_id": name}}, {"campaign_id": name})
+    ]
     call("POST", f"{opensearch}/{unique}/_bulk?refresh=true", ads)
     return on_servers(
         unique,
@@ -50,9 +54,12 @@ def sections(unique, kafka, redis, postgres, opensearch):
 
 
 @pytest.fixture
-async def site(tmp_path, unique, kafka_address, redis_url, postgres_url, opensearch_url, ad_index):
+async def site(
+    tmp_path, unique, kafka_address, redis_url, postgres_url, opensearch_url, ad_index
+):
     async with open_site(
-        tmp_path, **sections(unique, kafka_address, redis_url, postgres_url, opensearch_url)
+        tmp_path,
+        **sections(unique, kafka_address, redis_url, postgres_url, opensearch_url),
     ) as site:
         yield site
 
@@ -92,7 +99,9 @@ async def test_frozen_workers_that_wake_undo_nothing(site):
     assert [worker.poll() for worker in frozen] == [None] * 3
 
 
-async def test_workers_join_and_are_replaced_one_at_a_time_and_then_resharded_under_load(site):
+async def test_workers_join_and_are_replaced_one_at_a_time_and_then_resharded_under_load(
+    site,
+):
     workers = [site.run(), site.run()]
     await site.working()
     for old in list(workers):
@@ -112,7 +121,9 @@ async def test_redis_loses_its_last_writes_and_then_everything(site, redis_url, 
     worker = site.run()
     await eventually(lambda: site.context.checkpoints.load(1))
     async with Redis.from_url(redis_url) as redis:
-        earlier = {key: await redis.dump(key) async for key in redis.scan_iter(f"*{unique}*")}
+        earlier = {
+            key: await redis.dump(key) async for key in redis.scan_iter(f"*{unique}*")
+        }
         for left in (earlier, {}):
             await site.working()
             await site.terminate(worker)
@@ -136,16 +147,22 @@ async def test_offsets_out_of_range_are_alerts_until_recovery(site, kafka_addres
     try:
         for topic, value in ((source, b"{"), (journal.topic, b"?")):
             last = await site.context.log.append(topic, 0, [value])
-            await admin.delete_records({TopicPartition(topic, 0): RecordsToDelete(last + 1)})
+            await admin.delete_records(
+                {TopicPartition(topic, 0): RecordsToDelete(last + 1)}
+            )
     finally:
         await admin.close()
 
     worker = site.run()
     await site.until(
-        lambda: all(f'"{kind}"' in site.output(worker) for kind in ("journal_gap", "source_gap"))
+        lambda: all(
+            f'"{kind}"' in site.output(worker) for kind in ("journal_gap", "source_gap")
+        )
     )
     command = [sys.executable, "-m", "autobid", "recover", "--config", site.config]
-    recovered = await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True)
+    recovered = await asyncio.to_thread(
+        subprocess.run, command, capture_output=True, text=True
+    )
 
     assert recovered.stdout.count("Accepted:") == 2, recovered.stderr
     site.flowing = True
@@ -154,12 +171,16 @@ async def test_offsets_out_of_range_are_alerts_until_recovery(site, kafka_addres
     await site.check()
 
 
-async def test_each_server_is_killed_and_started_again(tmp_path, unique, private_servers):
+async def test_each_server_is_killed_and_started_again(
+    tmp_path, unique, private_servers
+):
     names = ("kafka", "redis", "postgres", "opensearch")
     await asyncio.to_thread(private_servers.start, *names)
     addresses = [private_servers.env[name.upper()] for name in names]
     properties = {"campaign_id": {"type": "keyword"}, "bid_micros": {"type": "long"}}
-    mapping = {"mappings": {"properties": properties | {"autobid_version": {"type": "long"}}}}
+    mapping = {
+        "mappings": {"properties": properties | {"autobid_version": {"type": "long"}}}
+    }
     call("PUT", f"{addresses[3]}/{unique}", mapping)
 
     async with open_site(tmp_path, **sections(unique, *addresses)) as site:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from autobid.backends.sql.history import SqlHistory
 from autobid.cli.wiring import open_context
-from autobid.service.daemon import run_roles
-from autobid.service.logs import configure_logging
-from autobid.service.settings import load_settings
+from autobid.service.runtime.daemon import run_roles
+from autobid.service.runtime.logs import configure_logging
+from autobid.service.settings.schema import load_settings
 from tests.drills.interception import intercepted_context, intercepted_roles
 
 config, role, signal_name, wanted = sys.argv[1:]
@@ -39,7 +39,9 @@ async def main():
     configure_logging(settings.logging)
     SqlHistory.record = intercepted_record
     async with open_context(settings) as context:
-        await run_roles(intercepted_context(context, step), {role: intercepted_roles(step)[role]})
+        await run_roles(
+            intercepted_context(context, step), {role: intercepted_roles(step)[role]}
+        )
 
 
 asyncio.run(main())

@@ -27,18 +27,33 @@ def replay(folder, *arguments, out="out", **tables):
     arguments = ["replay", "--json", "--out", folder / out, *arguments]
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == 0, result.output
-    summary = pl.read_csv(folder / out / "summary.csv", schema_overrides={"campaign_id": pl.String})
+    summary = pl.read_csv(
+        folder / out / "summary.csv", schema_overrides={"campaign_id": pl.String}
+    )
     return json.loads(result.stdout), summary, read_rows(folder / out / "bids.csv")
 
 
 def read_rows(path):
     with gzip.open(path, "rt") if path.suffix == ".gz" else path.open() as file:
-        return [row | {"time": datetime.fromisoformat(row["time"])} for row in csv.DictReader(file)]
+        return [
+            row | {"time": datetime.fromisoformat(row["time"])}
+            for row in csv.DictReader(file)
+        ]
 
 
 def campaign(campaign_id="a", **terms):
-    flight = {"period": "flight", "start": START.isoformat(), "end": (START + timedelta(days=1)).isoformat()}
-    return {"campaign_id": campaign_id, "budget": 100.0, **flight, "initial_bid": 1.0, **terms}
+    flight = {
+        "period": "flight",
+        "start": START.isoformat(),
+        "end": (START + timedelta(days=1)).isoformat(),
+    }
+    return {
+        "campaign_id": campaign_id,
+        "budget": 100.0,
+        **flight,
+        "initial_bid": 1.0,
+        **terms,
+    }
 
 
 def auction_log(rows=6000, hours=24, ids=("a",), seed=1):
@@ -47,7 +62,9 @@ def auction_log(rows=6000, hours=24, ids=("a",), seed=1):
     pctr = random.uniform(0.02, 0.2, rows).round(4)
     return pl.DataFrame(
         {
-            "time": [START + timedelta(microseconds=int(offset)) for offset in offsets_us],
+            "time": [
+                START + timedelta(microseconds=int(offset)) for offset in offsets_us
+            ],
             "campaign_id": random.choice(ids, rows),
             "pctr": pctr,
             "price": random.lognormal(0, 0.7, rows).round(3) + 0.001,

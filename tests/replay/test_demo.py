@@ -12,9 +12,18 @@ DEMO = [sys.executable, "-m", "autobid", "demo", "--campaigns", "20"]
 
 
 def test_it_spends_the_budgets_ignores_real_settings_and_leaves_nothing(tmp_path):
-    environment = os.environ | {"TMPDIR": str(tmp_path), "AUTOBID_STORAGE__FOLDER": str(tmp_path / "real")}
+    environment = os.environ | {
+        "TMPDIR": str(tmp_path),
+        "AUTOBID_STORAGE__FOLDER": str(tmp_path / "real"),
+    }
 
-    result = subprocess.run([*DEMO, "--json"], capture_output=True, cwd=tmp_path, env=environment, check=True)
+    result = subprocess.run(
+        [*DEMO, "--json"],
+        capture_output=True,
+        cwd=tmp_path,
+        env=environment,
+        check=True,
+    )
 
     document = json.loads(result.stdout)
     assert 0.97 < document["fulfillment"] <= 1
@@ -26,7 +35,10 @@ def test_it_spends_the_budgets_ignores_real_settings_and_leaves_nothing(tmp_path
 def test_serve_shows_bids_in_the_index_and_stops_cleanly(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    command, environment = [*DEMO, "--serve", "--port", str(port)], os.environ | {"TMPDIR": str(tmp_path)}
+    command, environment = (
+        [*DEMO, "--serve", "--port", str(port)],
+        os.environ | {"TMPDIR": str(tmp_path)},
+    )
     with (
         subprocess.Popen(command, env=environment) as demo,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client,

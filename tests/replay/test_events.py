@@ -7,13 +7,21 @@ from autobid import Pacer
 from autobid.errors import InputError
 from tests.replay.helpers import START, auction_log, campaign, replay
 
-CAMPAIGNS = [campaign("a", budget=150.0), campaign("b", budget=900.0), campaign("silent")]
+CAMPAIGNS = [
+    campaign("a", budget=150.0),
+    campaign("b", budget=900.0),
+    campaign("silent"),
+]
 
 
 def event_log():
     """Impressions and clicks, with a silence of three hours, and a click exactly on a quarter hour."""
-    log = auction_log(ids=("a", "b")).filter(~pl.col("time").dt.hour().is_between(9, 11))
-    log = log.with_row_index("event_id").with_columns(type=pl.lit("impression"), cost=0.0)
+    log = auction_log(ids=("a", "b")).filter(
+        ~pl.col("time").dt.hour().is_between(9, 11)
+    )
+    log = log.with_row_index("event_id").with_columns(
+        type=pl.lit("impression"), cost=0.0
+    )
     clicks = log.filter(clicked=1).with_columns(type=pl.lit("click"), cost="price")
     on_the_tick = clicks[0].with_columns(
         pl.col("event_id") + 10**6, time=START + timedelta(hours=2), cost=30.0
@@ -24,7 +32,11 @@ def event_log():
 def pacer_changes(events, until):
     pacer, last, now = Pacer(CAMPAIGNS), {}, START
     while now <= until:
-        pacer.observe(events.filter(pl.col("time").is_between(now - timedelta(minutes=15), now, "right")))
+        pacer.observe(
+            events.filter(
+                pl.col("time").is_between(now - timedelta(minutes=15), now, "right")
+            )
+        )
         for row in pacer.tick(now).iter_rows(named=True):
             if last.get(row["campaign_id"]) != row["bid"]:
                 yield now, row["campaign_id"], row["bid"], row["reason"]
@@ -34,12 +46,17 @@ def pacer_changes(events, until):
 
 def test_it_decides_exactly_as_a_pacer_does(tmp_path):
     events = event_log()
-    repeated = pl.concat([events, events.head(500), events.tail(50)]).sample(fraction=1, shuffle=True, seed=1)
+    repeated = pl.concat([events, events.head(500), events.tail(50)]).sample(
+        fraction=1, shuffle=True, seed=1
+    )
 
     _, summary, bids = replay(tmp_path, campaigns=CAMPAIGNS, events=repeated)
 
     expected = list(pacer_changes(events, START + timedelta(days=1)))
-    assert [(row["time"], row["campaign_id"], float(row["bid"]), row["reason"]) for row in bids] == expected
+    assert [
+        (row["time"], row["campaign_id"], float(row["bid"]), row["reason"])
+        for row in bids
+    ] == expected
     assert len(expected) > 30
     own = events.filter(campaign_id="a")
     assert summary["spend"][0] == pytest.approx(own["cost"].sum())
@@ -47,7 +64,12 @@ def test_it_decides_exactly_as_a_pacer_does(tmp_path):
 
 
 def test_bad_events_are_listed_and_the_rest_count(tmp_path):
-    click = {"campaign_id": "a", "type": "click", "time": "2026-06-01T00:20Z", "cost": "5"}
+    click = {
+        "campaign_id": "a",
+        "type": "click",
+        "time": "2026-06-01T00:20Z",
+        "cost": "5",
+    }
     changes = [
         {},
         {"cost": "-1"},
@@ -55,7 +77,9 @@ def test_bad_events_are_listed_and_the_rest_count(tmp_path):
         {"type": "refund", "cost": "2"},
         {"campaign_id": "x"},
     ]
-    events = [click | change | {"event_id": index} for index, change in enumerate(changes)]
+    events = [
+        click | change | {"event_id": index} for index, change in enumerate(changes)
+    ]
 
     document, summary, _ = replay(tmp_path, campaigns=CAMPAIGNS, events=events)
 
@@ -69,4 +93,8 @@ def test_bad_events_are_listed_and_the_rest_count(tmp_path):
 
 def test_a_log_with_no_usable_event_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"none of the 1 events can be used.*tap"):
-        replay(tmp_path, campaigns=CAMPAIGNS, events=event_log().head(1).with_columns(type=pl.lit("tap")))
+        replay(
+            tmp_path,
+            campaigns=CAMPAIGNS,
+            events=event_log().head(1).with_columns(type=pl.lit("tap")),
+        )

@@ -10,9 +10,9 @@ from autobid.cli.main import app
 from autobid.cli.wiring import ROLES, open_context
 from autobid.core.engine import Engine
 from autobid.errors import InputError
-from autobid.service.clocks import ManualClock
 from autobid.service.driver import drive
-from autobid.service.settings import load_settings
+from autobid.service.runtime.clocks import ManualClock
+from autobid.service.settings.schema import load_settings
 from autobid_sim.demo import demo_market, play_month
 from autobid_sim.scenarios import START_US
 from tests.replay.helpers import auction_log, campaign, replay
@@ -30,7 +30,10 @@ async def run_daemon(config, ticks=30, expire_at=None):
     """With a restart in the middle. Returns its last bids."""
     roles = {name: ROLES[name] for name in ("intake", "controller")}
     clock = ManualClock(START_US)
-    async with open_context(load_settings(config), clock) as context, drive(context, roles) as driver:
+    async with (
+        open_context(load_settings(config), clock) as context,
+        drive(context, roles) as driver,
+    ):
         month = play_month(driver, demo_market(12, seed=1))
         for tick in range(ticks):
             await anext(month)
@@ -43,7 +46,15 @@ async def run_daemon(config, ticks=30, expire_at=None):
 
 def check(config):
     out = config.parent / "out"
-    arguments = ["replay", "--journal", "--config", str(config), "--out", str(out), "--json"]
+    arguments = [
+        "replay",
+        "--journal",
+        "--config",
+        str(config),
+        "--out",
+        str(out),
+        "--json",
+    ]
     result = CliRunner().invoke(app, arguments, catch_exceptions=False)
     return result.exit_code, json.loads(result.stdout), out
 
@@ -56,21 +67,27 @@ def test_every_decision_is_recomputed_across_shards_and_a_restart(config):
     bids = pl.read_csv(out / "bids.csv")
     assert (code, document["differences"]) == (0, 0)
     assert document["compared"] == document["decisions"] == bids.height > 24
-    assert {name: round(bid * 1e6) for name, bid in bids["campaign_id", "bid"].iter_rows()} == last_bids
+    assert {
+        name: round(bid * 1e6) for name, bid in bids["campaign_id", "bid"].iter_rows()
+    } == last_bids
 
 
 def test_a_decision_that_comes_out_otherwise_is_reported(config, monkeypatch):
     asyncio.run(run_daemon(config, ticks=4))
     describe = Engine.describe
     one_more = pl.col("bid_micros") + (pl.col("campaign_id") == "c000003")
-    monkeypatch.setattr(Engine, "describe", lambda *given: describe(*given).with_columns(one_more))
+    monkeypatch.setattr(
+        Engine, "describe", lambda *given: describe(*given).with_columns(one_more)
+    )
 
     code, document, out = check(config)
 
     differences = pl.read_csv(out / "differences.csv")
     assert (code, document["differences"]) == (1, differences.height)
     assert set(differences["campaign_id"]) == {"c000003"}
-    assert (differences["bid"] - differences["bid_reported"]).to_numpy() == pytest.approx(1e-6)
+    assert (
+        differences["bid"] - differences["bid_reported"]
+    ).to_numpy() == pytest.approx(1e-6)
 
 
 def test_an_expired_start_is_bridged_by_a_checkpoint(config):

@@ -16,21 +16,34 @@ OUTPUTS = ("bids.csv", "summary.csv", "report.html")
 
 @pytest.mark.parametrize(("jitter_minutes", "reads"), [(0, 1), (5, 1), (2000, 2)])
 def test_neither_batches_nor_order_change_the_result(tmp_path, jitter_minutes, reads):
-    job = Job(read_campaigns([campaign("a", budget=40), campaign("b", budget=300, billing="cpm")]))
+    job = Job(
+        read_campaigns(
+            [campaign("a", budget=40), campaign("b", budget=300, billing="cpm")]
+        )
+    )
     log = pl.concat(scan_auctions(auction_log(ids=("a", "b"))))
-    given = log.sort(log["time_us"] + np.random.default_rng(1).random(log.height) * jitter_minutes * 60e6)
+    given = log.sort(
+        log["time_us"]
+        + np.random.default_rng(1).random(log.height) * jitter_minutes * 60e6
+    )
     passes = []
 
     whole = replay_auctions(job, lambda: [log], tmp_path / "whole.csv")
-    pieces = replay_auctions(job, lambda: passes.append(1) or given.iter_slices(97), tmp_path / "pieces.csv")
+    pieces = replay_auctions(
+        job, lambda: passes.append(1) or given.iter_slices(97), tmp_path / "pieces.csv"
+    )
 
-    assert (tmp_path / "whole.csv").read_bytes() == (tmp_path / "pieces.csv").read_bytes()
+    assert (tmp_path / "whole.csv").read_bytes() == (
+        tmp_path / "pieces.csv"
+    ).read_bytes()
     assert whole.runs[0].summary.equals(pieces.runs[0].summary)
     assert (pieces.rows, len(passes)) == (log.height, reads)
 
 
 def test_sorting_on_disk_keeps_batches_small_and_ties_in_order():
-    log = pl.DataFrame({"time_us": np.random.default_rng(1).integers(0, 500, 60_000)}).with_row_index()
+    log = pl.DataFrame(
+        {"time_us": np.random.default_rng(1).integers(0, 500, 60_000)}
+    ).with_row_index()
 
     batches = list(sort_on_disk(log.iter_slices(7000), batch_rows=10_000))
 
@@ -43,14 +56,22 @@ def test_the_best_bid_stays_accurate_when_its_bins_must_widen():
     hindsight, best = Hindsight(np.full(size, 10**9)), np.zeros(size)
     for budget in (3000.0, 900.0):
         row, price = random.integers(0, size, rows), random.lognormal(0, 1, rows)
-        auctions = Auctions(row, row, np.ones(rows), np.full(rows, 0.1), price * 1e6, price * 1e5)
+        auctions = Auctions(
+            row, row, np.ones(rows), np.full(rows, 0.1), price * 1e6, price * 1e5
+        )
         hindsight.begin(np.arange(size), np.full(size, budget * 1e6))
         for first in range(0, rows, 100_000):
-            hindsight.add(auctions.take(slice(first, first + 100_000)), np.ones(100_000, bool))
+            hindsight.add(
+                auctions.take(slice(first, first + 100_000)), np.ones(100_000, bool)
+            )
         for one in range(3):
-            best[one] += best_constant_clicks([(p, p / 10, 0.1) for p in price[row == one].tolist()], budget)
+            best[one] += best_constant_clicks(
+                [(p, p / 10, 0.1) for p in price[row == one].tolist()], budget
+            )
 
-    assert hindsight.best(np.full(size, 900e6)).clicks[:3] == pytest.approx(best[:3], rel=1e-5)
+    assert hindsight.best(np.full(size, 900e6)).clicks[:3] == pytest.approx(
+        best[:3], rel=1e-5
+    )
 
 
 def test_out_is_replaced_whole_or_not_at_all_and_keeps_other_files(tmp_path):
@@ -61,8 +82,17 @@ def test_out_is_replaced_whole_or_not_at_all_and_keeps_other_files(tmp_path):
 
     replay(tmp_path, **tables)
     with pytest.raises(InputError, match="pctr"):
-        replay(tmp_path, campaigns=[campaign()], auctions=tables["auctions"].with_columns(pctr=2))
+        replay(
+            tmp_path,
+            campaigns=[campaign()],
+            auctions=tables["auctions"].with_columns(pctr=2),
+        )
 
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {*OUTPUTS, "notes.txt"}
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {
+        *OUTPUTS,
+        "notes.txt",
+    }
     for name in OUTPUTS:
-        assert (tmp_path / "out" / name).read_bytes() == (tmp_path / "first" / name).read_bytes()
+        assert (tmp_path / "out" / name).read_bytes() == (
+            tmp_path / "first" / name
+        ).read_bytes()

@@ -10,14 +10,14 @@ from datetime import timedelta
 import msgspec
 
 from autobid.cli.wiring import ROLES, open_context
-from autobid.core.instants import from_us, to_us
-from autobid.service.clocks import ManualClock
-from autobid.service.dead_letters import read_dead_letters
+from autobid.core.base.instants import from_us, to_us
+from autobid.operations.dead_letters import read_dead_letters
 from autobid.service.driver import drive
-from autobid.service.messages import Bid, SwitchMessage
-from autobid.service.settings import Settings
-from autobid.service.submit import send_table
-from autobid.service.topics import read_to_end, send_switch
+from autobid.service.formats.messages import Bid, SwitchMessage
+from autobid.service.intake.submit import send_table
+from autobid.service.runtime.clocks import ManualClock
+from autobid.service.runtime.topics import read_to_end, send_switch
+from autobid.service.settings.schema import Settings
 from tests.core.helpers import JUNE, TICK, campaign, curve, event
 
 PATIENCE_SECONDS = 120
@@ -25,7 +25,11 @@ PATIENCE_SECONDS = 120
 
 def settings_for(folder, **sections):
     controller = {"grace_seconds": PATIENCE_SECONDS} | sections.pop("controller", {})
-    return Settings(storage={"folder": folder / "data", "fsync": False}, controller=controller, **sections)
+    return Settings(
+        storage={"folder": folder / "data", "fsync": False},
+        controller=controller,
+        **sections,
+    )
 
 
 def on_servers(unique, kafka_address, redis_url, **more):
@@ -42,7 +46,9 @@ def on_servers(unique, kafka_address, redis_url, **more):
 async def daemon(folder, now=JUNE, roles=("intake", "controller"), **sections):
     roles = roles if isinstance(roles, dict) else {name: ROLES[name] for name in roles}
     async with (
-        open_context(settings_for(folder, **sections), ManualClock(to_us(now))) as context,
+        open_context(
+            settings_for(folder, **sections), ManualClock(to_us(now))
+        ) as context,
         drive(context, roles) as driver,
     ):
         yield Rig(driver)
@@ -69,7 +75,11 @@ class Rig:
 
     @property
     def alerts(self):
-        return {alert.kind: alert for status in self.driver.statuses.values() for alert in status.alerts}
+        return {
+            alert.kind: alert
+            for status in self.driver.statuses.values()
+            for alert in status.alerts
+        }
 
     def column(self, name):
         return {campaign_id: row[name] for campaign_id, row in self.rows.items()}
@@ -79,16 +89,23 @@ class Rig:
             assert (await send_table(self.context, name, rows)).is_empty()
 
     async def send(self, events, partition=0):
-        messages = [item if isinstance(item, bytes) else json.dumps(item).encode() for item in events]
+        messages = [
+            item if isinstance(item, bytes) else json.dumps(item).encode()
+            for item in events
+        ]
         await self.driver.send_events(messages, partition)
 
     async def edit(self, table, *rows):
         await self.log.append(
-            self.topics.edits.name, 0, [json.dumps({"table": table, "rows": rows}).encode()]
+            self.topics.edits.name,
+            0,
+            [json.dumps({"table": table, "rows": rows}).encode()],
         )
 
     async def switch(self, action, **fields):
-        await send_switch(self.log, self.topics, SwitchMessage(action, self.now, **fields))
+        await send_switch(
+            self.log, self.topics, SwitchMessage(action, self.now, **fields)
+        )
 
     async def tick(self, now=None):
         """By default the first tick is at the clock's time, and each later one a quarter hour on."""
@@ -97,10 +114,14 @@ class Rig:
             reports = await self.driver.tick(to_us(now))
         for report in reports:
             if report.kind in ("decisions", "standing"):
-                self.rows |= {row["campaign_id"]: row for row in report.frame().to_dicts()}
+                self.rows |= {
+                    row["campaign_id"]: row for row in report.frame().to_dicts()
+                }
             elif report.kind == "postings":
                 for row in report.frame().to_dicts():
-                    self.booked[row["campaign_id"]] += row["delivered_micros"] - row["refunded_micros"]
+                    self.booked[row["campaign_id"]] += (
+                        row["delivered_micros"] - row["refunded_micros"]
+                    )
         return self.column("bid_micros")
 
     async def published(self):
@@ -110,7 +131,11 @@ class Rig:
         return newest_bids(await self.published())
 
     async def dead_letters(self):
-        return [letter async for letters in read_dead_letters(self.context) for letter in letters.values()]
+        return [
+            letter
+            async for letters in read_dead_letters(self.context)
+            for letter in letters.values()
+        ]
 
 
 async def published(context):
@@ -124,13 +149,18 @@ async def published(context):
 
 
 def newest_bids(bids):
-    return {bid.campaign_id: bid.bid_micros for bid in sorted(bids, key=lambda bid: bid.version)}
+    return {
+        bid.campaign_id: bid.bid_micros
+        for bid in sorted(bids, key=lambda bid: bid.version)
+    }
 
 
 def fleet(size, budget=3000):
     ids = [f"c{number}" for number in range(size)]
     return {
-        "curves": [point for campaign_id in ids for point in curve(campaign_id, budget)],
+        "curves": [
+            point for campaign_id in ids for point in curve(campaign_id, budget)
+        ],
         "campaigns": [campaign(campaign_id, budget) for campaign_id in ids],
     }
 
@@ -140,10 +170,21 @@ def traffic_at(bids_micros, start, spend_at_one=3000.0):
     events = []
     for campaign_id, bid_micros in bids_micros.items():
         if bid := bid_micros / 1e6:
-            clicks, price, time = 1.5 * spend_at_one * bid / 2880, bid * 2 / 3, start + TICK / 2
+            clicks, price, time = (
+                1.5 * spend_at_one * bid / 2880,
+                bid * 2 / 3,
+                start + TICK / 2,
+            )
             shown = {"count": round(clicks / 0.02), "pctr": 0.02, "price": price}
             events.append(event(time, None, campaign_id, "impression", **shown))
-            events.append(event(time, round(clicks * price, 6), campaign_id, count=max(round(clicks), 1)))
+            events.append(
+                event(
+                    time,
+                    round(clicks * price, 6),
+                    campaign_id,
+                    count=max(round(clicks), 1),
+                )
+            )
     return events
 
 
@@ -158,9 +199,22 @@ def recording(campaigns, ticks, seed=0):
                 start + timedelta(seconds=draw.randint(1, 899)),
             )
             name, price = f"e{number}-{serial}", round(draw.uniform(0.2, 1.5), 6)
-            batch.append(event(time, None, campaign_id, "impression", name, count=20, pctr=0.02, price=price))
+            batch.append(
+                event(
+                    time,
+                    None,
+                    campaign_id,
+                    "impression",
+                    name,
+                    count=20,
+                    pctr=0.02,
+                    price=price,
+                )
+            )
             if draw.random() < 0.4:
-                batch += [event(time, price, campaign_id, "click", name)] * draw.choice([1, 1, 2])
+                batch += [event(time, price, campaign_id, "click", name)] * draw.choice(
+                    [1, 1, 2]
+                )
                 if draw.random() < 0.1:
                     batch.append(event(time, price, campaign_id, "refund", name))
         if number == ticks // 3:
@@ -171,8 +225,14 @@ def recording(campaigns, ticks, seed=0):
 
 def net_spend_micros(events):
     """An independent sum, in which each identity counts once."""
-    distinct = {(row["campaign_id"], row["type"], row["event_id"]): row for row in events if row.get("cost")}
+    distinct = {
+        (row["campaign_id"], row["type"], row["event_id"]): row
+        for row in events
+        if row.get("cost")
+    }
     totals = Counter()
     for (campaign_id, kind, _), row in distinct.items():
-        totals[campaign_id] += round(row["cost"] * 1e6) * (-1 if kind == "refund" else 1)
+        totals[campaign_id] += round(row["cost"] * 1e6) * (
+            -1 if kind == "refund" else 1
+        )
     return totals

@@ -8,8 +8,8 @@ import pytest
 
 from autobid import Pacer
 from autobid.cli.wiring import ROLES, open_context
-from autobid.service.audit import audit, audit_starts
-from autobid.service.daemon import cancel, run_roles
+from autobid.operations.audit import audit, audit_starts
+from autobid.service.runtime.daemon import cancel, run_roles
 from tests.core.helpers import JUNE, TICK
 from tests.replay.helpers import replay
 from tests.service.helpers import daemon, fleet, net_spend_micros, on_servers, recording
@@ -21,7 +21,9 @@ TABLES, BATCHES = fleet(12), recording(12, ticks=24)
 def back_ends(request):
     if request.param == "embedded":
         return {}
-    return on_servers(*map(request.getfixturevalue, ("unique", "kafka_address", "redis_url")))
+    return on_servers(
+        *map(request.getfixturevalue, ("unique", "kafka_address", "redis_url"))
+    )
 
 
 @pytest.fixture(scope="module")
@@ -33,25 +35,45 @@ def expected():
         assert pacer.observe(batch).is_empty()
         ticks.append(pacer.tick(JUNE + number * TICK))
     bids = [
-        {name: round(bid * 1e6) for name, bid in tick.select("campaign_id", "bid").rows()} for tick in ticks
+        {
+            name: round(bid * 1e6)
+            for name, bid in tick.select("campaign_id", "bid").rows()
+        }
+        for tick in ticks
     ]
-    assert len({bid for tick in bids for bid in tick.values()}) > 30, "the input must move the bids"
+    assert len({bid for tick in bids for bid in tick.values()}) > 30, (
+        "the input must move the bids"
+    )
     assert bids[-1]["c0"] == 0
     return bids
 
 
 def test_replay_decides_as_the_pacer_does(tmp_path, expected):
-    events = pl.DataFrame([row for batch in BATCHES for row in batch], infer_schema_length=None)
+    events = pl.DataFrame(
+        [row for batch in BATCHES for row in batch], infer_schema_length=None
+    )
 
-    _, _, rows = replay(tmp_path, events=events, **{name: pl.DataFrame(t) for name, t in TABLES.items()})
+    _, _, rows = replay(
+        tmp_path, events=events, **{name: pl.DataFrame(t) for name, t in TABLES.items()}
+    )
 
-    changes = pl.DataFrame(rows).with_columns(pl.col("time").cast(pl.String).str.to_datetime(time_zone="UTC"))
+    changes = pl.DataFrame(rows).with_columns(
+        pl.col("time").cast(pl.String).str.to_datetime(time_zone="UTC")
+    )
     for number, bids in enumerate(expected):
-        so_far = changes.filter(pl.col("time") <= JUNE + number * TICK).select("campaign_id", "bid").rows()
-        assert {name: round(float(bid) * 1e6) for name, bid in so_far} == bids, f"tick {number}"
+        so_far = (
+            changes.filter(pl.col("time") <= JUNE + number * TICK)
+            .select("campaign_id", "bid")
+            .rows()
+        )
+        assert {name: round(float(bid) * 1e6) for name, bid in so_far} == bids, (
+            f"tick {number}"
+        )
 
 
-async def test_the_daemon_decides_as_the_pacer_does_across_a_restart(tmp_path, back_ends, expected):
+async def test_the_daemon_decides_as_the_pacer_does_across_a_restart(
+    tmp_path, back_ends, expected
+):
     half = len(BATCHES) // 2
     async with daemon(tmp_path, **back_ends) as rig:
         await rig.load(**TABLES)
@@ -75,7 +97,9 @@ async def test_the_daemon_decides_as_the_pacer_does_across_a_restart(tmp_path, b
         assert all(part.differences.is_empty() for part in audited)
 
 
-async def test_workers_that_join_and_leave_decide_as_one_worker_does(tmp_path, back_ends):
+async def test_workers_that_join_and_leave_decide_as_one_worker_does(
+    tmp_path, back_ends
+):
     batches = BATCHES[:12]
 
     async def run(rig, before_tick):
@@ -104,7 +128,9 @@ async def test_workers_that_join_and_leave_decide_as_one_worker_does(tmp_path, b
                 roles = {name: ROLES[name] for name in ("intake", "controller")}
                 others.append(asyncio.create_task(run_roles(context, roles)))
                 stack.push_async_callback(cancel, others[-1:])
-                await asyncio.sleep(2 if back_ends else 0.2)  # time for the group to take it in
+                await asyncio.sleep(
+                    2 if back_ends else 0.2
+                )  # time for the group to take it in
             if number in (8, 10):
                 await cancel([others.pop(0)])
 

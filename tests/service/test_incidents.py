@@ -9,9 +9,15 @@ import pytest
 from structlog.testing import capture_logs
 
 from autobid.cli.wiring import ROLES
-from autobid.service.ports import Topic
+from autobid.service.ports.log import Topic
 from tests.core.helpers import JUNE, TICK, campaign, curve, event, heartbeat, utc
-from tests.service.helpers import daemon, eventually, fleet, net_spend_micros, traffic_at
+from tests.service.helpers import (
+    daemon,
+    eventually,
+    fleet,
+    net_spend_micros,
+    traffic_at,
+)
 
 
 async def test_a_budget_crossed_at_one_minute_past_is_stopped_at_once(tmp_path):
@@ -26,13 +32,19 @@ async def test_a_budget_crossed_at_one_minute_past_is_stopped_at_once(tmp_path):
             return [bid for bid in await rig.published() if bid.bid_micros == 0]
 
         (stop,) = await eventually(stops)
-        assert (stop.time, stop.reason, stop.currency) == (rig.now, "budget exhausted", "USD")
+        assert (stop.time, stop.reason, stop.currency) == (
+            rig.now,
+            "budget exhausted",
+            "USD",
+        )
         assert await rig.tick(JUNE + TICK) == {"c": 0}
         assert rig.booked == {"c": 105_000_000}
 
 
 @pytest.mark.parametrize("checkpoints_survive", [True, False])
-async def test_a_charge_delivered_three_times_across_a_restart_counts_once(tmp_path, checkpoints_survive):
+async def test_a_charge_delivered_three_times_across_a_restart_counts_once(
+    tmp_path, checkpoints_survive
+):
     click = event(JUNE + TICK / 2, 5)
     async with daemon(tmp_path) as rig:
         await rig.load(campaigns=[campaign(initial_bid=1)])
@@ -51,15 +63,27 @@ async def test_a_charge_delivered_three_times_across_a_restart_counts_once(tmp_p
     assert rig.column("spent_micros") == rig.booked == {"c": 5_000_000}
 
 
-async def test_a_restart_just_before_the_period_ends_gives_one_rollover_near_the_learned_bid(tmp_path):
+async def test_a_restart_just_before_the_period_ends_gives_one_rollover_near_the_learned_bid(
+    tmp_path,
+):
     start, midnight = utc("2026-06-01T04:00"), utc("2026-06-02T04:00")
     daily = campaign(budget=100, period="day", timezone="America/New_York")
     async with daemon(tmp_path, start) as rig:
         await rig.load(curves=curve(), campaigns=[daily])
         history = [await rig.tick()]
         while rig.now < midnight - 2 * TICK - TICK:
-            extra = [event(rig.now + TICK / 2, 50)] if rig.now == midnight - 8 * TICK else []
-            await rig.send([*traffic_at(history[-1], rig.now), *extra, heartbeat(rig.now + TICK / 2)])
+            extra = (
+                [event(rig.now + TICK / 2, 50)]
+                if rig.now == midnight - 8 * TICK
+                else []
+            )
+            await rig.send(
+                [
+                    *traffic_at(history[-1], rig.now),
+                    *extra,
+                    heartbeat(rig.now + TICK / 2),
+                ]
+            )
             history.append(await rig.tick())
     assert history[-1] == {"c": 0}
 
@@ -68,7 +92,9 @@ async def test_a_restart_just_before_the_period_ends_gives_one_rollover_near_the
         periods = []
         for number in range(-2, 4):
             await rig.tick(midnight + number * TICK)
-            periods.append((rig.rows["c"]["period_start_us"], rig.rows["c"]["bid_micros"]))
+            periods.append(
+                (rig.rows["c"]["period_start_us"], rig.rows["c"]["bid_micros"])
+            )
 
     starts, bids = zip(*periods, strict=True)
     assert [starts.count(value) for value in dict.fromkeys(starts)] == [2, 4]
@@ -77,12 +103,17 @@ async def test_a_restart_just_before_the_period_ends_gives_one_rollover_near_the
     assert rig.rows["c"]["spent_micros"] == 0
 
 
-@pytest.mark.parametrize("stalling", [{3}, {0, 1, 2, 3}, set(range(8))], ids=["one", "half", "all"])
-async def test_stalled_partitions_raise_no_bid_and_their_backlog_counts_once(tmp_path, stalling):
+@pytest.mark.parametrize(
+    "stalling", [{3}, {0, 1, 2, 3}, set(range(8))], ids=["one", "half", "all"]
+)
+async def test_stalled_partitions_raise_no_bid_and_their_backlog_counts_once(
+    tmp_path, stalling
+):
     async with daemon(tmp_path, events={"topic": "theirs"}) as rig:
         await rig.log.ensure(Topic("theirs", 8))
         await rig.load(
-            curves=fleet(64)["curves"], campaigns=[campaign(f"c{n}", 100, period="day") for n in range(64)]
+            curves=fleet(64)["curves"],
+            campaigns=[campaign(f"c{n}", 100, period="day") for n in range(64)],
         )
         bids, sent, backlog = await rig.tick(), [], []
 
@@ -90,7 +121,11 @@ async def test_stalled_partitions_raise_no_bid_and_their_backlog_counts_once(tmp
             events = traffic_at(bids, rig.now)
             sent.extend(events)
             for partition in range(8):
-                own = [row for row in events if int(row["campaign_id"][1:]) % 8 == partition]
+                own = [
+                    row
+                    for row in events
+                    if int(row["campaign_id"][1:]) % 8 == partition
+                ]
                 if partition in blocked:
                     backlog.append((own, partition))
                 else:
@@ -124,16 +159,24 @@ async def test_a_partition_whose_campaigns_all_ran_out_is_not_a_stall(tmp_path):
         for number in range(16):
             events = traffic_at(bids, rig.now)
             if number == 8:
-                events += [event(rig.now + TICK / 2, 4000, f"c{odd}") for odd in range(1, 16, 2)]
+                events += [
+                    event(rig.now + TICK / 2, 4000, f"c{odd}")
+                    for odd in range(1, 16, 2)
+                ]
             for partition in (0, 1):
-                await rig.send([e for e in events if int(e["campaign_id"][1:]) % 2 == partition], partition)
+                await rig.send(
+                    [e for e in events if int(e["campaign_id"][1:]) % 2 == partition],
+                    partition,
+                )
             bids = await rig.tick()
             assert "partition_stalled" not in rig.alerts
         assert bids["c1"] == 0
 
 
 async def test_with_intake_down_a_tick_goes_ahead_but_raises_nothing(tmp_path):
-    async with daemon(tmp_path, controller={"grace_seconds": 0.05}, roles=["controller"]) as rig:
+    async with daemon(
+        tmp_path, controller={"grace_seconds": 0.05}, roles=["controller"]
+    ) as rig:
         await rig.load(**fleet(2))
         first = await rig.tick()
         await rig.send([heartbeat(rig.now)])
@@ -146,8 +189,16 @@ async def test_with_intake_down_a_tick_goes_ahead_but_raises_nothing(tmp_path):
         await rig.driver.stop()
         rig.driver.roles = {name: ROLES[name] for name in ("intake", "controller")}
         await rig.driver.start()
-        await eventually(lambda: rig.log.committed(rig.topics.edits.name, rig.topics.intake_group("edits")))
-        await eventually(lambda: rig.log.committed(rig.topics.events.name, rig.topics.intake_group("events")))
+        await eventually(
+            lambda: rig.log.committed(
+                rig.topics.edits.name, rig.topics.intake_group("edits")
+            )
+        )
+        await eventually(
+            lambda: rig.log.committed(
+                rig.topics.events.name, rig.topics.intake_group("events")
+            )
+        )
         bids = await rig.tick()
         assert "intake_behind" not in rig.alerts
         assert all(bids[name] > first[name] for name in first)
@@ -183,13 +234,17 @@ async def test_bad_events_are_set_aside_with_their_causes_and_the_rest_count(tmp
     async with daemon(tmp_path) as rig:
         await rig.load(campaigns=[campaign(initial_bid=1)])
         await rig.tick()
-        await rig.send([event(time, 2), *(message for message, _ in bad), event(time, 3)])
+        await rig.send(
+            [event(time, 2), *(message for message, _ in bad), event(time, 3)]
+        )
         await rig.tick()
 
         assert rig.column("spent_micros") == {"c": 5_000_000}
         assert rig.rows["c"]["period_start_us"] == JUNE.timestamp() * 1e6
         letters = await rig.dead_letters()
-    assert [letter.origin for letter in letters] == [f"autobid.events/0@{n + 1}" for n in range(len(bad))]
+    assert [letter.origin for letter in letters] == [
+        f"autobid.events/0@{n + 1}" for n in range(len(bad))
+    ]
     for letter, (_, cause) in zip(letters, bad, strict=True):
         assert cause in letter.problem
     assert letters[6].payload == b'{"event_id": "cut'
@@ -197,7 +252,9 @@ async def test_bad_events_are_set_aside_with_their_causes_and_the_rest_count(tmp
 
 @pytest.mark.parametrize("shards", [1, 3])
 @pytest.mark.parametrize("alive", [True, False])
-async def test_a_bid_that_wins_nothing_rises_only_if_the_feed_is_alive(tmp_path, alive, shards):
+async def test_a_bid_that_wins_nothing_rises_only_if_the_feed_is_alive(
+    tmp_path, alive, shards
+):
     async with daemon(tmp_path, controller={"shards": shards}) as rig:
         await rig.load(campaigns=[campaign(budget=30_000, initial_bid=0.2)])
         first = await rig.tick()
@@ -214,11 +271,16 @@ def write_atomically(frame, path):
     os.replace(draft, path)  # noqa: PTH105
 
 
-async def test_one_bad_row_among_80_000_keeps_its_last_good_row_while_ten_others_pause(tmp_path):
+async def test_one_bad_row_among_80_000_keeps_its_last_good_row_while_ten_others_pause(
+    tmp_path,
+):
     path, size = tmp_path / "campaigns.csv", 80_000
     row = pl.int_range(pl.len())
     table = pl.DataFrame({"campaign_id": [f"c{n}" for n in range(size)]}).with_columns(
-        budget=pl.lit("300"), start=pl.lit("2026-06-01"), initial_bid=1, status=pl.lit("active")
+        budget=pl.lit("300"),
+        start=pl.lit("2026-06-01"),
+        initial_bid=1,
+        status=pl.lit("active"),
     )
     write_atomically(table, path)
     edited = table.head(size - 1).with_columns(
@@ -232,15 +294,21 @@ async def test_one_bad_row_among_80_000_keeps_its_last_good_row_while_ten_others
             (letter,) = await eventually(rig.dead_letters)
             await rig.driver.tick(rig.driver.clock.now_us() + 900_000_000)
 
-        assert {name for name, bid in rig.driver.bids.items() if not bid} == {f"c{n}" for n in range(10)}
-        assert rig.driver.statuses[0].totals[0].budget_micros == (size - 10) * 300_000_000
+        assert {name for name, bid in rig.driver.bids.items() if not bid} == {
+            f"c{n}" for n in range(10)
+        }
+        assert (
+            rig.driver.statuses[0].totals[0].budget_micros == (size - 10) * 300_000_000
+        )
         assert rig.alerts["bad_rows"].examples == ("c500",)
         assert "'lots' is not a number" in letter.problem
         (warning,) = [line for line in logs if line.get("alert") == "missing_campaigns"]
         assert warning["examples"] == [f"c{size - 1}"]
 
 
-async def test_a_ruined_file_keeps_every_campaign_and_alerts_until_it_is_mended(tmp_path):
+async def test_a_ruined_file_keeps_every_campaign_and_alerts_until_it_is_mended(
+    tmp_path,
+):
     path = tmp_path / "campaigns.csv"
     table = pl.DataFrame([campaign(initial_bid=1)])
     write_atomically(table, path)

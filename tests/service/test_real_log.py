@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from autobid.cli.ops_wiring import open_history
-from autobid.service.ports import Topic
+from autobid.service.ports.log import Topic
 from tests.core.helpers import TICK
 from tests.servers import call
 from tests.service.helpers import daemon, eventually, on_servers
@@ -23,7 +23,9 @@ pytestmark = [
 
 def won(auctions, bid_micros, room_micros):
     """The impressions that the bid buys, in an ad server with a hard budget cap."""
-    wins = auctions.filter(pl.col("pctr") * bid_micros / 1000 >= pl.col("cpm"), bid_micros > 0)
+    wins = auctions.filter(
+        pl.col("pctr") * bid_micros / 1000 >= pl.col("cpm"), bid_micros > 0
+    )
     return wins.filter(pl.col("micros").cum_sum() <= room_micros).select(
         "campaign_id",
         "time",
@@ -39,9 +41,17 @@ def won(auctions, bid_micros, room_micros):
 async def test_the_log_is_paced_by_the_bids_that_a_search_returns(
     tmp_path, unique, kafka_address, redis_url, postgres_url, opensearch_url, ad_index
 ):
-    auctions = pl.read_csv(DATA / "auctions.csv.gz", try_parse_dates=True).with_row_index()
-    auctions = auctions.with_columns(micros=(pl.col("cpm") * 1000).round().cast(pl.Int64))
-    call("PUT", f"{opensearch_url}/{ad_index}/_doc/ad?refresh=true", {"campaign_id": "1458", "title": "Tea"})
+    auctions = pl.read_csv(
+        DATA / "auctions.csv.gz", try_parse_dates=True
+    ).with_row_index()
+    auctions = auctions.with_columns(
+        micros=(pl.col("cpm") * 1000).round().cast(pl.Int64)
+    )
+    call(
+        "PUT",
+        f"{opensearch_url}/{ad_index}/_doc/ad?refresh=true",
+        {"campaign_id": "1458", "title": "Tea"},
+    )
     settings = on_servers(
         unique,
         kafka_address,
@@ -54,7 +64,10 @@ async def test_the_log_is_paced_by_the_bids_that_a_search_returns(
 
     async def searchable():
         (hit,) = call("GET", f"{opensearch_url}/{ad_index}/_search")["hits"]["hits"]
-        return hit["_source"].get("bid_micros") == rig.rows["1458"]["bid_micros"] and hit["_source"]
+        return (
+            hit["_source"].get("bid_micros") == rig.rows["1458"]["bid_micros"]
+            and hit["_source"]
+        )
 
     roles = ("intake", "controller", "index-writer", "history-writer")
     async with daemon(tmp_path, auctions["time"][0], roles, **settings) as rig:
@@ -64,10 +77,15 @@ async def test_the_log_is_paced_by_the_bids_that_a_search_returns(
             await rig.tick()
             ad = await eventually(searchable)
             bids.append(ad["bid_micros"])
-            window = auctions.filter(pl.col("time").is_between(rig.now, rig.now + TICK, closed="left"))
+            window = auctions.filter(
+                pl.col("time").is_between(rig.now, rig.now + TICK, closed="left")
+            )
             events = won(window, ad["bid_micros"], BUDGET_MICROS - spent_micros)
             spent_micros += events["micros"].sum()
-            await rig.send([json.loads(line) for line in events.write_ndjson().splitlines()], number % 3)
+            await rig.send(
+                [json.loads(line) for line in events.write_ndjson().splitlines()],
+                number % 3,
+            )
         await rig.tick()
         assert (await eventually(searchable))["title"] == "Tea"
 
@@ -76,11 +94,16 @@ async def test_the_log_is_paced_by_the_bids_that_a_search_returns(
         with open_history(rig.context.settings) as history:
 
             async def booked():
-                return sum(rows["delivered_micros"].sum() for rows in history.ledger(None, None, None))
+                return sum(
+                    rows["delivered_micros"].sum()
+                    for rows in history.ledger(None, None, None)
+                )
 
             await eventually(lambda: equals(booked(), spent_micros))
             start = auctions["time"][0] + timedelta(seconds=1)
-            assert [history.bids_at(start + n * TICK, None, None)["1458"] for n in range(72)] == bids
+            assert [
+                history.bids_at(start + n * TICK, None, None)["1458"] for n in range(72)
+            ] == bids
         assert len(set(bids)) > 10
 
 

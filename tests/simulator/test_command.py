@@ -30,10 +30,17 @@ def test_an_exported_month_replays_under_every_peer_and_a_plug_in_is_scored(tmp_
     (tmp_path / "mine.py").write_text(PLUG_IN)
     options = "--scenario steady --campaigns 6 --sizes 10 --strategy autobid --strategy mine:Idle --jobs 2"
 
-    ours, idle = autobid(tmp_path, "simulate", *options.split(), "--export", "--out", "out")["means"]
+    ours, idle = autobid(
+        tmp_path, "simulate", *options.split(), "--export", "--out", "out"
+    )["means"]
 
     assert ours["unspent"] < 0.01
-    assert (idle["strategy"], idle["unspent"], idle["dark"], idle["clicks_lost"]) == ("mine:Idle", 1, 1, 1)
+    assert (idle["strategy"], idle["unspent"], idle["dark"], idle["clicks_lost"]) == (
+        "mine:Idle",
+        1,
+        1,
+        1,
+    )
     out = tmp_path / "out"
     assert "mine:Idle" in (out / "report.html").read_text()
     spend = pl.read_csv(out / "summary.csv").filter(strategy="autobid")["spend"].sum()

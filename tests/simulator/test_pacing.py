@@ -32,10 +32,20 @@ def test_autobid_loses_less_than_the_best_peer_with_everything_going_wrong():
 
 
 def test_bids_settle_when_every_bidder_in_the_market_is_autobid():
-    setup = Setup(40, 12, SCENARIOS["steady"], World(markets=1), (3,), real_auctions=True, outside_rivals=0)
+    setup = Setup(
+        40,
+        12,
+        SCENARIOS["steady"],
+        World(markets=1),
+        (3,),
+        real_auctions=True,
+        outside_rivals=0,
+    )
     history = []
 
-    summary = run_month(Marketplace(setup), None, lambda market, bids, step: history.append(bids))
+    summary = run_month(
+        Marketplace(setup), None, lambda market, bids, step: history.append(bids)
+    )
 
     level = np.median(np.log(np.array(history[: 27 * 96]) / history[0]), axis=1)
     daily = level.reshape(27, 96).mean(axis=1)
@@ -46,9 +56,13 @@ def test_bids_settle_when_every_bidder_in_the_market_is_autobid():
 
 
 def test_a_binding_target_cpc_is_met_within_five_percent():
-    market = Marketplace(Setup(90, 13, SCENARIOS["all"], sizes=(10,), target_cpc_ratio=0.8))
+    market = Marketplace(
+        Setup(90, 13, SCENARIOS["all"], sizes=(10,), target_cpc_ratio=0.8)
+    )
 
-    summary = run_month(market, None).with_columns(target=market.campaigns["target_cpc_micros"] / 1e6)
+    summary = run_month(market, None).with_columns(
+        target=market.campaigns["target_cpc_micros"] / 1e6
+    )
 
     judged = summary.filter(pl.col("clicks") >= 200).with_columns(
         ratio=pl.col("spend") / pl.col("clicks") / pl.col("target")
@@ -66,4 +80,6 @@ def test_the_tuner_finds_gains_far_from_its_start_and_away_from_zero():
         tried.append((np.log(point["kp"] / 0.05) ** 2 + (point["ki"] - 6) ** 2, point))
         point = search.send(tried[-1][0])
 
-    assert min(tried, key=lambda pair: pair[0])[1] == pytest.approx({"kp": 0.05, "ki": 6}, rel=0.25)
+    assert min(tried, key=lambda pair: pair[0])[1] == pytest.approx(
+        {"kp": 0.05, "ki": 6}, rel=0.25
+    )

@@ -41,12 +41,19 @@ def read(data, name="campaigns.csv", **options):
     upload = Upload(name, data.encode() if isinstance(data, str) else data)
     frame = tables.read_campaigns(upload, ReadOptions(**options))
     return frame.select(
-        "campaign_id", "budget_micros", "start_us", "market", "max_bid_micros", "currency"
+        "campaign_id",
+        "budget_micros",
+        "start_us",
+        "market",
+        "max_bid_micros",
+        "currency",
     ).rows()
 
 
 GERMAN = changed(
-    budget=["1.200,50 €", "15.000 €"], start=["15.03.2027", "04.03.2027"], max_bid=["2,75", "--"]
+    budget=["1.200,50 €", "15.000 €"],
+    start=["15.03.2027", "04.03.2027"],
+    max_bid=["2,75", "--"],
 )
 CONSOLE = [
     ["Campaign report"],
@@ -75,7 +82,9 @@ SAVED = {
     "sep line": "sep=;\n" + text(delimiter=";"),
     "German": text(GERMAN, delimiter=";"),
     "German with commas": text(GERMAN),
-    "German with title and total": text([["Bericht, März"], *GERMAN, ["Summe", "16.200,50"]], delimiter=";"),
+    "German with title and total": text(
+        [["Bericht, März"], *GERMAN, ["Summe", "16.200,50"]], delimiter=";"
+    ),
     "mark shown by another column": text(
         changed(budget=["1200,5", "15.000"], max_bid=["2,750", ""]), delimiter=";"
     ),
@@ -86,11 +95,17 @@ SAVED = {
     "month first": text(changed(start=["3/15/2027", "3/4/2027"])),
     "day first": text(changed(start=["15/03/2027", "04/03/2027"])),
     "short years": text(changed(start=["3/15/27", "3/4/27"])),
-    "month names": text(changed(start=["15-Mar-27", "Thursday, March 4th, 2027 12:00 AM"])),
+    "month names": text(
+        changed(start=["15-Mar-27", "Thursday, March 4th, 2027 12:00 AM"])
+    ),
     "compact dates": text(changed(start=["20270315", "20270304"])),
     "epoch seconds": text(changed(start=[MARCH_15_US // 10**6, MARCH_4_US // 10**6])),
-    "epoch milliseconds": text(changed(start=[MARCH_15_US // 1000, MARCH_4_US // 1000])),
-    "offsets": text(changed(start=["2027-03-15T05:30:00+05:30", "2027-03-03 19:00 -0500"])),
+    "epoch milliseconds": text(
+        changed(start=[MARCH_15_US // 1000, MARCH_4_US // 1000])
+    ),
+    "offsets": text(
+        changed(start=["2027-03-15T05:30:00+05:30", "2027-03-03 19:00 -0500"])
+    ),
 }
 
 
@@ -125,7 +140,10 @@ def workbook(rows):
     [
         CONSOLE,
         GERMAN,
-        changed(budget=[1200.5, 15000], start=[date(2027, 3, 15), datetime.fromisoformat("2027-03-04")]),
+        changed(
+            budget=[1200.5, 15000],
+            start=[date(2027, 3, 15), datetime.fromisoformat("2027-03-04")],
+        ),
         changed(budget=["1.200,50", "15.000"], max_bid=[2.75, None]),
     ],
 )
@@ -139,7 +157,9 @@ def test_a_workbook_number_is_never_taken_for_thousands():
 
 
 def test_an_id_that_a_spreadsheet_rounded_is_refused():
-    with pytest.raises(InputError, match=r"row 3: campaign_id .* rounded by a spreadsheet"):
+    with pytest.raises(
+        InputError, match=r"row 3: campaign_id .* rounded by a spreadsheet"
+    ):
         read(workbook(changed(campaign_id=[7, 1234567890123456789])), "c.xlsx")
     with pytest.raises(InputError, match="rounded by a spreadsheet"):
         read(text(changed(campaign_id=["7", "1.23457E+18"])))
@@ -147,20 +167,28 @@ def test_an_id_that_a_spreadsheet_rounded_is_refused():
 
 def test_an_ambiguous_date_names_its_option_and_the_option_settles_it():
     data = text(changed(start=["03/04/2027", "03/04/2027"]))
-    with pytest.raises(InputError, match=r"row 2: start '03/04/2027' is ambiguous.*--date-order"):
+    with pytest.raises(
+        InputError, match=r"row 2: start '03/04/2027' is ambiguous.*--date-order"
+    ):
         read(data)
     assert read(data, date_order="mdy")[0][2] == MARCH_4_US
     assert read(data, date_order="dmy")[0][2] == MARCH_4_US + 30 * 86_400_000_000
 
 
 def test_another_column_can_settle_the_date_order():
-    assert read(text(changed(start=["03/04/2027"] * 2, end=["12/31/2027", ""])))[0][2] == MARCH_4_US
+    assert (
+        read(text(changed(start=["03/04/2027"] * 2, end=["12/31/2027", ""])))[0][2]
+        == MARCH_4_US
+    )
 
 
 @pytest.mark.parametrize(
-    ("budget", "delimiter"), [("1,200", ","), ("1.200", ";"), ("1.200", "\t"), ("1.200 €", ",")]
+    ("budget", "delimiter"),
+    [("1,200", ","), ("1.200", ";"), ("1.200", "\t"), ("1.200 €", ",")],
 )
-def test_an_ambiguous_number_names_its_option_and_the_option_settles_it(budget, delimiter):
+def test_an_ambiguous_number_names_its_option_and_the_option_settles_it(
+    budget, delimiter
+):
     data = text(changed(budget=[budget, "300"], max_bid=["3", ""]), delimiter=delimiter)
     with pytest.raises(InputError, match=r"row 2: budget .* is ambiguous.*--decimal"):
         read(data)
@@ -176,14 +204,35 @@ def test_a_clean_file_has_decimal_points_whatever_was_said_of_another():
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (text(changed(budget=["1,200.50", "1.200,50"])), r"row 3: budget '1.200,50' does not fit"),
+        (
+            text(changed(budget=["1,200.50", "1.200,50"])),
+            r"row 3: budget '1.200,50' does not fit",
+        ),
         (text(changed(start=["15/03/2027", "03/15/2027"])), r"date order"),
-        (text(changed(start=["27-03-15", "2027-03-04"])), r"row 2: start '27-03-15' is not a date"),
-        (text(changed(start=["2027-02-30", "2027-03-04"])), r"row 2: start '2027-02-30' is not a date"),
-        ("campaign_id,start,budget\na,2027-03-15,1,200.50\n", r"row 2: it has 4 cells under 3 headers"),
-        ('campaign_id,start,budget,market\na,2027-03-15,1,"x\nb,2027-03-15,1,y\n', r"open quote"),
-        ("campaign_id,start,budget,Budget\na,2027-03-15,1,2\n", r"2 columns for 'budget'"),
-        ("Title\n\ncampaign_id,start,budget\n\na,2027-03-15,x\n", r"row 5: budget 'x' is not a number"),
+        (
+            text(changed(start=["27-03-15", "2027-03-04"])),
+            r"row 2: start '27-03-15' is not a date",
+        ),
+        (
+            text(changed(start=["2027-02-30", "2027-03-04"])),
+            r"row 2: start '2027-02-30' is not a date",
+        ),
+        (
+            "campaign_id,start,budget\na,2027-03-15,1,200.50\n",
+            r"row 2: it has 4 cells under 3 headers",
+        ),
+        (
+            'campaign_id,start,budget,market\na,2027-03-15,1,"x\nb,2027-03-15,1,y\n',
+            r"open quote",
+        ),
+        (
+            "campaign_id,start,budget,Budget\na,2027-03-15,1,2\n",
+            r"2 columns for 'budget'",
+        ),
+        (
+            "Title\n\ncampaign_id,start,budget\n\na,2027-03-15,x\n",
+            r"row 5: budget 'x' is not a number",
+        ),
         (
             "id,start,budget\na,2027-03-15,1\n",
             r"no 'campaign_id' column \(found: id, start, budget\).*--column",
@@ -247,7 +296,9 @@ def test_a_near_miss_is_never_dropped_in_silence():
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_small_blocks_give_the_same_rows(monkeypatch, encoding):
-    rows = [[f"c{n}", n, "2027-03-15", f'line\n"{n}" é' * (n % 3), ""] for n in range(300)]
+    rows = [
+        [f"c{n}", n, "2027-03-15", f'line\n"{n}" é' * (n % 3), ""] for n in range(300)
+    ]
     data = text([HEADER, *rows, ["Total", "9"]], lineterminator="\r\n").encode(encoding)
     whole = read(data)
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 997)
@@ -257,8 +308,12 @@ def test_small_blocks_give_the_same_rows(monkeypatch, encoding):
 
 def test_a_gzipped_log_is_read_as_it_goes(monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 10_000)
-    log = "time,campaign_id,pctr,price\n" + "".join(f"{1_800_000_000 + n},a,0.1,{n}\n" for n in range(20_000))
-    batches = tables.scan_auctions(Upload("a.csv.gz", gzip.compress(log.encode())[:-20]))
+    log = "time,campaign_id,pctr,price\n" + "".join(
+        f"{1_800_000_000 + n},a,0.1,{n}\n" for n in range(20_000)
+    )
+    batches = tables.scan_auctions(
+        Upload("a.csv.gz", gzip.compress(log.encode())[:-20])
+    )
     assert 0 < next(batches).height < 1000
     with pytest.raises(InputError, match="file is whole"):
         list(batches)
@@ -267,7 +322,12 @@ def test_a_gzipped_log_is_read_as_it_goes(monkeypatch):
 def test_later_batches_keep_the_formats_of_the_first(monkeypatch):
     monkeypatch.setattr(reader, "BATCH_ROWS", 1)
     log = pl.DataFrame(
-        {"time": ["15/03/2027", "04/03/2027"], "price": ["1,5", "1,250"], "pctr": 0.1, "campaign_id": 7}
+        {
+            "time": ["15/03/2027", "04/03/2027"],
+            "price": ["1,5", "1,250"],
+            "pctr": 0.1,
+            "campaign_id": 7,
+        }
     )
     assert pl.concat(tables.scan_auctions(log)).select("time_us", "price").rows() == [
         (MARCH_15_US, 1.5),
@@ -282,15 +342,21 @@ def test_a_table_of_features_keeps_ids_and_codes_as_text():
         ("007", "02134", "12", 4.5, "bar"),
         ("8", "10001", "13", None, "café"),
     ]
-    assert next(tables.scan_table(upload, required=["campaign_id"]))["rating"].to_list() == ["4.5", None]
+    assert next(tables.scan_table(upload, required=["campaign_id"]))[
+        "rating"
+    ].to_list() == ["4.5", None]
 
 
 def test_a_feature_written_as_nan_is_missing():
-    assert tables.read_table(Upload("f.csv", b"a,b\n1.5,x\nNaN,y\n"))["a"].to_list() == [1.5, None]
+    assert tables.read_table(Upload("f.csv", b"a,b\n1.5,x\nNaN,y\n"))[
+        "a"
+    ].to_list() == [1.5, None]
 
 
 def test_a_feature_can_hold_a_list():
-    assert tables.read_table([{"tags": [1, "b"]}, {"tags": "c"}, {}])["tags"].to_list() == [
+    assert tables.read_table([{"tags": [1, "b"]}, {"tags": "c"}, {}])[
+        "tags"
+    ].to_list() == [
         ["1", "b"],
         ["c"],
         [],
@@ -306,7 +372,8 @@ def test_sizes_past_the_limits_are_refused():
 
 @pytest.mark.parametrize("column", ["max_bid", "market"])
 @pytest.mark.parametrize(
-    ("result", "shown"), [("#DIV/0!", "#DIV/0!"), ("#N/A", "#N/A"), ("", "#UNCALCULATED!")]
+    ("result", "shown"),
+    [("#DIV/0!", "#DIV/0!"), ("#N/A", "#N/A"), ("", "#UNCALCULATED!")],
 )
 def test_a_formula_without_a_result_is_not_an_empty_cell(column, result, shown):
     buffer = io.BytesIO()
@@ -323,8 +390,16 @@ def test_a_formula_without_a_result_is_not_an_empty_cell(column, result, shown):
 
 
 def test_a_stray_word_among_a_features_numbers_is_named():
-    rows = ["rating,kind,zip", "4.5,bar,02134", "3,cafe,10001", "4..5,7,K1A", "5,bar,10002"]
-    with pytest.warns(InputWarning, match=r"f.csv, row 4: rating '4\.\.5' is not a number") as caught:
+    rows = [
+        "rating,kind,zip",
+        "4.5,bar,02134",
+        "3,cafe,10001",
+        "4..5,7,K1A",
+        "5,bar,10002",
+    ]
+    with pytest.warns(
+        InputWarning, match=r"f.csv, row 4: rating '4\.\.5' is not a number"
+    ) as caught:
         tables.read_table(Upload("f.csv", "\n".join(rows).encode()))
     assert len(caught) == 1
 

@@ -9,12 +9,18 @@ import polars as pl
 import pytest
 
 from autobid import tables
-from autobid.core.instants import to_us
+from autobid.core.base.instants import to_us
 from autobid.errors import InputError
 
 NOON = datetime(2027, 3, 15, 12, tzinfo=UTC)
 CAMPAIGN = {"campaign_id": "a", "budget": 100, "start": "2027-01-01"}
-CLICK = {"event_id": "e", "campaign_id": "a", "time": NOON.isoformat(), "type": "click", "cost": 1.234}
+CLICK = {
+    "event_id": "e",
+    "campaign_id": "a",
+    "time": NOON.isoformat(),
+    "type": "click",
+    "cost": 1.234,
+}
 READERS = [
     tables.read_campaigns,
     tables.read_curves,
@@ -27,7 +33,17 @@ READERS = [
 
 def test_a_bare_campaign_gets_the_defaults():
     assert tables.read_campaigns([CAMPAIGN]).row(0) == (
-        *("a", 100_000_000, 1_798_761_600_000_000, None, "calendar_month", "UTC", "USD", "", "active"),
+        *(
+            "a",
+            100_000_000,
+            1_798_761_600_000_000,
+            None,
+            "calendar_month",
+            "UTC",
+            "USD",
+            "",
+            "active",
+        ),
         *(None, None, None, None, None, None, "cpc"),
     )
 
@@ -45,7 +61,9 @@ def test_a_bare_campaign_gets_the_defaults():
 def test_a_campaign_time_is_local_unless_it_says_otherwise(start, utc):
     row = CAMPAIGN | {"start": start, "timezone": "europe/vienna"}
     for source in ([row], pl.DataFrame([row]), pd.DataFrame([row])):
-        assert tables.read_campaigns(source)["start_us"][0] == to_us(datetime.fromisoformat(utc))
+        assert tables.read_campaigns(source)["start_us"][0] == to_us(
+            datetime.fromisoformat(utc)
+        )
 
 
 @pytest.mark.parametrize(
@@ -78,7 +96,9 @@ def test_a_bad_campaign_is_named_and_spoils_no_other(change, problem):
 
 
 def test_neither_copy_of_a_repeated_campaign_is_trusted():
-    checked = tables.check_campaigns([CAMPAIGN, CAMPAIGN | {"campaign_id": "b"}, CAMPAIGN | {"budget": 5}])
+    checked = tables.check_campaigns(
+        [CAMPAIGN, CAMPAIGN | {"campaign_id": "b"}, CAMPAIGN | {"budget": 5}]
+    )
     assert checked.bad_rows.tolist() == [0, 2]
 
 
@@ -134,7 +154,9 @@ def test_a_bad_event_is_set_aside_and_the_rest_count(bad, problem):
 
 
 def test_one_record_cannot_change_how_the_others_are_read():
-    good = tables.check_events([CLICK, CLICK | {"cost": "2,50"}, CLICK | {"cost": "1.234"}]).good
+    good = tables.check_events(
+        [CLICK, CLICK | {"cost": "2,50"}, CLICK | {"cost": "1.234"}]
+    ).good
     assert good["cost_micros"].to_list() == [1_234_000, 2_500_000, 1_234_000]
 
 
@@ -146,7 +168,10 @@ def test_a_rare_form_of_time_can_come_before_or_after_the_common_one():
         "1805112000",
     ]
     assert set(
-        tables.check_events([CLICK | {"time": cell} for cell in cells]).good["time_us"].value_counts().rows()
+        tables.check_events([CLICK | {"time": cell} for cell in cells])
+        .good["time_us"]
+        .value_counts()
+        .rows()
     ) == {(to_us(NOON), 53)}
 
 
@@ -174,16 +199,24 @@ PANDAS = pd.DataFrame(TYPED.to_dicts())
     [
         TYPED.lazy(),
         TYPED.with_columns(pl.col("time").dt.replace_time_zone(None)),
-        TYPED.with_columns(pl.col("time").dt.convert_time_zone("Asia/Tokyo").dt.cast_time_unit("ns")),
+        TYPED.with_columns(
+            pl.col("time").dt.convert_time_zone("Asia/Tokyo").dt.cast_time_unit("ns")
+        ),
         TYPED.with_columns(pl.col("time").dt.epoch("ms")),
         TYPED.with_columns(pl.col("time").dt.epoch("ns")),
-        TYPED.cast({"type": pl.Categorical, "cost": pl.Float32, "campaign_id": pl.Float64}),
+        TYPED.cast(
+            {"type": pl.Categorical, "cost": pl.Float32, "campaign_id": pl.Float64}
+        ),
         TYPED.cast({"cost": pl.Decimal(10, 4), "campaign_id": pl.UInt8}),
-        TYPED.with_columns(pctr=None, count=pl.lit(None, pl.String), charged_at=pl.lit(None, pl.Int8)),
+        TYPED.with_columns(
+            pctr=None, count=pl.lit(None, pl.String), charged_at=pl.lit(None, pl.Int8)
+        ),
         PANDAS,
         PANDAS.convert_dtypes(),
         PANDAS.astype(object),
-        PANDAS.astype({"type": "category"}).assign(pctr=float("nan"), charged_at=pd.NaT),
+        PANDAS.astype({"type": "category"}).assign(
+            pctr=float("nan"), charged_at=pd.NaT
+        ),
         PANDAS.assign(time=pd.to_datetime([NOON.astimezone(ZoneInfo("America/Lima"))])),
     ],
 )
@@ -196,21 +229,37 @@ def test_any_sensible_dtype_gives_the_same_event(frame):
 def test_a_long_id_that_became_a_float_is_not_trusted():
     assert (
         "lost digits"
-        in tables.check_events(TYPED.with_columns(campaign_id=1.2345678901234568e18)).bad["problem"][0]
+        in tables.check_events(
+            TYPED.with_columns(campaign_id=1.2345678901234568e18)
+        ).bad["problem"][0]
     )
 
 
-@pytest.mark.parametrize("read", [*READERS, lambda source: tables.check_events(source).good])
+@pytest.mark.parametrize(
+    "read", [*READERS, lambda source: tables.check_events(source).good]
+)
 def test_an_empty_source_gives_an_empty_canonical_frame(read):
     frames = [read(source) for source in ([], pl.DataFrame(), pd.DataFrame())]
-    assert all(frame.is_empty() and frame.schema == frames[0].schema for frame in frames)
+    assert all(
+        frame.is_empty() and frame.schema == frames[0].schema for frame in frames
+    )
     assert pl.Null not in frames[0].dtypes
 
 
 def test_a_bad_point_takes_only_its_own_curve():
-    points = [("a", 2, 9), ("b", 1, 0), ("a", 1, 10), ("b", 2, 0), ("c", 1, 1), ("c", 1, 2), ("b", 3, 5)]
+    points = [
+        ("a", 2, 9),
+        ("b", 1, 0),
+        ("a", 1, 10),
+        ("b", 2, 0),
+        ("c", 1, 1),
+        ("c", 1, 2),
+        ("b", 3, 5),
+    ]
     checked = tables.check_curves(
-        pl.DataFrame(points, ["campaign_id", "bid", "spend"], orient="row").with_columns(clicks=1)
+        pl.DataFrame(
+            points, ["campaign_id", "bid", "spend"], orient="row"
+        ).with_columns(clicks=1)
     )
     assert set(checked.good["campaign_id"]) == {"b"}
     assert "less than at a lower bid" in checked.bad["problem"][0]
@@ -243,12 +292,20 @@ def test_budget_periods_may_touch_but_not_overlap():
 )
 def test_bad_traffic_is_refused(rows, problem):
     with pytest.raises(InputError, match=problem):
-        tables.read_traffic(pl.DataFrame(rows, ["weekday", "hour", "share"], orient="row"))
+        tables.read_traffic(
+            pl.DataFrame(rows, ["weekday", "hour", "share"], orient="row")
+        )
 
 
 def test_a_season_keeps_the_date_on_its_own_clock():
-    for day in ("2027-12-24", date(2027, 12, 24), datetime(2027, 12, 24, tzinfo=ZoneInfo("Europe/Vienna"))):
-        assert tables.read_seasons(pl.DataFrame({"date": [day], "factor": "50%"})).row(0) == (
+    for day in (
+        "2027-12-24",
+        date(2027, 12, 24),
+        datetime(2027, 12, 24, tzinfo=ZoneInfo("Europe/Vienna")),
+    ):
+        assert tables.read_seasons(pl.DataFrame({"date": [day], "factor": "50%"})).row(
+            0
+        ) == (
             "",
             date(2027, 12, 24),
             0.5,
@@ -277,5 +334,7 @@ def test_a_price_per_click_follows_from_cpm():
 
 def test_a_model_can_stand_in_for_pctr():
     log = pl.DataFrame({"time": NOON, "campaign_id": 1, "cpm": 3, "quality": [1, 2]})
-    batch = next(tables.scan_auctions(log, score=lambda rows: rows["quality"].to_numpy() / 1000))
+    batch = next(
+        tables.scan_auctions(log, score=lambda rows: rows["quality"].to_numpy() / 1000)
+    )
     assert batch["price"].to_list() == [3, 1.5]

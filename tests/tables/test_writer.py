@@ -10,7 +10,11 @@ from autobid.errors import InputError
 NAMES = ["t.csv", "t.tsv", "t.csv.gz", "t.jsonl", "t.parquet"]
 IDS = ["007", "-5", "a-b", "=1+1", "@x", "+cmd", "'=x", "'plain", 'a,"b"']
 FRAME = pl.DataFrame(
-    {"campaign_id": IDS, "bid": 1e-7, "time": datetime(2027, 7, 1, 2, tzinfo=ZoneInfo("Europe/Vienna"))}
+    {
+        "campaign_id": IDS,
+        "bid": 1e-7,
+        "time": datetime(2027, 7, 1, 2, tzinfo=ZoneInfo("Europe/Vienna")),
+    }
 )
 
 
@@ -21,14 +25,24 @@ def test_batches_come_back_as_written_and_the_bytes_repeat(tmp_path, name):
             writer.write(FRAME[:4])
             writer.write(FRAME[4:])
     assert (tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes()
-    assert tables.read_table(tmp_path / "a" / name).select("campaign_id", "bid").equals(FRAME.drop("time"))
+    assert (
+        tables.read_table(tmp_path / "a" / name)
+        .select("campaign_id", "bid")
+        .equals(FRAME.drop("time"))
+    )
 
 
 def test_formulas_stay_text_and_ordinary_ids_are_unchanged(tmp_path):
     tables.write_table(FRAME, tmp_path / "t.csv")
     lines = (tmp_path / "t.csv").read_text().splitlines()
     assert lines[1] == "007,0.0000001,2027-07-01T00:00:00Z"
-    assert [line.split(",")[0] for line in lines[2:7]] == ["-5", "a-b", "'=1+1", "'@x", "'+cmd"]
+    assert [line.split(",")[0] for line in lines[2:7]] == [
+        "-5",
+        "a-b",
+        "'=1+1",
+        "'@x",
+        "'+cmd",
+    ]
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -37,7 +51,9 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, name):
     with pytest.raises(KeyError), tables.TableWriter(tmp_path / name) as writer:
         writer.write(FRAME)
         raise KeyError
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "old")]
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [
+        (name, "old")
+    ]
 
 
 def test_a_folder_replaces_only_its_own_files(tmp_path):

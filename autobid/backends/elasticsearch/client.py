@@ -11,9 +11,8 @@ import msgspec
 from elastic_transport import AsyncTransport, NodeConfig, Serializer, TransportError
 from elastic_transport.client_utils import url_to_node_config
 
-from autobid.errors import InputError
-from autobid.service.ports import Unavailable
-from autobid.service.server_settings import IndexSettings
+from autobid.errors import InputError, Unavailable
+from autobid.service.settings.servers import IndexSettings
 
 _REQUEST_SECONDS = 30
 
@@ -35,13 +34,19 @@ class _Untouched(Serializer):
 class SearchClient:
     def __init__(self, settings: IndexSettings) -> None:
         self._url = settings.url
-        self._headers = {"accept": "application/json", "content-type": "application/json"}
+        self._headers = {
+            "accept": "application/json",
+            "content-type": "application/json",
+        }
         self._headers |= authorization(settings)
         self._transport = AsyncTransport(
             [_node(url, settings) for url in settings.nodes],
             node_class="aiohttp",
-            serializers=dict.fromkeys(("application/json", "text/*", "application/*"), _Untouched()),
-            max_retries=len(settings.nodes) - 1,  # each node once; callers back off and try again
+            serializers=dict.fromkeys(
+                ("application/json", "text/*", "application/*"), _Untouched()
+            ),
+            max_retries=len(settings.nodes)
+            - 1,  # each node once; callers back off and try again
             retry_on_status=(502, 503),
             meta_header=False,
         )
@@ -57,9 +62,13 @@ class SearchClient:
         try:
             return msgspec.json.decode(answer, type=kind)
         except msgspec.DecodeError as error:
-            raise Unavailable(f"{self._url} does not answer as Elasticsearch does: {error}.") from None
+            raise Unavailable(
+                f"{self._url} does not answer as Elasticsearch does: {error}."
+            ) from None
 
-    async def send(self, method: str, path: str, body: bytes | None = None, **query: str) -> bytes:
+    async def send(
+        self, method: str, path: str, body: bytes | None = None, **query: str
+    ) -> bytes:
         target = f"{path}?{urlencode(query)}" if query else path
         try:
             meta, answer = await self._transport.perform_request(
@@ -67,14 +76,18 @@ class SearchClient:
             )
         except TransportError as error:
             cause = error.errors[-1] if error.errors else error
-            raise Unavailable(f"Cannot reach the index at {self._url}: {cause or error}") from None
+            raise Unavailable(
+                f"Cannot reach the index at {self._url}: {cause or error}"
+            ) from None
         if meta.status < 300:
             return answer or b""
         message = f"The index at {self._url} answered {meta.status} to {method} {path}: {_reason(answer)}"
         if meta.status == 404:
             raise NotFound(message)
         if meta.status in (401, 403):
-            raise InputError(f"{message} Check the account in [index], and its rights in docs/deploying.md.")
+            raise InputError(
+                f"{message} Check the account in [index], and its rights in docs/deploying.md."
+            )
         raise Unavailable(message)
 
 
@@ -90,11 +103,15 @@ def authorization(settings: IndexSettings) -> dict[str, str]:
 def _node(url: str, settings: IndexSettings) -> NodeConfig:
     node = url_to_node_config(url, use_default_ports_for_scheme=True)
     context = settings.ssl_context() if node.scheme == "https" else None
-    return node.replace(ssl_context=context, request_timeout=_REQUEST_SECONDS, connections_per_node=80)
+    return node.replace(
+        ssl_context=context, request_timeout=_REQUEST_SECONDS, connections_per_node=80
+    )
 
 
 def _reason(answer: bytes | None) -> str:
     try:
-        return f"{msgspec.json.decode(answer or b'')['error']['root_cause'][0]['reason']}."
+        return (
+            f"{msgspec.json.decode(answer or b'')['error']['root_cause'][0]['reason']}."
+        )
     except (msgspec.DecodeError, LookupError, TypeError):
         return repr((answer or b"")[:200])

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from autobid.service.server_settings import IndexSettings
+from autobid.service.settings.servers import IndexSettings
 
 _MICROS = {"currency": 1_000_000, "cents": 10_000, "millis": 1000, "micros": 1}
 
@@ -23,36 +23,63 @@ class Documents:
         self._unit_micros = _MICROS[settings.bid_unit]
         self._whole = whole_bids or self._unit_micros == 1
         self._campaign, self._bid, self._flag = (
-            path.split(".") for path in (settings.campaign_field, settings.bid_field, settings.flag_field)
+            path.split(".")
+            for path in (
+                settings.campaign_field,
+                settings.bid_field,
+                settings.flag_field,
+            )
         )
-        self.fields = [settings.campaign_field, settings.bid_field, settings.version_field]
+        self.fields = [
+            settings.campaign_field,
+            settings.bid_field,
+            settings.version_field,
+        ]
         flagged = settings.stop == "flag"
         if flagged:
             self.fields.append(settings.flag_field)
         self._serving = self._template(
-            {settings.bid_field: "%a"} | ({settings.flag_field: "true"} if flagged else {})
+            {settings.bid_field: "%a"}
+            | ({settings.flag_field: "true"} if flagged else {})
         )
         self._stopped = self._template(
-            {settings.flag_field: "false"} if flagged else {settings.bid_field: self._zero()}
+            {settings.flag_field: "false"}
+            if flagged
+            else {settings.bid_field: self._zero()}
         )
 
     def representable(self, bid_micros: int) -> int:
         unit = self._unit_micros
-        return max(unit, bid_micros - bid_micros % unit) if self._whole and bid_micros else bid_micros
+        return (
+            max(unit, bid_micros - bid_micros % unit)
+            if self._whole and bid_micros
+            else bid_micros
+        )
 
     def update(self, bid_micros: int, version: int) -> bytes:
         """The line of a bulk request that writes this bid."""
         if bid_micros:
-            value = bid_micros // self._unit_micros if self._whole else bid_micros / self._unit_micros
+            value = (
+                bid_micros // self._unit_micros
+                if self._whole
+                else bid_micros / self._unit_micros
+            )
             return self._serving % (value, version)
         if self._settings.stop != "remove":
             return self._stopped % version
         params = {"parents": self._bid[:-1], "field": self._bid[-1], "version": version}
         params["version_field"] = self._settings.version_field
-        return msgspec.json.encode({"script": {"source": _REMOVE, "params": params}}) + b"\n"
+        return (
+            msgspec.json.encode({"script": {"source": _REMOVE, "params": params}})
+            + b"\n"
+        )
 
     def campaign_id(self, document_id: str, source: Mapping[str, Any]) -> str | None:
-        found = document_id if self._settings.campaign_field == "_id" else _get(source, self._campaign)
+        found = (
+            document_id
+            if self._settings.campaign_field == "_id"
+            else _get(source, self._campaign)
+        )
         if type(found) is list and len(found) == 1:
             found = found[0]
         return str(found) if type(found) in (str, int) else None
@@ -79,7 +106,9 @@ class Documents:
         return round(micros) if math.isfinite(micros) and 0 <= micros < 2**53 else None
 
     def _zero(self) -> str:
-        return "0" if self._whole else "0.0"  # an unmapped field that first sees an integer becomes one
+        return (
+            "0" if self._whole else "0.0"
+        )  # an unmapped field that first sees an integer becomes one
 
     def _template(self, values: Mapping[str, str]) -> bytes:
         """A partial document with these raw values, and then a place for the version."""

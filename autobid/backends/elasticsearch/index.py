@@ -17,11 +17,10 @@ from msgspec import field
 from autobid.backends.elasticsearch.client import NotFound, SearchClient
 from autobid.backends.elasticsearch.documents import Documents
 from autobid.backends.elasticsearch.mapping import Layout, read_layout
-from autobid.errors import InputError
-from autobid.service.ad_index import Ad, Change, Failure, Fault
-from autobid.service.ports import Unavailable
-from autobid.service.server_settings import IndexSettings
-from autobid.service.topics import chunks
+from autobid.errors import InputError, Unavailable
+from autobid.service.ports.ad_index import Ad, Change, Failure, Fault
+from autobid.service.runtime.topics import chunks
+from autobid.service.settings.servers import IndexSettings
 
 _PAGE = 2000
 _BULK_ITEMS = 10_000
@@ -102,14 +101,22 @@ class SearchAdIndex:
     async def check(self) -> frozenset[str]:
         layout = await self.layout()
         if errors := [found for found in layout.findings if found.level == "error"]:
-            raise InputError(" ".join(f"The index {error.message} {error.fix}" for error in errors))
+            raise InputError(
+                " ".join(f"The index {error.message} {error.fix}" for error in errors)
+            )
         return layout.indexes
 
     async def find(self, campaign_ids: Sequence[str]) -> list[Ad]:
         layout = self._layout or await self.layout()
         wanted = set(campaign_ids)
-        if bits := layout.campaign_bits:  # one id that is not such a number would fail the whole search
-            wanted = {name for name in wanted if _INTEGER.fullmatch(name) and abs(int(name)) < 2**bits}
+        if (
+            bits := layout.campaign_bits
+        ):  # one id that is not such a number would fail the whole search
+            wanted = {
+                name
+                for name in wanted
+                if _INTEGER.fullmatch(name) and abs(int(name)) < 2**bits
+            }
         ads = []
         for names in chunks(list(wanted), _PAGE // 2):
             query = {"terms": {layout.query_field: names}}
@@ -125,7 +132,9 @@ class SearchAdIndex:
         if self._layout is None:
             await self.layout()
         unversioned = {"must_not": {"exists": {"field": self._settings.version_field}}}
-        async for page in self._scroll({"bool": unversioned} if only_new else {"match_all": {}}):
+        async for page in self._scroll(
+            {"bool": unversioned} if only_new else {"match_all": {}}
+        ):
             yield page
 
     async def sample(self) -> list[Ad]:
@@ -138,19 +147,29 @@ class SearchAdIndex:
                 {"docs": [_Target(ad.id, ad.index or None, ad.routing) for ad in some]}
             )
             fields = ",".join(self._documents.fields)
-            answer = await self.client.send("POST", f"{self.path}/_mget", body, _source_includes=fields)
+            answer = await self.client.send(
+                "POST", f"{self.path}/_mget", body, _source_includes=fields
+            )
             hits = self.client.decode(answer, _Documents).docs
             for hit in hits:
                 if hit.error and hit.error.get("type") != "index_not_found_exception":
-                    raise Unavailable(f"Cannot read the ad '{hit.id}': {hit.error.get('reason')}")
+                    raise Unavailable(
+                        f"Cannot read the ad '{hit.id}': {hit.error.get('reason')}"
+                    )
             fresh += self._ads(hit for hit in hits if hit.found and not hit.error)
         return fresh
 
     def representable(self, bid_micros: int) -> int:
         return self._documents.representable(bid_micros)
 
-    async def write(self, changes: Sequence[Change], refresh: bool = False) -> list[Failure]:
-        query = {"filter_path": _BULK_ANSWER, "refresh": str(refresh).lower(), "timeout": "10s"}
+    async def write(
+        self, changes: Sequence[Change], refresh: bool = False
+    ) -> list[Failure]:
+        query = {
+            "filter_path": _BULK_ANSWER,
+            "refresh": str(refresh).lower(),
+            "timeout": "10s",
+        }
         layout = self._layout or await self.layout()
         if len(layout.indexes) == 1 and self._settings.name not in layout.indexes:
             query["require_alias"] = (
@@ -158,7 +177,9 @@ class SearchAdIndex:
             )
         failures = []
         for some in chunks(changes, _BULK_ITEMS):
-            answer = await self.client.send("POST", f"{self.path}/_bulk", self._bulk_body(some), **query)
+            answer = await self.client.send(
+                "POST", f"{self.path}/_bulk", self._bulk_body(some), **query
+            )
             for (ad, bid_micros, version), item in zip(
                 some, self.client.decode(answer, _Bulk).items, strict=True
             ):
@@ -167,7 +188,13 @@ class SearchAdIndex:
                     ad.bid_micros, ad.version, ad.written = bid_micros, version, True
                     ad.revision = (result.term, result.sequence)
                 else:
-                    failures.append(Failure(ad, _fault(result), ": ".join(map(str, result.error.values()))))
+                    failures.append(
+                        Failure(
+                            ad,
+                            _fault(result),
+                            ": ".join(map(str, result.error.values())),
+                        )
+                    )
         return failures
 
     async def refresh(self) -> None:
@@ -177,16 +204,25 @@ class SearchAdIndex:
         encode, update = msgspec.json.encode, self._documents.update
         return b"".join(
             b'{"update":%b}\n%b'
-            % (encode(_Target(ad.id, ad.index or None, ad.routing, *ad.revision)), update(bid, version))
+            % (
+                encode(_Target(ad.id, ad.index or None, ad.routing, *ad.revision)),
+                update(bid, version),
+            )
             for ad, bid, version in changes
         )
 
     async def _search(self, query: dict[str, Any], **options: str) -> _Page:
-        body = {"query": query, "size": _PAGE, "sort": "_doc", "seq_no_primary_term": True}
+        body = {
+            "query": query,
+            "size": _PAGE,
+            "sort": "_doc",
+            "seq_no_primary_term": True,
+        }
         encoded = msgspec.json.encode(body | {"_source": self._documents.fields})
         options["allow_partial_search_results"] = "false"
         page: _Page = self.client.decode(
-            await self.client.send("POST", f"{self.path}/_search", encoded, **options), _Page
+            await self.client.send("POST", f"{self.path}/_search", encoded, **options),
+            _Page,
         )
         return page
 
@@ -197,13 +233,19 @@ class SearchAdIndex:
                 yield self._ads(page.hits.hits)
                 if len(page.hits.hits) < _PAGE:
                     break
-                body = msgspec.json.encode({"scroll": "2m", "scroll_id": page.scroll_id})
-                page = self.client.decode(await self.client.send("POST", "/_search/scroll", body), _Page)
+                body = msgspec.json.encode(
+                    {"scroll": "2m", "scroll_id": page.scroll_id}
+                )
+                page = self.client.decode(
+                    await self.client.send("POST", "/_search/scroll", body), _Page
+                )
         except NotFound as error:
             raise Unavailable(f"A scan of the index was cut short. {error}") from None
         finally:
             with suppress(Unavailable, InputError):  # it expires by itself
-                await self.client.json("DELETE", "/_search/scroll", {"scroll_id": page.scroll_id})
+                await self.client.json(
+                    "DELETE", "/_search/scroll", {"scroll_id": page.scroll_id}
+                )
 
     def _ads(self, hits: Iterable[_Hit]) -> list[Ad]:
         # Writing by the configured name follows an alias at once when it is moved. An alias of several
@@ -231,4 +273,8 @@ def _fault(result: _Result) -> Fault:
         return Fault.CHANGED
     if kind == "document_missing_exception":
         return Fault.GONE
-    return Fault.REFUSED if result.status == 400 and kind != "index_closed_exception" else Fault.BUSY
+    return (
+        Fault.REFUSED
+        if result.status == 400 and kind != "index_closed_exception"
+        else Fault.BUSY
+    )

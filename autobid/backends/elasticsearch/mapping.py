@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from autobid.service.findings import Finding
-from autobid.service.server_settings import IndexSettings
+from autobid.operations.findings import Finding
+from autobid.service.settings.servers import IndexSettings
 
 _INTEGER_BITS = {"byte": 7, "short": 15, "integer": 31, "long": 63, "unsigned_long": 64}
 _FRACTIONAL = {"double", "float", "half_float", "scaled_float", "rank_feature"}
@@ -24,24 +24,34 @@ class Layout:
 
 def read_layout(settings: IndexSettings, answer: Mapping[str, Any]) -> Layout:
     """From the answer to `GET name/_mapping`."""
-    mappings = [_Mapping(settings, name, found["mappings"]) for name, found in sorted(answer.items())]
+    mappings = [
+        _Mapping(settings, name, found["mappings"])
+        for name, found in sorted(answer.items())
+    ]
     findings = [finding for mapping in mappings for finding in mapping.findings()]
     fields = sorted({field for mapping in mappings if (field := mapping.query_field())})
     if len(fields) > 1:
         message = f"The indexes behind '{settings.name}' map the campaign differently: {', '.join(fields)}."
         findings.append(Finding("error", "index", message, "Give them one mapping."))
-    bits = [_INTEGER_BITS.get(mapping.type_of(settings.campaign_field) or "") for mapping in mappings]
+    bits = [
+        _INTEGER_BITS.get(mapping.type_of(settings.campaign_field) or "")
+        for mapping in mappings
+    ]
     return Layout(
         indexes=frozenset(answer),
         query_field=fields[0] if fields else settings.campaign_field,
         campaign_bits=min(filter(None, bits), default=None),
-        whole_bids=any(mapping.type_of(settings.bid_field) in _INTEGER_BITS for mapping in mappings),
+        whole_bids=any(
+            mapping.type_of(settings.bid_field) in _INTEGER_BITS for mapping in mappings
+        ),
         findings=tuple(findings),
     )
 
 
 class _Mapping:
-    def __init__(self, settings: IndexSettings, index: str, mapping: Mapping[str, Any]) -> None:
+    def __init__(
+        self, settings: IndexSettings, index: str, mapping: Mapping[str, Any]
+    ) -> None:
         self._settings = settings
         self._index = index
         self._mapping = mapping
@@ -55,20 +65,30 @@ class _Mapping:
         field = self._trail(path)[-1]
         if path == "_id" or self.type_of(path) in _EXACT_TEXT | _INTEGER_BITS.keys():
             return path
-        exact = [name for name, variant in field.get("fields", {}).items() if variant["type"] == "keyword"]
+        exact = [
+            name
+            for name, variant in field.get("fields", {}).items()
+            if variant["type"] == "keyword"
+        ]
         return f"{path}.{exact[0]}" if exact else None
 
     def findings(self) -> Iterator[Finding]:
         settings = self._settings
         source = self._mapping.get("_source", {})
-        if source.get("enabled") is False or source.get("excludes") or source.get("includes"):
+        if (
+            source.get("enabled") is False
+            or source.get("excludes")
+            or source.get("includes")
+        ):
             yield self._error(
                 "does not keep whole documents in _source, so writing a bid would drop the other fields.",
                 "Reindex with the default _source, or feed your own indexer from the bid topic.",
             )
         yield from self._campaign_findings()
         yield from self._bid_findings()
-        yield from self._typed(settings.version_field, "version_field", "long", searched=False)
+        yield from self._typed(
+            settings.version_field, "version_field", "long", searched=False
+        )
         if settings.stop == "flag":
             yield from self._typed(settings.flag_field, "flag_field", "boolean")
 
@@ -82,7 +102,11 @@ class _Mapping:
                 f"has no field '{path}' (it has {', '.join(list(self._mapping['properties'])[:12])}).",
                 f"Set index.campaign_field to the ad's campaign. {self._add(path, 'keyword')}",
             )
-        elif field and (not self.query_field() or field.get("index") is False or self._is_nested(path)):
+        elif field and (
+            not self.query_field()
+            or field.get("index") is False
+            or self._is_nested(path)
+        ):
             yield self._error(
                 f"maps '{path}' so that a search cannot match a campaign's id exactly.",
                 "Map it as an indexed keyword, outside any nested field, and reindex.",
@@ -93,10 +117,16 @@ class _Mapping:
         found = self.type_of(path)
         if found is None:
             yield from self._unmapped(
-                path, "bid_field", "long" if unit == "micros" else "double", searched=True
+                path,
+                "bid_field",
+                "long" if unit == "micros" else "double",
+                searched=True,
             )
         elif found not in _FRACTIONAL | _INTEGER_BITS.keys() or self._is_nested(path):
-            yield self._error(f"maps '{path}' as {found}, not as a plain number.", "Check index.bid_field.")
+            yield self._error(
+                f"maps '{path}' as {found}, not as a plain number.",
+                "Check index.bid_field.",
+            )
         elif found in _INTEGER_BITS and unit == "currency":
             yield self._error(
                 f"maps '{path}' as {found}, which would rank a bid of 2.75 as 2.",
@@ -107,31 +137,49 @@ class _Mapping:
                 f"maps '{path}' as rank_feature, which refuses the 0 of a stop.",
                 'Set index.stop to "remove" or "flag".',
             )
-        elif found in ("byte", "short", "half_float") or (found == "integer" and unit == "micros"):
+        elif found in ("byte", "short", "half_float") or (
+            found == "integer" and unit == "micros"
+        ):
             message = f"'{self._index}' maps '{path}' as {found}, so a large bid in {unit} would be refused."
-            yield Finding("warning", "index", message, "Reindex with a long or a double.")
+            yield Finding(
+                "warning", "index", message, "Reindex with a long or a double."
+            )
 
-    def _typed(self, path: str, setting: str, wanted: str, searched: bool = True) -> Iterator[Finding]:
+    def _typed(
+        self, path: str, setting: str, wanted: str, searched: bool = True
+    ) -> Iterator[Finding]:
         found = self.type_of(path)
         if found is None:
             yield from self._unmapped(path, setting, wanted, searched)
         elif found != wanted:
             yield self._error(
-                f"maps '{path}' as {found}, not {wanted}.", f"Set index.{setting} to an unused name."
+                f"maps '{path}' as {found}, not {wanted}.",
+                f"Set index.{setting} to an unused name.",
             )
 
-    def _unmapped(self, path: str, setting: str, wanted: str, searched: bool) -> Iterator[Finding]:
+    def _unmapped(
+        self, path: str, setting: str, wanted: str, searched: bool
+    ) -> Iterator[Finding]:
         dynamic = "true"
         for level in self._trail(path)[:-1]:
             dynamic = str(level.get("dynamic", dynamic)).lower()
         fix = f"Check index.{setting}. {self._add(path, wanted)}"
         if dynamic.startswith("strict") or (dynamic != "true" and searched):
-            yield self._error(f"has no field '{path}', and does not add fields by itself.", fix)
+            yield self._error(
+                f"has no field '{path}', and does not add fields by itself.", fix
+            )
         else:
             effect = (
-                "the first bid will add it" if dynamic == "true" else "looking for new ads reads them all"
+                "the first bid will add it"
+                if dynamic == "true"
+                else "looking for new ads reads them all"
             )
-            yield Finding("warning", "index", f"'{self._index}' has no field '{path}', so {effect}.", fix)
+            yield Finding(
+                "warning",
+                "index",
+                f"'{self._index}' has no field '{path}', so {effect}.",
+                fix,
+            )
 
     def _trail(self, path: str) -> list[Mapping[str, Any]]:
         """The mapping of the document and of each field down to this one; empty from where it is unmapped."""

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from autobid.backends.embedded.database import Database
-from autobid.service.ad_index import Ad, Change, Failure, Fault
+from autobid.backends.embedded.database import SqliteFile
+from autobid.service.ports.ad_index import Ad, Change, Failure, Fault
 
 _PAGE = 2000
 _SCHEMA = """
@@ -27,7 +27,7 @@ FROM json_each(?) LEFT JOIN bids ON campaign_id = value
 
 class SqliteAdIndex:
     def __init__(self, path: Path, fsync: bool = True) -> None:
-        self._database = Database(path, _SCHEMA, fsync)
+        self._database = SqliteFile(path, _SCHEMA, fsync)
 
     async def close(self) -> None:
         self._database.close()
@@ -36,7 +36,9 @@ class SqliteAdIndex:
         return frozenset({"bids"})
 
     async def find(self, campaign_ids: Sequence[str]) -> list[Ad]:
-        return self._select(_FIND, msgspec.json.encode(list(dict.fromkeys(campaign_ids))).decode())
+        return self._select(
+            _FIND, msgspec.json.encode(list(dict.fromkeys(campaign_ids))).decode()
+        )
 
     async def scan(self, only_new: bool = False) -> AsyncIterator[list[Ad]]:
         if only_new:
@@ -54,10 +56,14 @@ class SqliteAdIndex:
     def representable(self, bid_micros: int) -> int:
         return bid_micros
 
-    async def write(self, changes: Sequence[Change], refresh: bool = False) -> list[Failure]:
+    async def write(
+        self, changes: Sequence[Change], refresh: bool = False
+    ) -> list[Failure]:
         with self._database.transaction(write=True) as db:
             stored = [
-                db.execute(_WRITE, (ad.id, bid_micros, version, ad.revision[1] + 1)).rowcount
+                db.execute(
+                    _WRITE, (ad.id, bid_micros, version, ad.revision[1] + 1)
+                ).rowcount
                 for ad, bid_micros, version in changes
             ]
         failures = []
@@ -75,4 +81,7 @@ class SqliteAdIndex:
     def _select(self, query: str, argument: str) -> list[Ad]:
         with self._database.transaction() as db:
             rows = db.execute(query, (argument,))
-            return [Ad(name, name, bid, version, (0, revision)) for name, bid, version, revision in rows]
+            return [
+                Ad(name, name, bid, version, (0, revision))
+                for name, bid, version, revision in rows
+            ]

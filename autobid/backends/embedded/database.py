@@ -5,19 +5,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from autobid.errors import InputError
-from autobid.service.ports import Unavailable
+from autobid.errors import InputError, Unavailable
 
 _FORMAT = 1
 _LOCK_WAIT_SECONDS = 5.0
 
 
-class Database:
+class SqliteFile:
     def __init__(self, path: Path, schema: str, fsync: bool) -> None:
         self._path = path
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._connection = sqlite3.connect(path, timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
+            self._connection = sqlite3.connect(
+                path, timeout=_LOCK_WAIT_SECONDS, isolation_level=None
+            )
             self._prepare(schema, fsync)
         except (OSError, sqlite3.Error) as error:
             raise InputError(

@@ -4,8 +4,8 @@ import time
 from contextlib import suppress
 from uuid import uuid4
 
-from autobid.backends.embedded.database import Database
-from autobid.service.ports import Unavailable
+from autobid.backends.embedded.database import SqliteFile
+from autobid.errors import Unavailable
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS members (
@@ -16,7 +16,14 @@ CREATE TABLE IF NOT EXISTS commits (
 
 
 class Membership:
-    def __init__(self, database: Database, topic: str, group: str, partitions: int, lease_seconds: float):
+    def __init__(
+        self,
+        database: SqliteFile,
+        topic: str,
+        group: str,
+        partitions: int,
+        lease_seconds: float,
+    ):
         self._database = database
         self._group = (topic, group)
         self._partitions = partitions
@@ -32,12 +39,15 @@ class Membership:
         # The newest member comes first, so a daemon restarted after a crash need not wait out its old lease.
         with self._database.transaction() as db:
             rows = db.execute(
-                "SELECT member FROM members WHERE topic = ? AND name = ? ORDER BY joined DESC", self._group
+                "SELECT member FROM members WHERE topic = ? AND name = ? ORDER BY joined DESC",
+                self._group,
             )
             members = [member for (member,) in rows]
         if self._member not in members:
             return frozenset()
-        return frozenset(range(members.index(self._member), self._partitions, len(members)))
+        return frozenset(
+            range(members.index(self._member), self._partitions, len(members))
+        )
 
     def _renew(self, now: float) -> None:
         with self._database.transaction(write=True) as db:

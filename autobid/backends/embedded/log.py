@@ -11,9 +11,9 @@ from typing import TypeVar
 import msgspec
 
 from autobid.backends.embedded import groups
-from autobid.backends.embedded.database import Database
+from autobid.backends.embedded.database import SqliteFile
 from autobid.errors import InputError
-from autobid.service.ports import Batch, Bounds, Topic
+from autobid.service.ports.log import Batch, Bounds, Topic
 
 T = TypeVar("T")
 
@@ -26,14 +26,18 @@ CREATE TABLE IF NOT EXISTS runs (
 """
 _RUN_BYTES = 256 * 1024
 _POLL_BYTES = 4 * 2**20
-_LOOK_AGAIN_SECONDS = 0.05  # for what other processes append; this one's own appends wake readers at once
+_LOOK_AGAIN_SECONDS = (
+    0.05  # for what other processes append; this one's own appends wake readers at once
+)
 _PRUNE_EVERY_SECONDS = 600.0
 _decode_run = msgspec.msgpack.Decoder(list[bytes]).decode
 
 
 class SqliteLog:
-    def __init__(self, path: Path, fsync: bool = True, lease_seconds: float = 10.0) -> None:
-        self._database = Database(path, _SCHEMA, fsync)
+    def __init__(
+        self, path: Path, fsync: bool = True, lease_seconds: float = 10.0
+    ) -> None:
+        self._database = SqliteFile(path, _SCHEMA, fsync)
         self._lease_seconds = lease_seconds
         self._changed: dict[str, asyncio.Event] = {}
         # Not at once: after a long stop, readers must have time to catch up on old records.
@@ -45,7 +49,10 @@ class SqliteLog:
                 if not _bounds(db, topic.name):
                     db.executemany(
                         "INSERT INTO partitions VALUES (?, ?, 0, 0, ?)",
-                        [(topic.name, part, topic.retention_days) for part in range(topic.partitions)],
+                        [
+                            (topic.name, part, topic.retention_days)
+                            for part in range(topic.partitions)
+                        ],
                     )
         return await self.partitions(topic.name)
 
@@ -59,7 +66,11 @@ class SqliteLog:
                 db.execute(f"DELETE FROM {table} WHERE topic = ?", (topic,))
 
     async def append(
-        self, topic: str, partition: int, values: Sequence[bytes], keys: Sequence[bytes] | None = None
+        self,
+        topic: str,
+        partition: int,
+        values: Sequence[bytes],
+        keys: Sequence[bytes] | None = None,
     ) -> int:
         if time.monotonic() > self._prune_at:
             self.prune(time.time())
@@ -71,7 +82,10 @@ class SqliteLog:
                     "INSERT INTO runs VALUES (?, ?, ?, ?, ?)",
                     (topic, partition, end, time.time(), msgspec.msgpack.encode(run)),
                 )
-            db.execute("UPDATE partitions SET next = ? WHERE topic = ? AND part = ?", (end, topic, partition))
+            db.execute(
+                "UPDATE partitions SET next = ? WHERE topic = ? AND part = ?",
+                (end, topic, partition),
+            )
         self._wake(topic)
         return end - 1
 
@@ -84,17 +98,25 @@ class SqliteLog:
             ).fetchall()
             for topic, part, end, days in limited:
                 here, where = (topic, part), "WHERE topic = ? AND part = ?"
-                (read,) = db.execute(f"SELECT min(next) FROM commits {where}", here).fetchone()
+                (read,) = db.execute(
+                    f"SELECT min(next) FROM commits {where}", here
+                ).fetchone()
                 first = None
                 for after, appended in db.execute(
                     f"SELECT next, appended FROM runs {where} ORDER BY next", here
                 ):
-                    if appended > now_seconds - days * 86_400 or after > (end if read is None else read):
+                    if appended > now_seconds - days * 86_400 or after > (
+                        end if read is None else read
+                    ):
                         break
                     first = after
                 if first is not None:
-                    db.execute(f"DELETE FROM runs {where} AND next <= ?", (*here, first))
-                    db.execute(f"UPDATE partitions SET first = ? {where}", (first, *here))
+                    db.execute(
+                        f"DELETE FROM runs {where} AND next <= ?", (*here, first)
+                    )
+                    db.execute(
+                        f"UPDATE partitions SET first = ? {where}", (first, *here)
+                    )
 
     async def bounds(self, topic: str) -> dict[int, Bounds]:
         with self._database.transaction() as db:
@@ -105,14 +127,18 @@ class SqliteLog:
             return _committed(db, topic, group)
 
     @asynccontextmanager
-    async def read(self, topic: str, offsets: Mapping[int, int]) -> AsyncIterator["_Reader"]:
+    async def read(
+        self, topic: str, offsets: Mapping[int, int]
+    ) -> AsyncIterator["_Reader"]:
         await self.bounds(topic)
         yield _Reader(self, topic, dict(offsets))
 
     @asynccontextmanager
     async def consume(self, topic: str, group: str) -> AsyncIterator["_Member"]:
         partitions = len(await self.bounds(topic))
-        membership = groups.Membership(self._database, topic, group, partitions, self._lease_seconds)
+        membership = groups.Membership(
+            self._database, topic, group, partitions, self._lease_seconds
+        )
         try:
             membership.refresh()
             self._wake(topic)
@@ -130,9 +156,13 @@ class SqliteLog:
         if changed := self._changed.pop(topic, None):
             changed.set()
 
-    async def _wait_for(self, topic: str, look: Callable[[], T], wait_seconds: float) -> T:
+    async def _wait_for(
+        self, topic: str, look: Callable[[], T], wait_seconds: float
+    ) -> T:
         """Return what `look` finds as soon as it is something, or after the wait."""
-        await asyncio.sleep(0)  # a reader with a backlog must not starve the other roles
+        await asyncio.sleep(
+            0
+        )  # a reader with a backlog must not starve the other roles
         deadline = time.monotonic() + wait_seconds
         while not (found := look()) and (left := deadline - time.monotonic()) > 0:
             with suppress(TimeoutError):
@@ -162,12 +192,16 @@ class _Reader:
                 values = _read(db, self._topic, part, start)
                 end = start + len(values)
                 batches.append(Batch(part, range(start, end), values, end, lost))
-        self._positions.update((batch.partition, batch.next_offset) for batch in batches)
+        self._positions.update(
+            (batch.partition, batch.next_offset) for batch in batches
+        )
         return batches
 
 
 class _Member(_Reader):
-    def __init__(self, log: SqliteLog, topic: str, group: str, membership: groups.Membership) -> None:
+    def __init__(
+        self, log: SqliteLog, topic: str, group: str, membership: groups.Membership
+    ) -> None:
         super().__init__(log, topic, {})
         self._group = group
         self._membership = membership
@@ -184,7 +218,11 @@ class _Member(_Reader):
         with self._log._database.transaction(write=True) as db:
             db.executemany(
                 "INSERT OR REPLACE INTO commits VALUES (?, ?, ?, ?)",
-                [(self._topic, self._group, part, at) for part, at in next_offsets.items() if part in held],
+                [
+                    (self._topic, self._group, part, at)
+                    for part, at in next_offsets.items()
+                    if part in held
+                ],
             )
 
     def _fetch(self) -> list[Batch]:
@@ -196,25 +234,37 @@ class _Member(_Reader):
         if held == self.assignment():
             return False
         with self._log._database.transaction() as db:
-            oldest = {part: bounds.first for part, bounds in _require_bounds(db, self._topic).items()}
+            oldest = {
+                part: bounds.first
+                for part, bounds in _require_bounds(db, self._topic).items()
+            }
             known = oldest | _committed(db, self._topic, self._group) | self._positions
         self._positions = {part: known[part] for part in held}
         return True
 
 
 def _bounds(db: sqlite3.Connection, topic: str) -> dict[int, Bounds]:
-    rows = db.execute("SELECT part, first, next FROM partitions WHERE topic = ?", (topic,))
+    rows = db.execute(
+        "SELECT part, first, next FROM partitions WHERE topic = ?", (topic,)
+    )
     return {part: Bounds(first, end) for part, first, end in rows}
 
 
 def _require_bounds(db: sqlite3.Connection, topic: str) -> dict[int, Bounds]:
     if bounds := _bounds(db, topic):
         return bounds
-    raise InputError(f"The embedded log has no topic '{topic}'. Check storage.folder, or configure [kafka].")
+    raise InputError(
+        f"The embedded log has no topic '{topic}'. Check storage.folder, or configure [kafka]."
+    )
 
 
 def _committed(db: sqlite3.Connection, topic: str, group: str) -> dict[int, int]:
-    return dict(db.execute("SELECT part, next FROM commits WHERE topic = ? AND name = ?", (topic, group)))
+    return dict(
+        db.execute(
+            "SELECT part, next FROM commits WHERE topic = ? AND name = ?",
+            (topic, group),
+        )
+    )
 
 
 def _read(db: sqlite3.Connection, topic: str, part: int, start: int) -> list[bytes]:

@@ -32,10 +32,24 @@ def _key(name: str, kind: Any) -> Column[Any]:
 
 
 def _decision_columns() -> list[Column[Any]]:
-    whole = ("bid_micros", "bid_in_force_micros", "curve_bid_micros", "wanted_bid_micros")
-    books = ("spent_micros", "planned_micros", "budget_micros", "period_start_us", "period_end_us")
+    whole = (
+        "bid_micros",
+        "bid_in_force_micros",
+        "curve_bid_micros",
+        "wanted_bid_micros",
+    )
+    books = (
+        "spent_micros",
+        "planned_micros",
+        "budget_micros",
+        "period_start_us",
+        "period_end_us",
+    )
     return [
-        *(Column(name, Text) for name in ("market", "currency", "billing", "reason", "guards")),
+        *(
+            Column(name, Text)
+            for name in ("market", "currency", "billing", "reason", "guards")
+        ),
         Column("live", Boolean),
         *(Column(name, BigInteger) for name in whole + books),
         *(Column(name, Double) for name in ("p", "i", "d")),
@@ -62,7 +76,12 @@ bids = _table(
     *_decision_columns(),
 )
 
-curves = _table("curves", _key("campaign_id", _ID), Column("time_us", BigInteger), Column("points", Text))
+curves = _table(
+    "curves",
+    _key("campaign_id", _ID),
+    Column("time_us", BigInteger),
+    Column("points", Text),
+)
 
 ledger = _table(
     "ledger",
@@ -86,7 +105,10 @@ periods = _table(
 
 # The newest report of each shard that is in the books, which makes a repeat harmless.
 receipts = _table(
-    "receipts", _key("shard", Integer), Column("version", BigInteger), Column("sequence", Integer)
+    "receipts",
+    _key("shard", Integer),
+    Column("version", BigInteger),
+    Column("sequence", Integer),
 )
 
 # Each shard's newest tick, with its status and its campaigns furthest off plan as JSON.
@@ -120,10 +142,18 @@ alerts = _table(
 
 # Where the writer goes on in the report topic, and when it last found that reports had expired unread.
 position = _table(
-    "position", _key("id", Integer), Column("next_offset", BigInteger), Column("gap_us", BigInteger)
+    "position",
+    _key("id", Integer),
+    Column("next_offset", BigInteger),
+    Column("gap_us", BigInteger),
 )
 
-processes = _table("processes", _key("name", Text), Column("time_us", BigInteger), Column("vitals", Text))
+processes = _table(
+    "processes",
+    _key("name", Text),
+    Column("time_us", BigInteger),
+    Column("vitals", Text),
+)
 
 checkpoints = Table(
     "autobid_checkpoints",

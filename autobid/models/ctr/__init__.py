@@ -5,4 +5,14 @@ from autobid.models.ctr.model import ClickModel
 from autobid.models.ctr.pricing import FairPrice, Pricer
 from autobid.models.ctr.training import Progress, Settings, Training, train
 
-__all__ = ["Check", "ClickModel", "FairPrice", "Pricer", "Progress", "Settings", "Training", "check", "train"]
+__all__ = [
+    "Check",
+    "ClickModel",
+    "FairPrice",
+    "Pricer",
+    "Progress",
+    "Settings",
+    "Training",
+    "check",
+    "train",
+]

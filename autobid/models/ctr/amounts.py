@@ -6,14 +6,16 @@ would only add noise and work.
 
 import numpy as np
 
-from autobid.core.arrays import Floats, Ints
+from autobid.core.base.arrays import Floats, Ints
 from autobid.models.ctr.text import Spans, read_amounts
 
 _QUANTILES = (0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99)
 _NUMERIC_SHARE = 0.9
 _FEWEST_VALUES = 8
 _TREND_BY_CHANCE = 4.6  # χ² with two degrees of freedom passes it one time in ten
-_OWN_EFFECT_VARIANCE = 0.1  # how far one value's log odds usually stray from its neighbours'
+_OWN_EFFECT_VARIANCE = (
+    0.1  # how far one value's log odds usually stray from its neighbours'
+)
 
 
 def find_knots(spans: Spans, surprises: Floats) -> tuple[float, ...]:
@@ -22,18 +24,25 @@ def find_knots(spans: Spans, surprises: Floats) -> tuple[float, ...]:
     known = np.isfinite(amounts)
     if known.sum() < max(_NUMERIC_SHARE * present, 1):
         return ()
-    values, which, counts = np.unique(amounts[known], return_inverse=True, return_counts=True)
+    values, which, counts = np.unique(
+        amounts[known], return_inverse=True, return_counts=True
+    )
     measured = bool((values != np.floor(values)).any()) or len(values) > len(which) / 2
     if not measured and not _is_ordered(which, counts, surprises[known]):
         return ()
-    knots = np.unique(values[np.searchsorted(np.cumsum(counts), np.multiply(_QUANTILES, len(which)))])
+    knots = np.unique(
+        values[np.searchsorted(np.cumsum(counts), np.multiply(_QUANTILES, len(which)))]
+    )
     return tuple(knots.tolist()) if len(knots) > 2 else ()
 
 
 def _is_ordered(which: Ints, counts: Ints, surprises: Floats) -> bool:
     if len(counts) < _FEWEST_VALUES:
         return False
-    return _neighbours_are_as_common(counts) or _trend(which, counts, surprises) > _TREND_BY_CHANCE
+    return (
+        _neighbours_are_as_common(counts)
+        or _trend(which, counts, surprises) > _TREND_BY_CHANCE
+    )
 
 
 def _neighbours_are_as_common(counts: Ints) -> bool:

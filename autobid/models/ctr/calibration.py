@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autobid.core.arrays import Bools, Floats
+from autobid.core.base.arrays import Bools, Floats
 from autobid.errors import InputError
 from autobid.models.ctr.logs import Block, in_parallel, scan_blocks
 from autobid.models.ctr.model import ClickModel
@@ -57,11 +57,17 @@ class Check:
 
     def _on_calibration(self) -> str:
         totals = f"{self.expected_clicks:,.1f} clicks were predicted and {self.clicks:,.0f} happened"
-        if self.calibrated and sum(one.variance for one in self.bins) < 5 * _FEWEST_CLICKS_PER_BIN:
+        if (
+            self.calibrated
+            and sum(one.variance for one in self.bins) < 5 * _FEWEST_CLICKS_PER_BIN
+        ):
             return f"Too few clicks to tell: {totals}. Check a longer log."
         if self.calibrated:
             return f"Calibrated: {totals}, and the differences are within chance (p = {self.p_value:.2g})."
-        worst = max(self.bins, key=lambda one: (one.clicks - one.expected_clicks) ** 2 / one.variance)
+        worst = max(
+            self.bins,
+            key=lambda one: (one.clicks - one.expected_clicks) ** 2 / one.variance,
+        )
         return (
             f"Not calibrated: {totals}, and the differences by bin are beyond chance "
             f"(p = {self.p_value:.2g}). "
@@ -99,10 +105,16 @@ def check(
     def read(block: Block) -> tuple[Floats, Bools, Floats]:
         real = _probabilities(block, predictions)
         sampled = real / (real + (1 - real) * non_click_rate)
-        return np.clip(sampled, _SMALLEST, 1 - _SMALLEST), block.clicked(label), block.weights(weight)
+        return (
+            np.clip(sampled, _SMALLEST, 1 - _SMALLEST),
+            block.clicked(label),
+            block.weights(weight),
+        )
 
     tally = _Tally()
-    for columns in in_parallel(read, scan_blocks(source, options, [label, *features, *numbers], numbers)):
+    for columns in in_parallel(
+        read, scan_blocks(source, options, [label, *features, *numbers], numbers)
+    ):
         tally.add(*columns)
     return tally.result(error_rate, weighted=weight is not None)
 
@@ -111,7 +123,9 @@ def _probabilities(block: Block, predictions: ClickModel | str) -> Floats:
     if isinstance(predictions, ClickModel):
         return predictions.predict_frame(block.frame)
     given: Floats = block.frame[predictions].to_numpy()
-    block.require(predictions, (given >= 0) & (given <= 1), "A probability is from 0 to 1")
+    block.require(
+        predictions, (given >= 0) & (given <= 1), "A probability is from 0 to 1"
+    )
     return given
 
 
@@ -124,12 +138,22 @@ class _Tally:
         self._loss = 0.0
 
     def add(self, predicted: Floats, clicked: Bools, weights: Floats) -> None:
-        slices = (np.log(predicted / (1 - predicted)) * _SLICES_PER_LOG_ODDS + _SLICES / 2).astype(np.int64)
+        slices = (
+            np.log(predicted / (1 - predicted)) * _SLICES_PER_LOG_ODDS + _SLICES / 2
+        ).astype(np.int64)
         errors = weights * (clicked - predicted) ** 2
-        terms: list[Floats | Bools | int] = [1, clicked, predicted, predicted * (1 - predicted), errors]
+        terms: list[Floats | Bools | int] = [
+            1,
+            clicked,
+            predicted,
+            predicted * (1 - predicted),
+            errors,
+        ]
         for sums, term in zip(self._sums, terms, strict=True):
             np.add.at(sums, slices, weights * term)
-        self._loss -= float((weights * np.log(np.where(clicked, predicted, 1 - predicted))).sum())
+        self._loss -= float(
+            (weights * np.log(np.where(clicked, predicted, 1 - predicted))).sum()
+        )
         self._rows += len(weights)
 
     def result(self, error_rate: float, *, weighted: bool) -> Check:
@@ -137,15 +161,22 @@ class _Tally:
 
         slices = self._sums[:, self._sums[_ROWS] > 0]
         if not slices.size:
-            raise InputError("The log has no rows to check. Check the file, and its weights if any.")
+            raise InputError(
+                "The log has no rows to check. Check the file, and its weights if any."
+            )
         rows, clicks, expected, variance, squared_error = _binned(slices, self._rows)
         if weighted:
             # A weight can depend on the outcome, and then only the errors themselves show the noise.
-            variance = np.maximum(variance * min(rows.sum() / self._rows, 1), squared_error)
+            variance = np.maximum(
+                variance * min(rows.sum() / self._rows, 1), squared_error
+            )
         scale = float(((clicks - expected) ** 2 / variance).sum())
         p_value = float(chdtrc(len(rows), scale))
         rate = float(np.clip(clicks.sum() / rows.sum(), _SMALLEST, 1 - _SMALLEST))
-        shape, static = _share_chi_square(expected, clicks), _share_chi_square(rows, clicks)
+        shape, static = (
+            _share_chi_square(expected, clicks),
+            _share_chi_square(rows, clicks),
+        )
         return Check(
             rows=self._rows,
             clicks=float(clicks.sum()),
@@ -159,7 +190,10 @@ class _Tally:
             p_value=p_value,
             error_rate=error_rate,
             calibrated=p_value >= error_rate,
-            bins=tuple(Bin(*sums) for sums in np.column_stack([rows, expected, clicks, variance]).tolist()),
+            bins=tuple(
+                Bin(*sums)
+                for sums in np.column_stack([rows, expected, clicks, variance]).tolist()
+            ),
         )
 
 
@@ -167,16 +201,26 @@ def _binned(slices: Floats, row_count: int) -> Floats:
     """Merge slices into bins of about equal evidence. Outcomes have no say in where the bins end."""
     evidence = slices[_VARIANCE] * row_count / slices[_ROWS].sum()
     count = int(np.clip(evidence.sum() // _FEWEST_CLICKS_PER_BIN, 1, _MOST_BINS))
-    which = ((np.cumsum(evidence) - evidence / 2) * count / evidence.sum()).astype(np.int64)
-    return np.add.reduceat(slices, np.unique(np.minimum(which, count - 1), return_index=True)[1], axis=1)
+    which = ((np.cumsum(evidence) - evidence / 2) * count / evidence.sum()).astype(
+        np.int64
+    )
+    return np.add.reduceat(
+        slices, np.unique(np.minimum(which, count - 1), return_index=True)[1], axis=1
+    )
 
 
 def _share_chi_square(predicted: Floats, clicks: Floats) -> float:
     total = clicks.sum()
     shares = predicted / predicted.sum()
-    return float(total * ((shares - clicks / total) ** 2 / shares).sum()) if total else 0.0
+    return (
+        float(total * ((shares - clicks / total) ** 2 / shares).sum()) if total else 0.0
+    )
 
 
 def _auc(clicks: Floats, others: Floats) -> float | None:
     pairs = clicks.sum() * others.sum()
-    return float((clicks * (np.cumsum(others) - others / 2)).sum() / pairs) if pairs > 0 else None
+    return (
+        float((clicks * (np.cumsum(others) - others / 2)).sum() / pairs)
+        if pairs > 0
+        else None
+    )

@@ -31,11 +31,19 @@ def frame_cells(frame: pl.DataFrame, names: Sequence[str]) -> Cells:
     for name, out in zip(names, spans, strict=True):
         done = 0
         for array in nanoarrow.c_array_stream(_column_text(frame.get_column(name))):
-            assert array.schema.format == "vu", "polars hands text over as Arrow string views"
-            locate_views(np.array(array.buffers, np.int64), array.offset, out[done : done + array.length])
+            assert array.schema.format == "vu", (
+                "polars hands text over as Arrow string views"
+            )
+            locate_views(
+                np.array(array.buffers, np.int64),
+                array.offset,
+                out[done : done + array.length],
+            )
             owners.append(array)
             done += array.length
-        assert done == frame.height, "a span that was not filled in would be read as an address"
+        assert done == frame.height, (
+            "a span that was not filled in would be read as an address"
+        )
     return Cells(spans, owners)
 
 
@@ -51,16 +59,29 @@ def row_cells(values: Sequence[object]) -> Cells:
 
 
 def row_frame(names: Sequence[str], values: Sequence[object]) -> pl.DataFrame:
-    return pl.DataFrame({name: [_utf8(value).decode()] for name, value in zip(names, values, strict=True)})
+    return pl.DataFrame(
+        {
+            name: [_utf8(value).decode()]
+            for name, value in zip(names, values, strict=True)
+        }
+    )
 
 
 def without_formatting(column: pl.Series) -> pl.Series:
     """`$1,200.50` as `1200.50`. Anything else stays as it is."""
     if column.dtype != pl.String:
         return column
-    odd = column.filter(column.cast(pl.Float64, strict=False).is_null()).drop_nulls().unique()
+    odd = (
+        column.filter(column.cast(pl.Float64, strict=False).is_null())
+        .drop_nulls()
+        .unique()
+    )
     odd = odd.filter(odd.str.contains("[0-9]"))
-    return column.replace(odd, read_both_ways(odd).point.fill_null(odd)) if len(odd) else column
+    return (
+        column.replace(odd, read_both_ways(odd).point.fill_null(odd))
+        if len(odd)
+        else column
+    )
 
 
 def _column_text(column: pl.Series) -> pl.Series:
@@ -93,5 +114,7 @@ def _value_text(value: object) -> str:
     if isinstance(value, list | tuple | np.ndarray):
         return ",".join(_value_text(item) for item in value)
     if isinstance(value, dict | set | bytes):
-        raise InputError(f"A feature is text, a number or a list of those, not a {type(value).__name__}.")
+        raise InputError(
+            f"A feature is text, a number or a list of those, not a {type(value).__name__}."
+        )
     return str(value)

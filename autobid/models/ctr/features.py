@@ -9,9 +9,15 @@ import numpy as np
 import polars as pl
 import xxhash
 
-from autobid.core.arrays import Bools, Ints
+from autobid.core.base.arrays import Bools, Ints
 from autobid.errors import InputError
-from autobid.models.ctr.cells import Cells, frame_cells, row_cells, row_frame, without_formatting
+from autobid.models.ctr.cells import (
+    Cells,
+    frame_cells,
+    row_cells,
+    row_frame,
+    without_formatting,
+)
 from autobid.models.ctr.hashing import MAX_KNOTS, Hashes, Values, hash_rows
 
 MAX_FEATURES_PER_ROW = 4096
@@ -32,24 +38,34 @@ class SparseRows(NamedTuple):
 
 
 class Features:
-    def __init__(self, columns: Sequence[Column], crosses: Sequence[tuple[str, str]] = ()) -> None:
+    def __init__(
+        self, columns: Sequence[Column], crosses: Sequence[tuple[str, str]] = ()
+    ) -> None:
         self.columns = tuple(columns)
         self.crosses = tuple(crosses)
         self.names = [column.name for column in columns]
         for name in {name for pair in crosses for name in pair} - set(self.names):
-            raise InputError(f"Cannot cross '{name}': the features are {', '.join(self.names)}.")
-        self._seeds = np.array([xxhash.xxh64_intdigest(name.encode()) for name in self.names], np.uint64)
+            raise InputError(
+                f"Cannot cross '{name}': the features are {', '.join(self.names)}."
+            )
+        self._seeds = np.array(
+            [xxhash.xxh64_intdigest(name.encode()) for name in self.names], np.uint64
+        )
         self._knots = np.full((len(columns), MAX_KNOTS), np.nan)
         for row, column in zip(self._knots, columns, strict=True):
             row[: len(column.knots)] = column.knots
         pairs = [[self.names.index(name) for name in pair] for pair in crosses]
         self._pairs = np.array(pairs, np.int64).reshape(-1, 2)
-        self._room_per_row = 4 * len(columns)  # only a guess from the last call, so threads may race for it
+        self._room_per_row = 4 * len(
+            columns
+        )  # only a guess from the last call, so threads may race for it
 
     def of_frame(self, frame: pl.DataFrame) -> SparseRows:
         rows, odd = self._encode(frame_cells(frame, self.names))
         if odd.any():
-            bare = frame.with_columns(without_formatting(frame[name]) for name in compress(self.names, odd))
+            bare = frame.with_columns(
+                without_formatting(frame[name]) for name in compress(self.names, odd)
+            )
             rows, _ = self._encode(frame_cells(bare, self.names))
         return rows
 
@@ -58,7 +74,9 @@ class Features:
             values = [row[name] for name in self.names]
         except KeyError:
             absent = ", ".join(name for name in self.names if name not in row)
-            raise InputError(f"The impression lacks {absent}. Give null for an unknown value.") from None
+            raise InputError(
+                f"The impression lacks {absent}. Give null for an unknown value."
+            ) from None
         rows, odd = self._encode(row_cells(values))
         return self.of_frame(row_frame(self.names, values)) if odd.any() else rows
 
@@ -70,7 +88,16 @@ class Features:
         room = min(limit, rows * self._room_per_row + 8)
         while True:
             hashes, values = np.empty(room, np.uint32), np.empty(room, np.float32)
-            done = hash_rows(cells.spans, self._seeds, self._knots, self._pairs, starts, hashes, values, odd)
+            done = hash_rows(
+                cells.spans,
+                self._seeds,
+                self._knots,
+                self._pairs,
+                starts,
+                hashes,
+                values,
+                odd,
+            )
             if done == rows:
                 self._room_per_row = 9 * int(starts[-1]) // (8 * rows or 1) + 4
                 return SparseRows(starts, hashes, values), odd

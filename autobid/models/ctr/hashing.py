@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from autobid.core.arrays import Bools, Floats, Ints
+from autobid.core.base.arrays import Bools, Floats, Ints
 from autobid.models.ctr.memory import word_at
 from autobid.models.ctr.text import MISSING, Spans, mix, next_token, read_token
 
@@ -50,7 +50,10 @@ def hash_rows(
                 hashes[used], values[used] = plain[column, row], 1
                 used += 1
                 continue
-            at, end = spans[column, row, 0], spans[column, row, 0] + spans[column, row, 1]
+            at, end = (
+                spans[column, row, 0],
+                spans[column, row, 0] + spans[column, row, 1],
+            )
             while at <= end:
                 if used + _MOST_PER_VALUE >= len(hashes):
                     return row
@@ -58,10 +61,14 @@ def hash_rows(
                 token, amount = read_token(start, stop)
                 is_category = token != MISSING or (at > end and used == bounds[column])
                 of_amounts = not math.isnan(knots[column, 0])
-                if of_amounts and (at <= end or (math.isnan(amount) and token != MISSING)):
+                if of_amounts and (
+                    at <= end or (math.isnan(amount) and token != MISSING)
+                ):
                     odd[column] = True
                 if of_amounts and not math.isnan(amount):
-                    _add_amount(amount, seeds[column], knots, column, hashes, values, used)
+                    _add_amount(
+                        amount, seeds[column], knots, column, hashes, values, used
+                    )
                     used += 3
                     is_category = _may_recur(amount)
                 hashes[used], values[used] = _hash(seeds[column], token), 1
@@ -87,13 +94,21 @@ def _plain_hashes(spans: Spans, seeds: Seeds, knots: Floats) -> Hashes:
             at, length = spans[column, row, 0], spans[column, row, 1]
             word = word_at(at, at + length)
             entry = word * _SCATTER >> np.uint64(52) & np.uint64(len(memo) - 1)
-            if length <= 8 and memo[entry, 0] == word and memo[entry, 1] == np.uint64(length):
+            if (
+                length <= 8
+                and memo[entry, 0] == word
+                and memo[entry, 1] == np.uint64(length)
+            ):
                 plain[column, row] = memo[entry, 2]
                 continue
             start, stop, after = next_token(at, at + length)
             if after > at + length:
                 plain[column, row] = _hash(seeds[column], read_token(start, stop)[0])
-                memo[entry, 0], memo[entry, 1], memo[entry, 2] = word, length, plain[column, row]
+                memo[entry, 0], memo[entry, 1], memo[entry, 2] = (
+                    word,
+                    length,
+                    plain[column, row],
+                )
     return plain
 
 
@@ -104,7 +119,13 @@ def _hash(seed: np.uint64, token: np.uint64) -> np.uint32:
 
 @njit(cache=True, nogil=True, forceinline=True, error_model="numpy")
 def _add_amount(
-    amount: float, seed: np.uint64, knots: Floats, column: int, hashes: Hashes, values: Values, at: int
+    amount: float,
+    seed: np.uint64,
+    knots: Floats,
+    column: int,
+    hashes: Hashes,
+    values: Values,
+    at: int,
 ) -> None:
     """Three features: a share of each knot beside the amount, which draws a curve, and its rank, a trend."""
     knot = last = 0
@@ -116,7 +137,10 @@ def _add_amount(
     share = min(max((amount - low) / (high - low), 0.0), 1.0)
     hashes[at], values[at] = _hash(seed ^ _AMOUNT, np.uint64(knot + 1)), 1 - share
     hashes[at + 1], values[at + 1] = _hash(seed ^ _AMOUNT, np.uint64(knot + 2)), share
-    hashes[at + 2], values[at + 2] = _hash(seed ^ _AMOUNT, np.uint64(0)), 2 * (knot + share) / last - 1
+    hashes[at + 2], values[at + 2] = (
+        _hash(seed ^ _AMOUNT, np.uint64(0)),
+        2 * (knot + share) / last - 1,
+    )
 
 
 @njit(cache=True, nogil=True)
@@ -135,7 +159,9 @@ def _cross(crosses: Ints, bounds: Ints, hashes: Hashes, values: Values) -> int:
             for second in range(bounds[right], bounds[right + 1]):
                 if used + 2 > len(hashes):
                     return -1
-                hashes[used] = _hash(np.uint64(hashes[first]), np.uint64(hashes[second]))
+                hashes[used] = _hash(
+                    np.uint64(hashes[first]), np.uint64(hashes[second])
+                )
                 values[used] = values[first] * values[second]
                 used += 1
     return used

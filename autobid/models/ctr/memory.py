@@ -14,7 +14,9 @@ _PAGE_BYTES = 4096
 
 def _load(_context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     kind = ir.IntType(signature.return_type.bitwidth)
-    return builder.load(builder.inttoptr(arguments[0], kind.as_pointer()), align=1, typ=kind)
+    return builder.load(
+        builder.inttoptr(arguments[0], kind.as_pointer()), align=1, typ=kind
+    )
 
 
 def _count(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
@@ -25,7 +27,9 @@ def _prefetch(context: Any, builder: Any, _signature: Any, arguments: Any) -> An
     pointer = _BYTE.as_pointer()
     kind = ir.FunctionType(ir.VoidType(), [pointer, _INT, _INT, _INT])
     hint = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
-    builder.call(hint, [builder.inttoptr(arguments[0], pointer), _INT(0), _INT(3), _INT(1)])
+    builder.call(
+        hint, [builder.inttoptr(arguments[0], pointer), _INT(0), _INT(3), _INT(1)]
+    )
     return context.get_dummy_value()
 
 
@@ -35,8 +39,12 @@ def _operation(signature: Any, generate: Callable[..., Any]) -> Any:
 
 byte_at = cast(Callable[[int], int], _operation(types.uint8(types.int64), _load))
 int32_at = cast(Callable[[int], int], _operation(types.int32(types.int64), _load))
-_word_at = cast(Callable[[int], np.uint64], _operation(types.uint64(types.int64), _load))
-trailing_zeros = cast(Callable[[np.uint64], int], _operation(types.int64(types.uint64), _count))
+_word_at = cast(
+    Callable[[int], np.uint64], _operation(types.uint64(types.int64), _load)
+)
+trailing_zeros = cast(
+    Callable[[np.uint64], int], _operation(types.int64(types.uint64), _count)
+)
 prefetch = cast(Callable[[int], None], _operation(types.void(types.int64), _prefetch))
 
 

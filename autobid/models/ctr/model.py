@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import Floats
+from autobid.core.base.arrays import Floats
 from autobid.models.ctr.features import Features, SparseRows
 from autobid.models.ctr.logs import BLOCK_ROWS, in_parallel, scan_blocks
 from autobid.models.ctr.storage import Header, read_model, write_model
@@ -45,7 +45,9 @@ class ClickModel:
             return self.predict_frame(source)  # starting threads would take longer
         return np.concatenate([np.empty(0), *self.predict_batches(source, options)])
 
-    def predict_batches(self, source: Source, options: ReadOptions | None = None) -> Iterator[Floats]:
+    def predict_batches(
+        self, source: Source, options: ReadOptions | None = None
+    ) -> Iterator[Floats]:
         """The same in flat memory."""
         frames = (block.frame for block in scan_blocks(source, options, self.columns))
         return in_parallel(self.predict_frame, frames)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autobid.core.arrays import Bools
+from autobid.core.base.arrays import Bools
 from autobid.models.ctr.logs import BLOCK_ROWS, Block, stacked
 from autobid.tables import InputWarning
 
@@ -39,13 +39,17 @@ class _Runs:
         return self.changes >= _ENOUGH_TO_TELL and not self.grouped
 
 
-def ungrouped(blocks: Iterator[Block], label: str, weight: str | None) -> Iterator[Block]:
+def ungrouped(
+    blocks: Iterator[Block], label: str, weight: str | None
+) -> Iterator[Block]:
     """Mix a log whose clicks are grouped. Any other keeps its order, which is usually time's."""
     runs, held = _Runs(), []
     for block in blocks:
         held.append(block)
         runs.add(block.clicked(label))
-        block.weights(weight)  # a bad one must be reported while its row number is still right
+        block.weights(
+            weight
+        )  # a bad one must be reported while its row number is still right
         if runs.mixed or runs.rows > MOST_MIXED_ROWS:
             break
     else:

@@ -24,17 +24,27 @@ class Pricer:
     conversions: ClickModel | None = None
     """A model trained on impressions, with conversions as its label."""
 
-    def price(self, bid: float, features: Mapping[str, object], billing: str = "cpc") -> FairPrice:
+    def price(
+        self, bid: float, features: Mapping[str, object], billing: str = "cpc"
+    ) -> FairPrice:
         """A paced bid is per click under `cpc` and `cpm` billing alike, and per conversion under `cpa`."""
         if not (math.isfinite(bid) and bid >= 0):
-            raise InputError(f"The bid is {bid}, but must be a number that is 0 or more.")
+            raise InputError(
+                f"The bid is {bid}, but must be a number that is 0 or more."
+            )
         chance = self._model(billing).predict_one(features)
         return FairPrice(chance, bid * chance, 1000 * bid * chance)
 
     def _model(self, billing: str) -> ClickModel:
         if billing not in ("cpc", "cpm", "cpa"):
-            raise InputError(f"The billing is {billing!r}, but must be cpc, cpm or cpa.")
-        model, outcome = (self.conversions, "conversion") if billing == "cpa" else (self.clicks, "click")
+            raise InputError(
+                f"The billing is {billing!r}, but must be cpc, cpm or cpa."
+            )
+        model, outcome = (
+            (self.conversions, "conversion")
+            if billing == "cpa"
+            else (self.clicks, "click")
+        )
         if model is None:
             raise InputError(
                 f"A bid under {billing} billing is per {outcome}, and there is no {outcome} model. "

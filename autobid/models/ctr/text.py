@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from autobid.core.arrays import Floats, Ints
+from autobid.core.base.arrays import Floats, Ints
 from autobid.models.ctr.memory import byte_at, int32_at, trailing_zeros, word_at
 
 Spans = NDArray[np.int64]
@@ -22,7 +22,19 @@ _COMMAS, _BARS, _SEMICOLONS, _ZEROS, _LOW_BITS, _HIGH_BITS, _CASE_BITS = (
 )
 _TRUE, _FALSE, *_MISSING = (
     np.uint64(int.from_bytes(word, "little")) | _CASE_BITS
-    for word in (b"true", b"false", b"", b"null", b"nan", b"na", b"n/a", b"none", b"--", b"<na>", b"nat")
+    for word in (
+        b"true",
+        b"false",
+        b"",
+        b"null",
+        b"nan",
+        b"na",
+        b"n/a",
+        b"none",
+        b"--",
+        b"<na>",
+        b"nat",
+    )
 )
 _MISSING_WORDS = np.array(_MISSING)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -39,7 +51,11 @@ def locate_views(buffers: Ints, offset: int, spans: Spans) -> None:
         view = views + 16 * at
         present = validity == 0 or byte_at(validity + (at >> 3)) >> (at & 7) & 1 == 1
         length = int32_at(view) if present else 0
-        spans[row, 0] = view + 4 if length <= 12 else buffers[2 + int32_at(view + 8)] + int32_at(view + 12)
+        spans[row, 0] = (
+            view + 4
+            if length <= 12
+            else buffers[2 + int32_at(view + 8)] + int32_at(view + 12)
+        )
         spans[row, 1] = length
 
 
@@ -58,7 +74,11 @@ def next_token(start: int, end: int) -> tuple[int, int, int]:
     after = start
     while True:
         word = word_at(after, end)
-        found = _zero_bytes(word ^ _COMMAS) | _zero_bytes(word ^ _BARS) | _zero_bytes(word ^ _SEMICOLONS)
+        found = (
+            _zero_bytes(word ^ _COMMAS)
+            | _zero_bytes(word ^ _BARS)
+            | _zero_bytes(word ^ _SEMICOLONS)
+        )
         after = min(after + (trailing_zeros(found) >> 3), end)
         if found != 0 or after == end:
             break
@@ -79,7 +99,9 @@ def read_token(start: int, stop: int) -> tuple[np.uint64, float]:
         if is_whole:
             return _number_hash(digits, 0, False), float(digits)
     letters = (word << np.uint64(1)) & _HIGH_BITS
-    if letters & (letters - np.uint64(1)) != 0 or length == 0:  # a number has one letter at most
+    if (
+        letters & (letters - np.uint64(1)) != 0 or length == 0
+    ):  # a number has one letter at most
         return _text_hash(start, stop), np.nan
     return _read_other(start, stop)
 
@@ -109,9 +131,15 @@ def _read_short_whole(word: np.uint64, length: int) -> tuple[bool, np.uint64]:
     digits = (word ^ _ZEROS) << np.uint64(64 - 8 * length)
     is_whole = (digits + np.uint64(0x7676767676767676) | digits) & _HIGH_BITS == 0
     # Neighbouring digits merge into pairs, pairs into fours, and fours into the number.
-    digits = digits * np.uint64(10) + (digits >> np.uint64(8)) & np.uint64(0x00FF00FF00FF00FF)
-    digits = digits * np.uint64(100) + (digits >> np.uint64(16)) & np.uint64(0x0000FFFF0000FFFF)
-    return is_whole, digits * np.uint64(10_000) + (digits >> np.uint64(32)) & np.uint64(0xFFFFFFFF)
+    digits = digits * np.uint64(10) + (digits >> np.uint64(8)) & np.uint64(
+        0x00FF00FF00FF00FF
+    )
+    digits = digits * np.uint64(100) + (digits >> np.uint64(16)) & np.uint64(
+        0x0000FFFF0000FFFF
+    )
+    return is_whole, digits * np.uint64(10_000) + (digits >> np.uint64(32)) & np.uint64(
+        0xFFFFFFFF
+    )
 
 
 @njit(cache=True, nogil=True)
@@ -151,7 +179,12 @@ def _read_decimal(start: int, stop: int) -> tuple[bool, np.uint64, int, bool]:
     is_number, exponent = (True, 0) if at == stop else _read_exponent(at, stop)
     if point >= 0:
         exponent -= seen - point
-    return is_number and seen > 0 and significant <= _MAX_DIGITS, digits, exponent, negative
+    return (
+        is_number and seen > 0 and significant <= _MAX_DIGITS,
+        digits,
+        exponent,
+        negative,
+    )
 
 
 @njit(cache=True, nogil=True)

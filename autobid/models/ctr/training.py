@@ -10,7 +10,7 @@ from itertools import chain, islice
 import numpy as np
 from msgspec.structs import replace
 
-from autobid.core.arrays import Floats
+from autobid.core.base.arrays import Floats
 from autobid.errors import InputError
 from autobid.models.ctr.amounts import find_knots
 from autobid.models.ctr.cells import frame_cells
@@ -84,7 +84,9 @@ class _Examples:
 
 def require_between(name: str, value: float | None, low: float, high: float) -> None:
     if value is not None and not low <= value <= high:
-        raise InputError(f"The {name} is {value:g}, but must be from {low:g} to {high:g}.")
+        raise InputError(
+            f"The {name} is {value:g}, but must be from {low:g} to {high:g}."
+        )
 
 
 def train(
@@ -99,28 +101,42 @@ def train(
     """Fit a model to a log, or a copy of `start` further. Every other column is a feature."""
     settings = settings or Settings()
     if label == settings.weight:
-        raise InputError(f"'{label}' cannot be both the label and the weight. Name another column.")
+        raise InputError(
+            f"'{label}' cannot be both the label and the weight. Name another column."
+        )
     numbers = [settings.weight] if settings.weight else []
     named = [*settings.ignore, *settings.categorical, *chain(*settings.crosses)]
-    required = list(dict.fromkeys([label, *numbers, *(start.columns if start else named)]))
-    blocks = ungrouped(scan_blocks(source, options, required, numbers), label, settings.weight)
+    required = list(
+        dict.fromkeys([label, *numbers, *(start.columns if start else named)])
+    )
+    blocks = ungrouped(
+        scan_blocks(source, options, required, numbers), label, settings.weight
+    )
     sample = list(islice(blocks, _SAMPLE_BLOCKS))
     if not sample:
         raise InputError("The click log has no rows to learn from. Check the file.")
-    model = _resumed(start, label, settings) if start else _untrained(sample, label, settings)
+    model = (
+        _resumed(start, label, settings)
+        if start
+        else _untrained(sample, label, settings)
+    )
     progress = Progress()
     prepare = partial(_examples, model.features, label, settings.weight)
     for examples in _cooled(in_parallel(prepare, chain(_drained(sample), blocks))):
         _learn(model.state, model.header, examples, progress)
         report(progress)
     if not progress.weight:
-        raise InputError(f"Every row's weight is 0, so there is nothing to learn. Check '{settings.weight}'.")
+        raise InputError(
+            f"Every row's weight is 0, so there is nothing to learn. Check '{settings.weight}'."
+        )
     if not start and progress.clicks in (0, progress.rows):
         raise InputError(
             f"'{label}' is {int(progress.clicks > 0)} in all {progress.rows:,} rows. "
             "A model needs both clicks and non-clicks: check the label, or use a longer log."
         )
-    model.header = replace(model.header, rows_learned=model.header.rows_learned + progress.rows)
+    model.header = replace(
+        model.header, rows_learned=model.header.rows_learned + progress.rows
+    )
     return Training(model, progress)
 
 
@@ -161,7 +177,9 @@ def _untrained(sample: list[Block], label: str, settings: Settings) -> ClickMode
         click_weight=settings.click_weight or 1.0,
     )
     if settings.learning_rate is None:
-        prepare = partial(_examples, Features(header.columns, header.crosses), label, settings.weight)
+        prepare = partial(
+            _examples, Features(header.columns, header.crosses), label, settings.weight
+        )
         header = _with_best_rate(header, list(_cooled(in_parallel(prepare, sample))))
     return ClickModel(header, np.zeros((2**header.bits, 2)))
 
@@ -170,9 +188,15 @@ def _choose_columns(
     sample: list[Block], label: str, settings: Settings, surprises: Floats
 ) -> tuple[Column, ...]:
     frame = stacked([block.frame for block in sample])
-    names = [name for name in frame.columns if name not in (label, settings.weight, *settings.ignore)]
+    names = [
+        name
+        for name in frame.columns
+        if name not in (label, settings.weight, *settings.ignore)
+    ]
     if not names:
-        raise InputError(f"The click log has no column besides '{label}' to use as a feature. Add some.")
+        raise InputError(
+            f"The click log has no column besides '{label}' to use as a feature. Add some."
+        )
 
     def describe(name: str) -> Column:
         if name in settings.categorical:
@@ -200,12 +224,16 @@ def _resumed(start: ClickModel, label: str, settings: Settings) -> ClickModel:
     old = start.header
     conflicts = {
         "bits": settings.bits not in (None, old.bits),
-        "crosses": settings.crosses and tuple(map(tuple, settings.crosses)) != old.crosses,
+        "crosses": settings.crosses
+        and tuple(map(tuple, settings.crosses)) != old.crosses,
         "features": {label, settings.weight, *settings.ignore} & set(start.columns),
-        "categories": {column.name for column in old.columns if column.knots} & set(settings.categorical),
+        "categories": {column.name for column in old.columns if column.knots}
+        & set(settings.categorical),
     }
     for name in (name for name, differs in conflicts.items() if differs):
-        raise InputError(f"A saved model's {name} cannot change. Keep them, or train a new model.")
+        raise InputError(
+            f"A saved model's {name} cannot change. Keep them, or train a new model."
+        )
     header = replace(
         old,
         learning_rate=settings.learning_rate or old.learning_rate,
@@ -215,17 +243,31 @@ def _resumed(start: ClickModel, label: str, settings: Settings) -> ClickModel:
     return ClickModel(header, start.state.copy())
 
 
-def _examples(features: Features, label: str, weight: str | None, block: Block) -> _Examples:
+def _examples(
+    features: Features, label: str, weight: str | None, block: Block
+) -> _Examples:
     rows = features.of_frame(block.frame)
     return _Examples(rows, 2.0 * block.clicked(label) - 1, block.weights(weight))
 
 
-def _learn(state: Floats, header: Header, examples: _Examples, progress: Progress) -> None:
+def _learn(
+    state: Floats, header: Header, examples: _Examples, progress: Progress
+) -> None:
     clicked = examples.labels > 0
-    importance = np.where(clicked, header.click_weight, 1.0) * examples.weights * examples.heat
-    offset = header.base_log_odds + math.log(header.click_weight / header.non_click_rate)
+    importance = (
+        np.where(clicked, header.click_weight, 1.0) * examples.weights * examples.heat
+    )
+    offset = header.base_log_odds + math.log(
+        header.click_weight / header.non_click_rate
+    )
     scores = learn_rows(
-        state, *examples.rows, examples.labels, importance, offset, header.learning_rate, _BETA
+        state,
+        *examples.rows,
+        examples.labels,
+        importance,
+        offset,
+        header.learning_rate,
+        _BETA,
     )
     margins = examples.labels * (scores - math.log(header.click_weight))
     losses = np.log1p(np.exp(-np.abs(margins))) - np.minimum(margins, 0)

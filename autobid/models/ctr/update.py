@@ -8,7 +8,7 @@ import math
 import numpy as np
 from numba import njit
 
-from autobid.core.arrays import Floats, Ints
+from autobid.core.base.arrays import Floats, Ints
 from autobid.models.ctr.hashing import Hashes, Values
 from autobid.models.ctr.memory import prefetch
 
@@ -36,7 +36,9 @@ def margin_gain(margin: float, push: float) -> float:
         reach = math.log(push) - margin
         gain = min(gain, max(reach, 0.0) + math.log1p(math.exp(-abs(reach))))
     for _ in range(64):
-        growth = odds * math.expm1(gain) if gain < 30 else math.exp(margin + gain) - odds
+        growth = (
+            odds * math.expm1(gain) if gain < 30 else math.exp(margin + gain) - odds
+        )
         step = (gain + growth - push) / (1 + odds + growth)
         gain -= step
         # The next error is at most half this step's square.
@@ -82,15 +84,21 @@ def learn_rows(
 
 
 @njit(cache=True, nogil=True)
-def predict_rows(state: Floats, starts: Ints, hashes: Hashes, values: Values, offset: float) -> Floats:
+def predict_rows(
+    state: Floats, starts: Ints, hashes: Hashes, values: Values, offset: float
+) -> Floats:
     probabilities = np.empty(len(starts) - 1)
     for row in range(len(probabilities)):
-        probabilities[row] = _sigmoid(offset + _score(state, starts, hashes, values, row))
+        probabilities[row] = _sigmoid(
+            offset + _score(state, starts, hashes, values, row)
+        )
     return probabilities
 
 
 @njit(cache=True, nogil=True, forceinline=True)
-def _score(state: Floats, starts: Ints, hashes: Hashes, values: Values, row: int) -> float:
+def _score(
+    state: Floats, starts: Ints, hashes: Hashes, values: Values, row: int
+) -> float:
     first, last = _bounds(starts, row)
     final = np.uint32(starts[-1] - 1)
     mask = np.uint32(len(state) - 1)

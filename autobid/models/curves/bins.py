@@ -3,15 +3,38 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from autobid.core.arrays import Floats, Ints
+from autobid.core.base.arrays import Floats, Ints
 
 # The R20 preferred numbers: round prices about 12% apart.
-_STEPS = (100, 112, 125, 140, 160, 180, 200, 224, 250, 280, 315, 355, 400, 450, 500, 560, 630, 710, 800, 900)
+_STEPS = (
+    100,
+    112,
+    125,
+    140,
+    160,
+    180,
+    200,
+    224,
+    250,
+    280,
+    315,
+    355,
+    400,
+    450,
+    500,
+    560,
+    630,
+    710,
+    800,
+    900,
+)
 _DECADES = range(-5, 9)
 BINS_A_DECADE = len(_STEPS)
 
 # Bin k holds the prices above EDGES[k - 1], up to and including EDGES[k].
-EDGES = np.array([float(f"{step}e{decade - 2}") for decade in _DECADES for step in _STEPS])
+EDGES = np.array(
+    [float(f"{step}e{decade - 2}") for decade in _DECADES for step in _STEPS]
+)
 FLOORS = np.concatenate([[0.0], EDGES[:-1]])
 MIDDLES = (FLOORS + EDGES) / 2
 # In log price, against an even grid: rounding makes some bins a tenth wider than others.
@@ -21,7 +44,9 @@ WIDTHS = np.append(1.0, np.diff(np.log10(EDGES)) * BINS_A_DECADE)
 # A float's leading bits place it within 7%, less than any bin's width, so one comparison finishes the
 # search. That is several times faster than bisecting.
 _DROPPED_BITS = 48
-_FIRST_GUESS = np.searchsorted(EDGES, (np.arange(0x7FF0) << _DROPPED_BITS).view(np.float64))
+_FIRST_GUESS = np.searchsorted(
+    EDGES, (np.arange(0x7FF0) << _DROPPED_BITS).view(np.float64)
+)
 
 
 def bin_of(prices: Floats) -> Ints:
@@ -41,7 +66,9 @@ class Histograms:
 
     def __init__(self, sums: int) -> None:
         self._page = np.zeros((0, len(_DECADES)), np.int32)  # page 0 stays empty
-        self._sums: list[NDArray[np.floating]] = [np.zeros((1, BINS_A_DECADE)) for _ in range(sums)]
+        self._sums: list[NDArray[np.floating]] = [
+            np.zeros((1, BINS_A_DECADE)) for _ in range(sums)
+        ]
         self._pages = 1
 
     def grow(self, campaigns: int) -> None:
@@ -85,4 +112,7 @@ class Histograms:
     def dense(self, campaigns: Ints, decades: slice) -> list[Floats]:
         """Each sum as a table of campaigns by bins."""
         pages = self._page[campaigns, decades]
-        return [sums[pages].reshape(len(campaigns), -1).astype(np.float64, copy=False) for sums in self._sums]
+        return [
+            sums[pages].reshape(len(campaigns), -1).astype(np.float64, copy=False)
+            for sums in self._sums
+        ]

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import DAY_US, Floats, Ints
-from autobid.core.zones import to_local
+from autobid.core.base.arrays import Floats, Ints
+from autobid.core.base.instants import DAY_US
+from autobid.core.base.zones import to_local
 from autobid.errors import InputError
 from autobid.models.curves import timeline, wins
 from autobid.models.curves.landscape import Landscape, landscape, used_bins
@@ -31,7 +32,9 @@ class _Coverage:
     """The time that the log covers, as each zone's clock shows it."""
 
     span: Span
-    quarters: dict[int, Ints]  # zone -> the quarter of the week of each of the span's quarter hours
+    quarters: dict[
+        int, Ints
+    ]  # zone -> the quarter of the week of each of the span's quarter hours
 
 
 class CurveBuilder:
@@ -48,7 +51,9 @@ class CurveBuilder:
         half_life_days: float = DEFAULT_HALF_LIFE_DAYS,
     ) -> None:
         if not half_life_days >= 0.1:
-            raise InputError(f"the half-life is {half_life_days} days, but must be 0.1 or more, or inf.")
+            raise InputError(
+                f"the half-life is {half_life_days} days, but must be 0.1 or more, or inf."
+            )
         self._register, self._given_traffic = Register(campaigns), traffic
         self._tally, self._timeline = Tally(), Timeline(half_life_days)
         self._by_hour = np.zeros((self._register.markets.height, HOURS_A_WEEK))
@@ -58,7 +63,10 @@ class CurveBuilder:
         if auctions.is_empty():
             return
         self.auctions += auctions.height
-        campaign, members = self._register.number(auctions["campaign_id"]), self._register.members
+        campaign, members = (
+            self._register.number(auctions["campaign_id"]),
+            self._register.members,
+        )
         if len(self._tally.totals) < len(members):
             self._tally.grow(len(members))
         time_us = auctions["time_us"].to_numpy()
@@ -68,10 +76,19 @@ class CurveBuilder:
         weight = auctions["weight"].to_numpy() * self._timeline.recency(time_us)
         self._tally.add(auctions, campaign, weight, members.pays_cpm[campaign])
         if self._register.zones.height > 1:
-            time_us = to_local(time_us, members.zone[campaign], self._register.zones["timezone"].to_list())
-        cell = members.market[campaign] * HOURS_A_WEEK + timeline.quarter_of_week(time_us) // 4
+            time_us = to_local(
+                time_us,
+                members.zone[campaign],
+                self._register.zones["timezone"].to_list(),
+            )
+        cell = (
+            members.market[campaign] * HOURS_A_WEEK
+            + timeline.quarter_of_week(time_us) // 4
+        )
         # A campaign with a schedule would make its off hours look quiet.
-        np.add.at(self._by_hour.reshape(-1), cell, weight * ~members.scheduled[campaign])
+        np.add.at(
+            self._by_hour.reshape(-1), cell, weight * ~members.scheduled[campaign]
+        )
 
     def traffic(self) -> pl.DataFrame:
         """The traffic table: each market's share of a week's auctions, by local weekday and hour."""
@@ -98,9 +115,13 @@ class CurveBuilder:
         coverage = self._coverage()
         months, unseen = self._months(coverage)
         ids, campaigns = self._register.in_order()
-        usable = (self._tally.totals.squared_clicks[campaigns] > _LEAST_WEIGHT) & (months[campaigns] > 0)
+        usable = (self._tally.totals.squared_clicks[campaigns] > _LEAST_WEIGHT) & (
+            months[campaigns] > 0
+        )
         if not usable.any():
-            raise InputError("no auction in the log has a price, and a pctr and weight above zero.")
+            raise InputError(
+                "no auction in the log has a price, and a pctr and weight above zero."
+            )
         ids, campaigns = ids.filter(usable), campaigns[usable]
         pool = self._register.members.pool[campaigns]
         market_votes = self._market_votes(campaigns, pool)
@@ -108,7 +129,9 @@ class CurveBuilder:
             blended, borrowed = own.leaning_on(market_votes[pool[part]])
             points = blended.points(months[campaigns[part]])
             row = points["row"].to_numpy()
-            guessed = np.bincount(row, points["extrapolated"].to_numpy()) / np.bincount(row)
+            guessed = np.bincount(row, points["extrapolated"].to_numpy()) / np.bincount(
+                row
+            )
             uncertainty = _uncertainty(own.evidence, unseen[campaigns[part]], guessed)
             yield points.select(
                 ids[part].gather(row).alias("campaign_id"),
@@ -128,7 +151,12 @@ class CurveBuilder:
         won_only = wins.won_only(totals.rows, totals.wins)
         for first in range(0, len(campaigns), _CHUNK_CAMPAIGNS):
             part = slice(first, first + _CHUNK_CAMPAIGNS)
-            yield part, landscape(self._tally, campaigns[part], bins, won_only[campaigns[part]])
+            yield (
+                part,
+                landscape(
+                    self._tally, campaigns[part], bins, won_only[campaigns[part]]
+                ),
+            )
 
     def _market_votes(self, campaigns: Ints, pool: Ints) -> Floats:
         bins = used_bins(self._tally)
@@ -141,9 +169,13 @@ class CurveBuilder:
         if not self.auctions:
             raise InputError("the auction log has no rows.")
         totals, names = self._tally.totals, self._register.zones["timezone"].to_list()
-        span = self._timeline.span(int(totals.first_us.min()), int(totals.last_us.max()))
+        span = self._timeline.span(
+            int(totals.first_us.min()), int(totals.last_us.max())
+        )
         quarters = {
-            zone: timeline.quarter_of_week(to_local(span.start_us, np.full_like(span.start_us, zone), names))
+            zone: timeline.quarter_of_week(
+                to_local(span.start_us, np.full_like(span.start_us, zone), names)
+            )
             for zone in np.unique(self._register.members.zone[totals.rows > 0]).tolist()
         }
         return _Coverage(span, quarters)
@@ -151,7 +183,11 @@ class CurveBuilder:
     def _shapes(self, coverage: _Coverage) -> Floats:
         members = self._register.members
         rows = np.zeros((self._register.markets.height, self._register.zones.height))
-        np.add.at(rows, (members.market, members.zone), self._tally.totals.rows * ~members.scheduled)
+        np.add.at(
+            rows,
+            (members.market, members.zone),
+            self._tally.totals.rows * ~members.scheduled,
+        )
         hours = np.zeros((self._register.zones.height, HOURS_A_WEEK))
         for zone, quarters in coverage.quarters.items():
             hours[zone] = timeline.hours_covered(coverage.span, quarters)
@@ -159,7 +195,11 @@ class CurveBuilder:
 
     def _months(self, coverage: _Coverage) -> tuple[Floats, Floats]:
         """For each campaign: the months of traffic that its sums hold, and the share of the week unseen."""
-        shapes, members, totals = self._shapes(coverage), self._register.members, self._tally.totals
+        shapes, members, totals = (
+            self._shapes(coverage),
+            self._register.members,
+            self._tally.totals,
+        )
         if self._given_traffic is not None:
             shapes = timeline.with_given(
                 shapes, self._register.markets["market"].to_list(), self._given_traffic
@@ -167,7 +207,9 @@ class CurveBuilder:
         months, unseen = np.zeros(len(members)), np.zeros(len(members))
         logged = np.flatnonzero(totals.rows)
         logged = logged[np.argsort(members.clock[logged])]
-        for group in np.split(logged, np.flatnonzero(np.diff(members.clock[logged])) + 1):
+        for group in np.split(
+            logged, np.flatnonzero(np.diff(members.clock[logged])) + 1
+        ):
             first = group[0]
             quarters = coverage.quarters[members.zone[first]]
             week = np.repeat(shapes[members.market[first]], 4)
@@ -180,12 +222,19 @@ class CurveBuilder:
                 totals.last_us[group],
                 totals.rows[group],
             )
-            unseen[group] = week[np.bincount(quarters, minlength=len(week)) == 0].sum() / week.sum()
+            unseen[group] = (
+                week[np.bincount(quarters, minlength=len(week)) == 0].sum() / week.sum()
+            )
         return months, unseen
 
 
 def _uncertainty(evidence: Floats, unseen: Floats, extrapolated: Floats) -> Floats:
     # About half of a campaign's auctions lie under a usual bid, and their prices differ.
     sampling = 2.5 / evidence
-    variance = sampling + _DRIFT**2 + (_UNSEEN_WEEK * unseen) ** 2 + (_EXTRAPOLATION * extrapolated) ** 2
+    variance = (
+        sampling
+        + _DRIFT**2
+        + (_UNSEEN_WEEK * unseen) ** 2
+        + (_EXTRAPOLATION * extrapolated) ** 2
+    )
     return np.minimum(np.sqrt(variance), _MOST_UNCERTAINTY)

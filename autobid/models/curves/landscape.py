@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import Bools, Floats, Ints
+from autobid.core.base.arrays import Bools, Floats, Ints
 from autobid.models.curves import censoring
 from autobid.models.curves.bins import BINS_A_DECADE, EDGES, MIDDLES, WIDTHS
 from autobid.models.curves.tally import Tally
@@ -28,8 +28,12 @@ class Landscape:
     clicks: Floats
     spend: Floats
     covered: Floats  # the share of the bin's auctions that could have been logged
-    extrapolated: Floats  # the share of the bin's clicks that no logged auction stands behind
-    evidence: Floats  # by campaign: how many equally weighty auctions its rows are worth
+    extrapolated: (
+        Floats  # the share of the bin's clicks that no logged auction stands behind
+    )
+    evidence: (
+        Floats  # by campaign: how many equally weighty auctions its rows are worth
+    )
     won_only: Bools
     top: Ints  # by campaign: its highest logged bid's bin, or its highest price's
 
@@ -52,14 +56,19 @@ class Landscape:
         fitted = np.zeros_like(self.clicks)
         rows, unit = self.won_only, row_spend[self.won_only, None]
         widths = WIDTHS[self.bins]
-        spend = censoring.fitted_spend(self.spend[rows] / unit, self.covered[rows] * widths, self.top[rows])
+        spend = censoring.fitted_spend(
+            self.spend[rows] / unit, self.covered[rows] * widths, self.top[rows]
+        )
         fitted[rows] = unit * spend * widths / MIDDLES[self.bins]
         doubt = _HALF_TRUSTED_COVERAGE * (1 - self.covered) * (fitted > 0)
         kept = 1 / np.maximum(self.covered + doubt, 1e-3)
         added = fitted * doubt * kept
         whole = self._mixed(kept, added)
         return replace(
-            whole, extrapolated=np.where(whole.clicks > 0, added / (whole.clicks + _TINY), self.covered == 0)
+            whole,
+            extrapolated=np.where(
+                whole.clicks > 0, added / (whole.clicks + _TINY), self.covered == 0
+            ),
         )
 
     def leaning_on(self, market_votes: Floats) -> tuple["Landscape", Floats]:
@@ -70,14 +79,22 @@ class Landscape:
         """
         others = np.maximum(market_votes - self.votes, 0)
         market_shape = _shares(others)
-        own_seen, market_seen = (_shares(shape * self.covered) for shape in (self.clicks, market_shape))
-        distance = (market_seen * np.cumsum(own_seen - market_seen, axis=1) ** 2).sum(axis=1)
+        own_seen, market_seen = (
+            _shares(shape * self.covered) for shape in (self.clicks, market_shape)
+        )
+        distance = (market_seen * np.cumsum(own_seen - market_seen, axis=1) ** 2).sum(
+            axis=1
+        )
         chance = 1 / (6 * np.maximum(self.evidence, 1))
         usual = (1 / _BORROWED_AUCTIONS + 1 / _totals(others)[:, 0]) / 6
         borrowed = chance / (chance + np.maximum(usual, distance - 3 * chance))
         borrowed[borrowed < _LEAST_BORROWED] = 0
-        level = _totals(self.clicks * self.covered) / np.maximum(_totals(market_shape * self.covered), 0.02)
-        return self._mixed(1 - borrowed[:, None], borrowed[:, None] * level * market_shape), borrowed
+        level = _totals(self.clicks * self.covered) / np.maximum(
+            _totals(market_shape * self.covered), 0.02
+        )
+        return self._mixed(
+            1 - borrowed[:, None], borrowed[:, None] * level * market_shape
+        ), borrowed
 
     def points(self, months: Floats) -> pl.DataFrame:
         """At most 30 points a curve, close together where it is steep. `row` is the campaign's place here."""
@@ -90,24 +107,31 @@ class Landscape:
                 "bid": EDGES[self.bins][place],
                 "spend": spend[row, place] / months[row],
                 "clicks": clicks[row, place] / months[row],
-                "impressions": np.cumsum(self.impressions, axis=1)[row, place] / months[row],
+                "impressions": np.cumsum(self.impressions, axis=1)[row, place]
+                / months[row],
                 "extrapolated": guessed / (spend[row, place] + _TINY),
             }
         )
 
     def _chosen(self, spend: Floats) -> Bools:
         each, width = np.arange(len(spend)), spend.shape[1]
-        end = np.where(self.won_only, self.top + censoring.REACH_BINS, _last(self.clicks > 0)).clip(
-            0, width - 1
-        )
+        end = np.where(
+            self.won_only, self.top + censoring.REACH_BINS, _last(self.clicks > 0)
+        ).clip(0, width - 1)
         spent = np.minimum(spend / (spend[each, end, None] + _TINY), 1)
-        in_logs = 1 - np.log(np.maximum(spent, _SMALLEST_SPEND_SHARE)) / np.log(_SMALLEST_SPEND_SHARE)
+        in_logs = 1 - np.log(np.maximum(spent, _SMALLEST_SPEND_SHARE)) / np.log(
+            _SMALLEST_SPEND_SHARE
+        )
         step = np.ceil((_POINTS - 1) * (0.6 * in_logs + 0.4 * spent)) + (spent > 0.99)
         chosen: Bools = np.diff(step, axis=1, prepend=0) > 0
-        chosen[each, np.maximum(chosen.argmax(axis=1) - 1, 0)] = True  # a last bid that wins nothing
+        chosen[each, np.maximum(chosen.argmax(axis=1) - 1, 0)] = (
+            True  # a last bid that wins nothing
+        )
         chosen[each, end] = True
         # A flat last stretch tells the controller that the market has no more to give.
-        chosen[each, np.where(self.won_only, self.top, np.minimum(end + 1, width - 1))] = True
+        chosen[
+            each, np.where(self.won_only, self.top, np.minimum(end + 1, width - 1))
+        ] = True
         return chosen
 
 
@@ -115,7 +139,8 @@ def used_bins(tally: Tally) -> slice:
     """Whole decades around all prices and bids, with room to extrapolate."""
     decades = np.append(tally.by_price.decades(), tally.by_bid.decades())
     return slice(
-        max(decades.min() - 1, 0) * BINS_A_DECADE, min((decades.max() + 2) * BINS_A_DECADE, len(EDGES))
+        max(decades.min() - 1, 0) * BINS_A_DECADE,
+        min((decades.max() + 2) * BINS_A_DECADE, len(EDGES)),
     )
 
 
@@ -127,13 +152,23 @@ def landscape(tally: Tally, campaigns: Ints, bins: slice, won_only: Bools) -> La
     covered, top = np.ones_like(clicks), _last(clicks > 0)
     evidence = totals.evidence()
     logged = Landscape(
-        bins, impressions, clicks, spend, covered, np.zeros_like(clicks), evidence, won_only, top
+        bins,
+        impressions,
+        clicks,
+        spend,
+        covered,
+        np.zeros_like(clicks),
+        evidence,
+        won_only,
+        top,
     )
     if not won_only.any():
         return logged
     by_bid, reach = tally.by_bid.dense(campaigns[won_only], decades)
     row_weight = by_bid.sum(axis=1) / totals.wins[won_only]
-    covered[won_only] = censoring.coverage(impressions[won_only], by_bid, reach, row_weight)
+    covered[won_only] = censoring.coverage(
+        impressions[won_only], by_bid, reach, row_weight
+    )
     top[won_only] = _last(by_bid > 0)
     return logged.completed((totals.squared_spend + _TINY) / (totals.spend + _TINY))
 

@@ -5,11 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import Bools, Ints
-from autobid.core.columns import Columns, column
-from autobid.core.schedule import QUARTERS_A_WEEK, parse_schedule
+from autobid.core.base.arrays import Bools, Ints
+from autobid.core.base.columns import Columns, column
+from autobid.core.campaigns.schedule import QUARTERS_A_WEEK, parse_schedule
 
-_UNLISTED = {"market": "", "timezone": "UTC", "schedule": None, "currency": "", "billing": "cpc"}
+_UNLISTED = {
+    "market": "",
+    "timezone": "UTC",
+    "schedule": None,
+    "currency": "",
+    "billing": "cpc",
+}
 
 
 @dataclass
@@ -39,9 +45,16 @@ class Register:
         clock, self.clocks = _coded(table.select("market", "timezone", "schedule"))
         pool, self.pools = _coded(table.select("market", "currency", "billing"))
         if campaigns is not None:
-            scheduled, pays_cpm = table["schedule"].is_not_null(), table["billing"] == "cpm"
-            listed = Members(market, zone, clock, pool, scheduled.to_numpy(), pays_cpm.to_numpy())
-            self.members.put(self.number(campaigns["campaign_id"]), listed.take(slice(1, None)))
+            scheduled, pays_cpm = (
+                table["schedule"].is_not_null(),
+                table["billing"] == "cpm",
+            )
+            listed = Members(
+                market, zone, clock, pool, scheduled.to_numpy(), pays_cpm.to_numpy()
+            )
+            self.members.put(
+                self.number(campaigns["campaign_id"]), listed.take(slice(1, None))
+            )
 
     def number(self, ids: pl.Series) -> Ints:
         coded = ids.cast(self._dtype)
@@ -58,10 +71,17 @@ class Register:
 
     def open_quarters(self, clock: int) -> Bools:
         schedule = self.clocks["schedule"][clock]
-        return parse_schedule(schedule) if schedule else np.ones(QUARTERS_A_WEEK, np.bool_)
+        return (
+            parse_schedule(schedule) if schedule else np.ones(QUARTERS_A_WEEK, np.bool_)
+        )
 
 
 def _coded(keys: pl.DataFrame) -> tuple[Ints, pl.DataFrame]:
     distinct = keys.unique(maintain_order=True)
-    joined = keys.join(distinct.with_row_index(), on=keys.columns, nulls_equal=True, maintain_order="left")
+    joined = keys.join(
+        distinct.with_row_index(),
+        on=keys.columns,
+        nulls_equal=True,
+        maintain_order="left",
+    )
     return joined["index"].to_numpy().astype(np.int64), distinct

@@ -8,7 +8,9 @@ _THIN = 0.2
 
 
 class CurveSummary:
-    def __init__(self, auctions: int, days: float, campaigns: pl.DataFrame | None) -> None:
+    def __init__(
+        self, auctions: int, days: float, campaigns: pl.DataFrame | None
+    ) -> None:
         self._auctions, self._days = auctions, days
         self._budgets = None if campaigns is None else _budgets_for_30_days(campaigns)
         self._parts: list[pl.DataFrame] = []
@@ -24,7 +26,9 @@ class CurveSummary:
             ids = self._budgets["campaign_id"]
             first, last = ids.search_sorted(curves["campaign_id"].gather([0, -1]))
             nearby = self._budgets[first : last + 1]
-            curves = curves.join(nearby, "campaign_id", how="left", maintain_order="left")
+            curves = curves.join(
+                nearby, "campaign_id", how="left", maintain_order="left"
+            )
         logged = (pl.col("spend") * (1 - pl.col("extrapolated"))).max()
         reached = pl.min_horizontal(pl.col("budget").first(), pl.col("spend").max())
         at_budget = (1 - logged / reached).fill_nan(0).clip(0, 1)
@@ -62,14 +66,20 @@ class CurveSummary:
             f"Thin curves, with {_THIN:.0%} or more borrowed from their market: {figures['thin_curves']:,}",
         ]
         if figures["campaigns_without_curve"]:
-            lines.append(f"Listed campaigns with no auction to go on: {figures['campaigns_without_curve']:,}")
+            lines.append(
+                f"Listed campaigns with no auction to go on: {figures['campaigns_without_curve']:,}"
+            )
         if figures["won_only_curves"]:
-            lines.append(f"Curves from won auctions only: {figures['won_only_curves']:,}")
+            lines.append(
+                f"Curves from won auctions only: {figures['won_only_curves']:,}"
+            )
             lines.append(
                 f"Points extrapolated above the logged bid: {figures['extrapolated_share_of_points']:.0%}"
             )
             if (share := figures["extrapolated_share_at_budget"]) is not None:
-                lines.append(f"Spend at the campaigns' budgets that rests on extrapolation: {share:.0%}")
+                lines.append(
+                    f"Spend at the campaigns' budgets that rests on extrapolation: {share:.0%}"
+                )
         return "\n".join(lines)
 
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import LONG_AGO_US, NEVER_US, Bools, Floats, Ints
-from autobid.core.columns import Columns, column
+from autobid.core.base.arrays import Bools, Floats, Ints
+from autobid.core.base.columns import Columns, column
+from autobid.core.base.instants import LONG_AGO_US, NEVER_US
 from autobid.models.curves.bins import EDGES, FLOORS, Histograms, bin_of
 from autobid.models.curves.wins import is_win
 
@@ -33,14 +34,20 @@ class Tally:
     def __init__(self) -> None:
         self.totals = Totals()
         self.by_price = Histograms(3)  # impressions, clicks, spend
-        self.by_bid = Histograms(2)  # impressions, and those times how far into its bin the bid reached
+        self.by_bid = Histograms(
+            2
+        )  # impressions, and those times how far into its bin the bid reached
 
     def grow(self, campaigns: int) -> None:
         for part in (self.totals, self.by_price, self.by_bid):
             part.grow(campaigns)
 
-    def add(self, auctions: pl.DataFrame, campaign: Ints, weight: Floats, pays_cpm: Bools) -> None:
-        time_us, pctr, price = (auctions[name].to_numpy() for name in ("time_us", "pctr", "price"))
+    def add(
+        self, auctions: pl.DataFrame, campaign: Ints, weight: Floats, pays_cpm: Bools
+    ) -> None:
+        time_us, pctr, price = (
+            auctions[name].to_numpy() for name in ("time_us", "pctr", "price")
+        )
         np.add.at(self.totals.rows, campaign, 1)
         np.minimum.at(self.totals.first_us, campaign, time_us)
         np.maximum.at(self.totals.last_us, campaign, time_us)
@@ -60,7 +67,9 @@ class Tally:
         if auctions["bid"].null_count() < auctions.height:
             bid = auctions["bid"].to_numpy()
             won = np.flatnonzero(winnable & is_win(price, bid))
-            self._add_bids(campaign[won], np.clip(bid[won], price[won], EDGES[-1]), weight[won])
+            self._add_bids(
+                campaign[won], np.clip(bid[won], price[won], EDGES[-1]), weight[won]
+            )
 
     def _add_bids(self, campaign: Ints, bid: Floats, weight: Floats) -> None:
         np.add.at(self.totals.wins, campaign, 1)

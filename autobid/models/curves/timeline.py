@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import DAY_US, HOUR_US, QUARTER_HOUR_US, Floats, Ints
-from autobid.core.instants import from_us
-from autobid.core.schedule import QUARTERS_A_DAY, QUARTERS_A_WEEK
+from autobid.core.base.arrays import Floats, Ints
+from autobid.core.base.instants import DAY_US, HOUR_US, QUARTER_HOUR_US, from_us
+from autobid.core.campaigns.schedule import QUARTERS_A_DAY, QUARTERS_A_WEEK
 from autobid.errors import InputError
 
 HOURS_A_WEEK = 168
@@ -61,15 +61,25 @@ class Timeline:
         """From the first auction to the last, less any days that are missing from the log."""
         quarters, rows = np.array(sorted(self._rows.items())).T
         if last_us <= first_us:
-            raise InputError("the auctions all have one time, so they cannot be scaled to 30 days.")
+            raise InputError(
+                "the auctions all have one time, so they cannot be scaled to 30 days."
+            )
         _refuse_stray_future(quarters, rows)
         steps = np.diff(quarters)
         pace = rows.sum() / (1 + np.minimum(steps, QUARTERS_A_DAY).sum())
         missing = (steps > QUARTERS_A_DAY) & (steps * pace > _SURELY_MISSING_ROWS)
-        firsts, lasts = quarters[np.append(True, missing)], quarters[np.append(missing, True)]
-        start_us = np.concatenate([np.arange(a, b + 1) for a, b in zip(firsts, lasts, strict=True)])
+        firsts, lasts = (
+            quarters[np.append(True, missing)],
+            quarters[np.append(missing, True)],
+        )
+        start_us = np.concatenate(
+            [np.arange(a, b + 1) for a, b in zip(firsts, lasts, strict=True)]
+        )
         start_us = start_us[-_MAX_QUARTERS:] * QUARTER_HOUR_US
-        end_us, start_us = np.minimum(start_us + QUARTER_HOUR_US, last_us), np.maximum(start_us, first_us)
+        end_us, start_us = (
+            np.minimum(start_us + QUARTER_HOUR_US, last_us),
+            np.maximum(start_us, first_us),
+        )
         # n auctions have only n - 1 gaps between them.
         length_us = (end_us - start_us) * rows.sum() / (rows.sum() - 1)
         return Span(start_us, length_us, self.recency((start_us + end_us) // 2))
@@ -78,10 +88,15 @@ class Timeline:
 def _refuse_stray_future(quarters: Ints, rows: Ints) -> None:
     """A mistyped year would take all of the weight."""
     later_rows = rows.sum() - np.cumsum(rows)[:-1]
-    stray = (np.diff(quarters) > _STRAY_GAP_QUARTERS) & (later_rows < _STRAY_SHARE * rows.sum())
+    stray = (np.diff(quarters) > _STRAY_GAP_QUARTERS) & (
+        later_rows < _STRAY_SHARE * rows.sum()
+    )
     if stray.any():
         gap = int(stray.argmax())
-        before, after = (f"{from_us(int(q) * QUARTER_HOUR_US):%Y-%m-%d}" for q in quarters[gap : gap + 2])
+        before, after = (
+            f"{from_us(int(q) * QUARTER_HOUR_US):%Y-%m-%d}"
+            for q in quarters[gap : gap + 2]
+        )
         raise InputError(
             f"the log ends on {before}, but for {later_rows[gap]:,} of its rows, dated {after} or later. "
             "Correct or remove them."
@@ -90,7 +105,9 @@ def _refuse_stray_future(quarters: Ints, rows: Ints) -> None:
 
 def hours_covered(span: Span, quarter: Ints) -> Floats:
     """The recency-weighted hours that the log holds of each hour of the week."""
-    return np.bincount(quarter // 4, span.length_us * span.recency / HOUR_US, HOURS_A_WEEK).astype(np.float64)
+    return np.bincount(
+        quarter // 4, span.length_us * span.recency / HOUR_US, HOURS_A_WEEK
+    ).astype(np.float64)
 
 
 def weekly_shapes(auctions: Floats, hours: Floats, rows: Floats) -> Floats:
@@ -98,14 +115,22 @@ def weekly_shapes(auctions: Floats, hours: Floats, rows: Floats) -> Floats:
 
     An hour with little evidence leans on all markets together, and that on the same hour of other days.
     """
-    level = auctions.sum(axis=1, keepdims=True) / np.maximum(hours.sum(axis=1, keepdims=True), 1e-300)
-    per_row = np.maximum(auctions.sum(axis=1, keepdims=True), 1e-300) / np.maximum(rows[:, None], 1)
+    level = auctions.sum(axis=1, keepdims=True) / np.maximum(
+        hours.sum(axis=1, keepdims=True), 1e-300
+    )
+    per_row = np.maximum(auctions.sum(axis=1, keepdims=True), 1e-300) / np.maximum(
+        rows[:, None], 1
+    )
     seen, expected = auctions / per_row, hours * level / per_row
     all_seen, all_expected = seen.sum(axis=0), expected.sum(axis=0)
     by_hour = _leaning(
-        all_seen.reshape(7, 24).sum(axis=0), all_expected.reshape(7, 24).sum(axis=0), np.ones(24)
+        all_seen.reshape(7, 24).sum(axis=0),
+        all_expected.reshape(7, 24).sum(axis=0),
+        np.ones(24),
     )
-    shapes = _leaning(seen, expected, _leaning(all_seen, all_expected, np.tile(by_hour, 7)))
+    shapes = _leaning(
+        seen, expected, _leaning(all_seen, all_expected, np.tile(by_hour, 7))
+    )
     relative: Floats = shapes / shapes.mean(axis=1, keepdims=True)
     return relative
 
@@ -122,11 +147,16 @@ def with_given(shapes: Floats, markets: Sequence[str], traffic: pl.DataFrame) ->
         share[(table["weekday"] - 1) * 24 + table["hour"]] = table["share"]
         given[market] = np.maximum(share / share.mean(), 0.01)
     return np.array(
-        [given.get(name, given.get("", shape)) for name, shape in zip(markets, shapes, strict=True)]
+        [
+            given.get(name, given.get("", shape))
+            for name, shape in zip(markets, shapes, strict=True)
+        ]
     )
 
 
-def months_covered(span: Span, traffic: Floats, first_us: Ints, last_us: Ints, rows: Ints) -> Floats:
+def months_covered(
+    span: Span, traffic: Floats, first_us: Ints, last_us: Ints, rows: Ints
+) -> Floats:
     """How much of 30 days' traffic, weighted by recency, each campaign was in the log for.
 
     A campaign counts from the log's start to its end, unless it was absent for longer than chance allows.
@@ -134,12 +164,17 @@ def months_covered(span: Span, traffic: Floats, first_us: Ints, last_us: Ints, r
     edges_us = np.append(span.start_us, span.start_us[-1] + span.length_us[-1] + 1)
     plain = np.append(0.0, np.cumsum(span.length_us * traffic))
     weighted = np.append(0.0, np.cumsum(span.length_us * traffic * span.recency))
-    before, through = np.interp(first_us, edges_us, plain), np.interp(last_us, edges_us, plain)
+    before, through = (
+        np.interp(first_us, edges_us, plain),
+        np.interp(last_us, edges_us, plain),
+    )
     gap = (through - before) / np.maximum(rows - 1, 1)
     # One day at least: a burst of auctions says nothing about the hours around it.
     margin = np.maximum(gap, (DAY_US - (through - before)) / 2)
     chance = np.where(rows > 2, np.maximum(_SURELY_ABSENT_ROWS * gap, DAY_US), np.inf)
     start = np.where(before > chance, before - margin, 0.0)
     end = np.where(plain[-1] - through > chance, through + margin, plain[-1])
-    covered: Floats = np.interp(end, plain, weighted) - np.interp(start, plain, weighted)
+    covered: Floats = np.interp(end, plain, weighted) - np.interp(
+        start, plain, weighted
+    )
     return covered / (30 * DAY_US)

@@ -1,6 +1,6 @@
 """Telling a log of won auctions from a log of all of them. Curves and replay share this rule."""
 
-from autobid.core.arrays import Bools, Floats, Ints
+from autobid.core.base.arrays import Bools, Floats, Ints
 
 _ROUNDING = 1.01  # logs round their prices, so a win may seem to cost a little more than its bid
 _STRAY_LOSSES = 0.01

@@ -2,17 +2,31 @@
 
 import polars as pl
 
-from autobid.core.arrays import DAY_US
+from autobid.core.base.instants import DAY_US
 from autobid.tables import ReadOptions, Source, scan_auctions
 
 TOTALS = (
-    *("opportunities", "open", "available_clicks", "priced", "log_price", "counted", "candidates"),
+    *(
+        "opportunities",
+        "open",
+        "available_clicks",
+        "priced",
+        "log_price",
+        "counted",
+        "candidates",
+    ),
     *("impressions", "clicks", "spend", "bid_impressions", "bids"),
 )
-_SCHEMA = {"campaign_id": pl.String, "day": pl.Int64, **dict.fromkeys((*TOTALS, "max_bid"), pl.Float64)}
+_SCHEMA = {
+    "campaign_id": pl.String,
+    "day": pl.Int64,
+    **dict.fromkeys((*TOTALS, "max_bid"), pl.Float64),
+}
 
 
-def daily_activity(auctions: Source, reserve: float, options: ReadOptions | None) -> pl.DataFrame:
+def daily_activity(
+    auctions: Source, reserve: float, options: ReadOptions | None
+) -> pl.DataFrame:
     """campaign_id, day (in UTC), the `TOTALS` and max_bid. An auction with no `bid` counts as won."""
     parts = [pl.DataFrame(schema=_SCHEMA)]
     for batch in scan_auctions(auctions, options):

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 import xgboost
 
-from autobid.core.arrays import Floats, Ints
+from autobid.core.base.arrays import Floats, Ints
 from autobid.models.forecast.columns import Columns, Singles, learn_columns
 from autobid.models.forecast.inputs import Examples, conform, own_budgets
 from autobid.models.forecast.scorer import threads_for
@@ -30,9 +30,17 @@ _FOREST = {
     "subsample": 0.632,
     "colsample_bynode": 0.33,
 }
-_BOOSTING = {"eta": 0.05, "max_depth": 5, "subsample": 0.7, "colsample_bynode": 0.3, "lambda": 20}
+_BOOSTING = {
+    "eta": 0.05,
+    "max_depth": 5,
+    "subsample": 0.7,
+    "colsample_bynode": 0.3,
+    "lambda": 20,
+}
 # The forest predates the statistics of similar advertisers' own results.
-_SIMILAR_ADVERTISERS = r"^(local|global)_(count|(cpc|budget|fulfillment|ctr)_(mean|stdev))$"
+_SIMILAR_ADVERTISERS = (
+    r"^(local|global)_(count|(cpc|budget|fulfillment|ctr)_(mean|stdev))$"
+)
 
 
 @dataclass(frozen=True)
@@ -47,10 +55,17 @@ class Flat:
 
     def __call__(self, table: pl.DataFrame) -> Singles:
         encoded = self.columns.encode(conform(table, self.columns))
-        blocks = [np.zeros((len(table), 1), np.float32), encoded.trees[: len(self.columns.numbers)].T]
-        for column, (found, levels) in zip(self.columns.categories, encoded.labels, strict=False):
+        blocks = [
+            np.zeros((len(table), 1), np.float32),
+            encoded.trees[: len(self.columns.numbers)].T,
+        ]
+        for column, (found, levels) in zip(
+            self.columns.categories, encoded.labels, strict=False
+        ):
             if not column.coded:
-                blocks.append(levels[:, :_MOST_INDICATORS].toarray().astype(np.float32)[found])
+                blocks.append(
+                    levels[:, :_MOST_INDICATORS].toarray().astype(np.float32)[found]
+                )
         return np.hstack(blocks)
 
 
@@ -66,7 +81,9 @@ def observed(examples: Examples) -> tuple[Ints, Floats, Floats]:
     return (
         np.concatenate([curves.campaign, report.campaign[clicked]]),
         np.concatenate([spend, report.spend[clicked]]),
-        np.concatenate([curves.clicks_at(spend[:, None])[:, 0], report.clicks[clicked]]),
+        np.concatenate(
+            [curves.clicks_at(spend[:, None])[:, 0], report.clicks[clicked]]
+        ),
     )
 
 
@@ -82,7 +99,9 @@ def boost(inputs: Singles, target: Floats, campaign: Ints) -> xgboost.Booster:
         early_stopping_rounds=30,
         verbose_eval=False,
     )
-    return xgboost.train(settings, xgboost.DMatrix(inputs, target), trial.best_iteration + 1)
+    return xgboost.train(
+        settings, xgboost.DMatrix(inputs, target), trial.best_iteration + 1
+    )
 
 
 def random_forest(examples: Examples) -> Predict:
@@ -90,7 +109,9 @@ def random_forest(examples: Examples) -> Predict:
     flat = Flat.of(examples.features.select(pl.exclude(_SIMILAR_ADVERTISERS)))
     campaign, spend, clicks = observed(examples)
     settings = _FOREST | threads_for(len(campaign))
-    forest = xgboost.train(settings, xgboost.DMatrix(flat(examples.table)[campaign], spend / clicks), 1)
+    forest = xgboost.train(
+        settings, xgboost.DMatrix(flat(examples.table)[campaign], spend / clicks), 1
+    )
     return lambda table, budgets: budgets / forest.inplace_predict(flat(table))[:, None]
 
 
@@ -100,21 +121,33 @@ def joint_xgboost(examples: Examples) -> Predict:
     campaign, spend, clicks = observed(examples)
     cpc = spend / clicks
     booster = boost(flat(examples.table)[campaign], cpc, campaign)
-    return lambda table, budgets: budgets / booster.inplace_predict(flat(table)).clip(cpc.min())[:, None]
+    return lambda table, budgets: (
+        budgets / booster.inplace_predict(flat(table)).clip(cpc.min())[:, None]
+    )
 
 
 def clicks_xgboost(examples: Examples) -> Predict:
     """Section 5.5, the final model: log clicks at the common budgets, with the budget as a feature."""
     flat, curves, report = Flat.of(examples.features), examples.curves, examples.report
     clicked = report.clicks > 0
-    campaign = np.concatenate([np.repeat(curves.campaign, len(COMMON_BUDGETS)), report.campaign[clicked]])
-    budget = np.concatenate([np.tile(COMMON_BUDGETS, len(curves.campaign)), report.spend[clicked]])
-    clicks = np.concatenate([curves.clicks_at(COMMON_BUDGETS).ravel(), report.clicks[clicked]])
-    booster = boost(_beside(flat(examples.table)[campaign], budget), np.log(clicks), campaign)
+    campaign = np.concatenate(
+        [np.repeat(curves.campaign, len(COMMON_BUDGETS)), report.campaign[clicked]]
+    )
+    budget = np.concatenate(
+        [np.tile(COMMON_BUDGETS, len(curves.campaign)), report.spend[clicked]]
+    )
+    clicks = np.concatenate(
+        [curves.clicks_at(COMMON_BUDGETS).ravel(), report.clicks[clicked]]
+    )
+    booster = boost(
+        _beside(flat(examples.table)[campaign], budget), np.log(clicks), campaign
+    )
 
     def predict(table: pl.DataFrame, budgets: Floats) -> Floats:
         inputs = flat(table)
-        logs = [booster.inplace_predict(_beside(inputs, column)) for column in budgets.T]
+        logs = [
+            booster.inplace_predict(_beside(inputs, column)) for column in budgets.T
+        ]
         return np.asarray(np.exp(np.column_stack(logs)), np.float64)
 
     return predict

@@ -7,7 +7,7 @@ spends a budget is the cost of the last click bought: the cost per click over th
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import Floats
+from autobid.core.base.arrays import Floats
 from autobid.models.forecast.ladder import RUNG_STEP
 from autobid.models.forecast.model import Model
 
@@ -30,27 +30,43 @@ def first_curves(model: Model, features: pl.DataFrame) -> pl.DataFrame:
     def clicks_at(spend: Floats) -> Floats:
         return ladder.read(on_ladder, spend) + ladder.shortfall(spend)
 
-    aim = np.minimum(np.log(np.maximum(features["budget"].to_numpy(), 1.0)), capacity + _MOST_OF_CAPACITY)
-    spend = np.minimum(aim + np.log(2) * np.arange(-_OCTAVES, _OCTAVES + 1)[:, None], capacity)
+    aim = np.minimum(
+        np.log(np.maximum(features["budget"].to_numpy(), 1.0)),
+        capacity + _MOST_OF_CAPACITY,
+    )
+    spend = np.minimum(
+        aim + np.log(2) * np.arange(-_OCTAVES, _OCTAVES + 1)[:, None], capacity
+    )
     clicks = clicks_at(spend)
     from_report = ladder.from_report
-    elasticity = (clicks_at(spend + RUNG_STEP / 2) - clicks_at(spend - RUNG_STEP / 2)) / RUNG_STEP
-    elasticity = elasticity.clip(_LEAST_ELASTICITY, _REPORT_ELASTICITY if from_report else 1)
+    elasticity = (
+        clicks_at(spend + RUNG_STEP / 2) - clicks_at(spend - RUNG_STEP / 2)
+    ) / RUNG_STEP
+    elasticity = elasticity.clip(
+        _LEAST_ELASTICITY, _REPORT_ELASTICITY if from_report else 1
+    )
     bid = _rising(spend - clicks - model.markup * np.log(elasticity), spend)
 
     # An error in clicks is an error in price, which the curve's steepness turns into one of spend.
     around = [_OCTAVES - 1, _OCTAVES + 1]
     steepness = (np.diff(spend[around], axis=0) / np.diff(bid[around], axis=0))[0]
     spread = np.interp(aim, ladder.budgets, model.errors.spread) * widening
-    uncertainty = np.hypot(spread * np.maximum(steepness, 1), _REPORT_UNCERTAINTY * from_report)
+    uncertainty = np.hypot(
+        spread * np.maximum(steepness, 1), _REPORT_UNCERTAINTY * from_report
+    )
     campaign, point = np.nonzero(np.diff(spend, axis=0, prepend=-np.inf).T > 0)
     values = {"bid": bid, "spend": spend, "clicks": clicks}
     return pl.DataFrame(
         {
             "campaign_id": features["campaign_id"].gather(campaign),
-            **{name: np.exp(logs[point, campaign]).round(6) for name, logs in values.items()},
+            **{
+                name: np.exp(logs[point, campaign]).round(6)
+                for name, logs in values.items()
+            },
         }
-    ).with_columns(impressions=pl.lit(None, pl.Float64), uncertainty=uncertainty[campaign].round(4))
+    ).with_columns(
+        impressions=pl.lit(None, pl.Float64), uncertainty=uncertainty[campaign].round(4)
+    )
 
 
 def _rising(bid: Floats, spend: Floats) -> Floats:

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy import sparse
 
-from autobid.core.arrays import Bools, Floats, Ints
+from autobid.core.base.arrays import Bools, Floats, Ints
 from autobid.tables.numbers import EMPTY_CELLS
 
 Singles = NDArray[np.float32]
@@ -65,17 +65,28 @@ class Category:
 
         XGBoost's own categorical splits are no more accurate beside the linear model, and predict slowly.
         """
-        return min(len(self.levels), _MOST_TREE_TAGS) if self.tags else int(not self.coded)
+        return (
+            min(len(self.levels), _MOST_TREE_TAGS) if self.tags else int(not self.coded)
+        )
 
     def lookup(self, cells: pl.Series) -> Lookup:
         """The row of each cell in a table of the levels it holds. A cell with no known level has none."""
         distinct = cells.drop_nulls().unique(maintain_order=True)
         if self.coded:
-            rows = cells.replace_strict(distinct, np.arange(len(distinct)), default=None)
+            rows = cells.replace_strict(
+                distinct, np.arange(len(distinct)), default=None
+            )
         else:
             rows = cells.cast(pl.Enum(distinct)).to_physical()
-        pairs = _labels(distinct).cast({"level": pl.Enum(self.levels)}, strict=False).drop_nulls()
-        held = (np.ones(len(pairs)), (pairs["index"].to_numpy(), pairs["level"].to_physical().to_numpy()))
+        pairs = (
+            _labels(distinct)
+            .cast({"level": pl.Enum(self.levels)}, strict=False)
+            .drop_nulls()
+        )
+        held = (
+            np.ones(len(pairs)),
+            (pairs["index"].to_numpy(), pairs["level"].to_physical().to_numpy()),
+        )
         table = sparse.csr_array(held, shape=(len(distinct) + 1, len(self.levels)))
         return rows.cast(pl.Int64).fill_null(len(distinct)).to_numpy(), table
 
@@ -88,10 +99,15 @@ class Cross:
     levels: list[int]
 
     def lookup(self, labels: Sequence[Lookup]) -> Lookup:
-        count, combined = len(self.levels), _combine([labels[member] for member in self.members])
+        count, combined = (
+            len(self.levels),
+            _combine([labels[member] for member in self.members]),
+        )
         rows = np.full(self.levels[-1] + 2, count)
         rows[self.levels] = np.arange(count)
-        return rows.take(combined, mode="clip"), sparse.eye_array(count + 1, count).tocsr()
+        return rows.take(combined, mode="clip"), sparse.eye_array(
+            count + 1, count
+        ).tocsr()
 
 
 @dataclass(frozen=True)
@@ -129,9 +145,15 @@ class Columns:
     def owners(self) -> Ints:
         """For each term of the linear model, its column's place among numbers, categories and crosses."""
         count = len(self.numbers)
-        gaps = [index for index, column in enumerate(self.numbers) if column.often_missing]
+        gaps = [
+            index for index, column in enumerate(self.numbers) if column.often_missing
+        ]
         labelled: list[Category | Cross] = [*self.categories, *self.crosses]
-        levels = [count + index for index, column in enumerate(labelled) for _ in column.levels]
+        levels = [
+            count + index
+            for index, column in enumerate(labelled)
+            for _ in column.levels
+        ]
         return np.array([*range(count), *range(count), *gaps, *levels], np.int64)
 
     def groups(self) -> Ints:
@@ -153,17 +175,29 @@ class Columns:
             np.copyto(dense[index], 0, where=np.isnan(dense[index], out=unknown[index]))
         np.square(dense[:count], out=dense[count : 2 * count])
         dense[2 * count :] = unknown[:count][usual[:count]]
-        labels, filled = [column.lookup(features[column.name]) for column in self.categories], count
-        for index, (column, (found, table)) in enumerate(zip(self.categories, labels, strict=True), count):
+        labels, filled = (
+            [column.lookup(features[column.name]) for column in self.categories],
+            count,
+        )
+        for index, (column, (found, table)) in enumerate(
+            zip(self.categories, labels, strict=True), count
+        ):
             unknown[index] = (np.diff(table.indptr) == 0)[found]
             width = column.tree_width
             if column.tags:
-                trees[filled : filled + width] = table[:, :width].toarray().T.astype(np.float32)[:, found]
+                trees[filled : filled + width] = (
+                    table[:, :width].toarray().T.astype(np.float32)[:, found]
+                )
             elif width:
                 trees[filled] = _codes(table, np.nan)[found]
             filled += width
         unknown[usual] = False
-        return Encoded(dense, labels + [cross.lookup(labels) for cross in self.crosses], trees, unknown)
+        return Encoded(
+            dense,
+            labels + [cross.lookup(labels) for cross in self.crosses],
+            trees,
+            unknown,
+        )
 
 
 def learn_columns(features: pl.DataFrame) -> Columns:
@@ -174,28 +208,46 @@ def learn_columns(features: pl.DataFrame) -> Columns:
             tags = bool(cells.str.contains(TAG_SEPARATOR, literal=True).any())
             counted.append((Category(cells.name, [], tags, False, False), cells))
         elif (values := cells.drop_nulls()).n_unique() > 1:
-            numbers.append(_learn_number(cells.name, values.to_numpy(), cells.null_count() / len(cells)))
+            numbers.append(
+                _learn_number(
+                    cells.name, values.to_numpy(), cells.null_count() / len(cells)
+                )
+            )
             if _may_be_codes(values):
                 counted.append((Category(cells.name, [], False, True, False), values))
     categories, labels = [], []
-    for (blank, _), levels in zip(counted, _frequent_levels([labels for _, labels in counted]), strict=True):
+    for (blank, _), levels in zip(
+        counted, _frequent_levels([labels for _, labels in counted]), strict=True
+    ):
         if levels:
             column = replace(blank, levels=levels)
             found, table = column.lookup(features[column.name])
             labels.append((found, table))
             unknown_share = (np.diff(table.indptr) == 0)[found].mean()
-            categories.append(replace(column, often_missing=bool(unknown_share > _USUAL_SHARE)))
+            categories.append(
+                replace(column, often_missing=bool(unknown_share > _USUAL_SHARE))
+            )
     return Columns(numbers, categories, _learn_crosses(categories, labels))
 
 
-def _learn_crosses(categories: Sequence[Category], labels: Sequence[Lookup]) -> list[Cross]:
+def _learn_crosses(
+    categories: Sequence[Category], labels: Sequence[Lookup]
+) -> list[Cross]:
     """Pairs and then triples of columns, text and the coarsest first, while there is room."""
-    ranked = sorted((column.coded, len(column.levels), index) for index, column in enumerate(categories))
+    ranked = sorted(
+        (column.coded, len(column.levels), index)
+        for index, column in enumerate(categories)
+    )
     coarsest = [index for _, levels, index in ranked if levels > 1][:_MOST_CROSSED]
     crosses, room = [], _MOST_CROSS_LEVELS
     for members in (*combinations(coarsest, 2), *combinations(coarsest, 3)):
-        levels, counts = np.unique(_combine([labels[member] for member in members]), return_counts=True)
-        if 0 < len(levels := levels[counts > 1]) <= room and levels[-1] < _MOST_COMBINATIONS:
+        levels, counts = np.unique(
+            _combine([labels[member] for member in members]), return_counts=True
+        )
+        if (
+            0 < len(levels := levels[counts > 1]) <= room
+            and levels[-1] < _MOST_COMBINATIONS
+        ):
             crosses.append(Cross(list(members), levels.tolist()))
             room -= len(levels)
     return crosses
@@ -208,7 +260,9 @@ def _codes(table: sparse.csr_array, unknown: float) -> Floats:
 
 
 def _combine(labels: Sequence[Lookup]) -> Ints:
-    codes = [_codes(table, table.shape[1]).astype(np.int64)[found] for found, table in labels]
+    codes = [
+        _codes(table, table.shape[1]).astype(np.int64)[found] for found, table in labels
+    ]
     return np.ravel_multi_index(codes, [table.shape[1] + 1 for _, table in labels])
 
 
@@ -229,7 +283,9 @@ def _labels(cells: pl.Series) -> pl.DataFrame:
 
 def _may_be_codes(values: pl.Series) -> bool:
     whole = bool((values == values.round()).all())
-    return whole and 2 < values.n_unique() <= min(len(values) / _ROWS_PER_CODE, _MOST_CODES)
+    return whole and 2 < values.n_unique() <= min(
+        len(values) / _ROWS_PER_CODE, _MOST_CODES
+    )
 
 
 def _frequent_levels(columns: Sequence[pl.Series]) -> list[list[str]]:
@@ -238,10 +294,21 @@ def _frequent_levels(columns: Sequence[pl.Series]) -> list[list[str]]:
     for cells in columns:
         distinct = cells.rename("cell").drop_nulls().value_counts()
         labels = _labels(distinct["cell"])
-        totals = labels.with_columns(distinct["count"].gather(labels["index"])).group_by("level").sum()
+        totals = (
+            labels.with_columns(distinct["count"].gather(labels["index"]))
+            .group_by("level")
+            .sum()
+        )
         counts.append(totals.sort("count", "level", descending=[True, False]))
-    ranked = np.sort(np.concatenate([np.ones(_MOST_LEVELS + 1), *(table["count"] for table in counts)]))
-    return [table.filter(pl.col("count") > ranked[-_MOST_LEVELS - 1])["level"].to_list() for table in counts]
+    ranked = np.sort(
+        np.concatenate(
+            [np.ones(_MOST_LEVELS + 1), *(table["count"] for table in counts)]
+        )
+    )
+    return [
+        table.filter(pl.col("count") > ranked[-_MOST_LEVELS - 1])["level"].to_list()
+        for table in counts
+    ]
 
 
 def _learn_number(name: str, values: Floats, missing_share: float) -> Number:
@@ -251,7 +318,13 @@ def _learn_number(name: str, values: Floats, missing_share: float) -> Number:
         if _skew(logs := np.log(values + shift)) < _skew(values):
             values, offset = logs, shift
     return Number(
-        name, low, high, offset, float(values.mean()), float(values.std()), missing_share > _USUAL_SHARE
+        name,
+        low,
+        high,
+        offset,
+        float(values.mean()),
+        float(values.std()),
+        missing_share > _USUAL_SHARE,
     )
 
 

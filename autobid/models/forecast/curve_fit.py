@@ -7,7 +7,7 @@ what clicks cost along the way. A regression on held-out scores then maps them t
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import Floats, Ints
+from autobid.core.base.arrays import Floats, Ints
 from autobid.models.forecast import ridge
 from autobid.models.forecast.columns import Columns
 from autobid.models.forecast.history import Curves, Report
@@ -21,7 +21,9 @@ _BENDS = 6
 _DECODER_PENALTY = 4.0
 
 
-def fit_curves(columns: Columns, features: pl.DataFrame, curves: Curves, report: Report) -> Model:
+def fit_curves(
+    columns: Columns, features: pl.DataFrame, curves: Curves, report: Report
+) -> Model:
     """Campaigns with a single row join in with the curve forecast for them, moved to pass through it."""
     targets = _targets(curves)
     model = _fit(columns, features, curves, curves.campaign, targets)
@@ -30,7 +32,9 @@ def fit_curves(columns: Columns, features: pl.DataFrame, curves: Curves, report:
         return model
     campaign, spend = report.campaign[clicked], np.log(report.spend[clicked])[None, :]
     scores, _ = model.score(features[campaign])
-    expected = model.ladder.read(model.ladder.clicks(scores), spend) + model.ladder.shortfall(spend)
+    expected = model.ladder.read(
+        model.ladder.clicks(scores), spend
+    ) + model.ladder.shortfall(spend)
     scores[1:] += expected - np.log(report.clicks[clicked])
     campaigns = np.concatenate([curves.campaign, campaign])
     return _fit(columns, features, curves, campaigns, np.vstack([targets, scores.T]))
@@ -41,11 +45,19 @@ def _targets(curves: Curves) -> Floats:
     capacity = curves.capacity
     usual = np.full(len(capacity), _USUAL_DEPTH * np.median(capacity))
     budgets = np.column_stack([np.outer(capacity, _DEPTHS), usual])
-    targets: Floats = np.log(np.column_stack([capacity, budgets / curves.clicks_at(budgets)]))
+    targets: Floats = np.log(
+        np.column_stack([capacity, budgets / curves.clicks_at(budgets)])
+    )
     return targets
 
 
-def _fit(columns: Columns, features: pl.DataFrame, curves: Curves, campaign: Ints, targets: Floats) -> Model:
+def _fit(
+    columns: Columns,
+    features: pl.DataFrame,
+    curves: Curves,
+    campaign: Ints,
+    targets: Floats,
+) -> Model:
     encoded = columns.encode(features[campaign])
     fitted = fit_scorer(columns, encoded, targets, np.ones(len(targets)), campaign)
     whole = fitted.held_rows < len(curves.campaign)
@@ -66,16 +78,23 @@ def _decoder(terms: Floats, clicks: Floats) -> Floats:
     prior = np.zeros(len(terms))
     prior[2 : 3 + len(_DEPTHS)] = -1 / (1 + len(_DEPTHS))
     penalties = np.concatenate([[1e-9], np.full(len(terms) - 1, _DECODER_PENALTY)])
-    return prior + ridge.solve(terms @ terms.T, terms @ (clicks - prior @ terms).T, penalties).T
+    return (
+        prior
+        + ridge.solve(terms @ terms.T, terms @ (clicks - prior @ terms).T, penalties).T
+    )
 
 
 def _markup(curves: Curves) -> float:
     """Where real bids lie between the average and the marginal cost of a click, in logarithms."""
     budgets = np.outer(curves.spend[curves.last], [0.24, 0.3, 0.375])
     clicks = curves.clicks_at(budgets)
-    marginal = (budgets[:, 2] - budgets[:, 0]) / np.maximum(clicks[:, 2] - clicks[:, 0], 1e-9)
+    marginal = (budgets[:, 2] - budgets[:, 0]) / np.maximum(
+        clicks[:, 2] - clicks[:, 0], 1e-9
+    )
     average = budgets[:, 1] / clicks[:, 1]
     gap = np.median(np.log(marginal / average))
     if not curves.has_bids or gap < 0.02:
         return 1.0
-    return float(np.clip(np.median(np.log(curves.bid_at(budgets)[:, 1] / average)) / gap, 0, 2))
+    return float(
+        np.clip(np.median(np.log(curves.bid_at(budgets)[:, 1] / average)) / gap, 0, 2)
+    )

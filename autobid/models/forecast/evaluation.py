@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import Floats, Ints
+from autobid.core.base.arrays import Floats, Ints
 from autobid.errors import InputError
 from autobid.models.forecast.baselines import BASELINES, Learn
 from autobid.models.forecast.inputs import Examples, conform, read_examples
@@ -50,19 +50,34 @@ def hold_out(
             # One curves table then serves both months, so each leaves out the other's rows.
             warnings.filterwarnings("ignore", ".*campaigns with no features")
         earlier = read_examples(features, curves, options)
-        later = read_examples(next_features, curves if next_curves is None else next_curves, options)
-    new = later.table.join(earlier.outcomes, on="campaign_id", how="anti", maintain_order="left")
+        later = read_examples(
+            next_features, curves if next_curves is None else next_curves, options
+        )
+    new = later.table.join(
+        earlier.outcomes, on="campaign_id", how="anti", maintain_order="left"
+    )
     return earlier, Examples.join(new, later.outcomes), "the next table's new campaigns"
 
 
-def _split(examples: Examples, options: ReadOptions | None) -> tuple[Examples, Examples, str]:
+def _split(
+    examples: Examples, options: ReadOptions | None
+) -> tuple[Examples, Examples, str]:
     """Hold out the last month of `start`, or else a random quarter. Also says which."""
-    table = examples.table.filter(pl.col("campaign_id").is_in(examples.outcomes["campaign_id"].implode()))
-    held = pl.Series(np.random.default_rng(0).permutation(len(table)) < _RANDOM_SHARE * len(table))
+    table = examples.table.filter(
+        pl.col("campaign_id").is_in(examples.outcomes["campaign_id"].implode())
+    )
+    held = pl.Series(
+        np.random.default_rng(0).permutation(len(table)) < _RANDOM_SHARE * len(table)
+    )
     how = "a random quarter of the campaigns"
     if (month := _months(table, options)).drop_nulls().n_unique() > 1:
-        held, how = (month == month.max()).fill_null(False), f"the campaigns that started in {month.max()!s}"
-    earlier, later = (Examples.join(table.filter(rows), examples.outcomes) for rows in (~held, held))
+        held, how = (
+            (month == month.max()).fill_null(False),
+            f"the campaigns that started in {month.max()!s}",
+        )
+    earlier, later = (
+        Examples.join(table.filter(rows), examples.outcomes) for rows in (~held, held)
+    )
     return earlier, later, how
 
 
@@ -71,28 +86,41 @@ def _months(table: pl.DataFrame, options: ReadOptions | None) -> pl.Series:
     if "start" not in table:
         return pl.repeat(None, len(table), dtype=pl.String, eager=True)
     started = table.select("campaign_id", "start", budget=0).drop_nulls("start")
-    starts = read_campaigns(started, ReadOptions(date_order=options.date_order if options else None))
-    rows = table.select("campaign_id").join(starts, on="campaign_id", how="left", maintain_order="left")
+    starts = read_campaigns(
+        started, ReadOptions(date_order=options.date_order if options else None)
+    )
+    rows = table.select("campaign_id").join(
+        starts, on="campaign_id", how="left", maintain_order="left"
+    )
     return rows["start_us"].cast(pl.Datetime("us")).dt.strftime("%Y-%m")
 
 
 def evaluate(
-    training: Examples, testing: Examples, budgets: Sequence[float], rivals: Mapping[str, Learn] = BASELINES
+    training: Examples,
+    testing: Examples,
+    budgets: Sequence[float],
+    rivals: Mapping[str, Learn] = BASELINES,
 ) -> Evaluation:
     """PMAE is the mean of |real - forecast| / real, over the rows with any click."""
     cases = _cases(testing, checked_budgets(budgets))
     if not (cases["real"] > 0).any():
-        raise InputError("No campaign to test on has clicks at these budgets. Give more, or other --budgets.")
+        raise InputError(
+            "No campaign to test on has clicks at these budgets. Give more, or other --budgets."
+        )
     model = fit(training)
     rows, asked = cases["campaign"].to_numpy(), cases["asked"].to_numpy()
     features = conform(testing.table, model.scorer.columns)
     ours = model.forecast(features[rows].with_columns(budget=asked))
     covered = cases["real"].is_between(ours["clicks_low"], ours["clicks_high"])
-    forecasts = [cases.with_columns(model=pl.lit(OURS), clicks=ours["clicks"], covered=covered)]
+    forecasts = [
+        cases.with_columns(model=pl.lit(OURS), clicks=ours["clicks"], covered=covered)
+    ]
     for name, learn in rivals.items():
         clicks = learn(training)(testing.table[rows], asked[:, None])[:, 0]
         forecasts.append(
-            cases.with_columns(model=pl.lit(name), clicks=clicks, covered=pl.lit(None, pl.Boolean))
+            cases.with_columns(
+                model=pl.lit(name), clicks=clicks, covered=pl.lit(None, pl.Boolean)
+            )
         )
     error = pl.col("clicks") - pl.col("real")
     scores = (
@@ -107,7 +135,9 @@ def evaluate(
     )
     counts = (part.outcomes["campaign"].n_unique() for part in (training, testing))
     points = forecasts[0].select("budget", "real", "clicks")
-    return Evaluation(next(counts), next(counts), scores, _importance(model, features, cases), points)
+    return Evaluation(
+        next(counts), next(counts), scores, _importance(model, features, cases), points
+    )
 
 
 def _cases(testing: Examples, budgets: Floats) -> pl.DataFrame:
@@ -116,16 +146,22 @@ def _cases(testing: Examples, budgets: Floats) -> pl.DataFrame:
     asked = np.repeat(budgets, len(curves.campaign))
     return pl.DataFrame(
         {
-            "campaign": np.concatenate([np.tile(curves.campaign, len(budgets)), report.campaign]),
+            "campaign": np.concatenate(
+                [np.tile(curves.campaign, len(budgets)), report.campaign]
+            ),
             "budget": np.concatenate([asked, np.full(len(report.spend), np.nan)]),
             "asked": np.concatenate([asked, report.spend]),
-            "real": np.concatenate([curves.known_clicks_at(budgets).T.ravel(), report.clicks]),
+            "real": np.concatenate(
+                [curves.known_clicks_at(budgets).T.ravel(), report.clicks]
+            ),
         },
         nan_to_null=True,
     ).drop_nulls("real")
 
 
-def _importance(model: Model, features: pl.DataFrame, cases: pl.DataFrame) -> pl.DataFrame:
+def _importance(
+    model: Model, features: pl.DataFrame, cases: pl.DataFrame
+) -> pl.DataFrame:
     rng = np.random.default_rng(0)
     cases = cases.filter(pl.col("real") > 0)
     cases = cases[rng.permutation(len(cases))[:_IMPORTANCE_ROWS]]
@@ -133,12 +169,17 @@ def _importance(model: Model, features: pl.DataFrame, cases: pl.DataFrame) -> pl
     real = cases["real"].to_numpy()
 
     def error(table: pl.DataFrame) -> float:
-        return float(np.abs(model.forecast(table)["clicks"].to_numpy() / real - 1).mean())
+        return float(
+            np.abs(model.forecast(table)["clicks"].to_numpy() / real - 1).mean()
+        )
 
     order: Ints = rng.permutation(len(rows))
     names, usual = model.scorer.columns.names, error(rows)
-    rises = [error(rows.with_columns(rows[name].gather(order))) - usual for name in names]
+    rises = [
+        error(rows.with_columns(rows[name].gather(order))) - usual for name in names
+    ]
     table = pl.DataFrame(
-        {"feature": names, "pmae_rise": rises}, {"feature": pl.String, "pmae_rise": pl.Float64}
+        {"feature": names, "pmae_rise": rises},
+        {"feature": pl.String, "pmae_rise": pl.Float64},
     )
     return table.sort("pmae_rise", descending=True, maintain_order=True)

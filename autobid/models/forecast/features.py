@@ -9,7 +9,7 @@ from datetime import date
 
 import polars as pl
 
-from autobid.core.arrays import DAY_US
+from autobid.core.base.instants import DAY_US
 from autobid.models.budgets import monthly_budget
 from autobid.models.forecast.activity import TOTALS, daily_activity
 from autobid.models.forecast.businesses import read_businesses
@@ -75,26 +75,42 @@ def build_features(
     """
     fleet = read_campaigns(campaigns, options).with_columns(budget=monthly_budget())
     table, profiles = read_businesses(fleet, businesses, category_tree, options)
-    activity = daily_activity(auctions, reserve, options).join(profiles, on="campaign_id").sort("day")
+    activity = (
+        daily_activity(auctions, reserve, options)
+        .join(profiles, on="campaign_id")
+        .sort("day")
+    )
     end = activity.select(pl.col("day").max().fill_null(0) + 1).item()
     own_day = (pl.col("start_us") // DAY_US).fill_null(end).clip(upper_bound=end)
     day = own_day if as_of is None else pl.lit(as_of).cast(pl.Int64)
     parts = []
-    for (cutoff,), asking in profiles.with_columns(day=day).partition_by("day", as_dict=True).items():
-        known = activity.filter(pl.col("day").is_between(cutoff - WINDOW_DAYS, cutoff - 1))
+    for (cutoff,), asking in (
+        profiles.with_columns(day=day).partition_by("day", as_dict=True).items()
+    ):
+        known = activity.filter(
+            pl.col("day").is_between(cutoff - WINDOW_DAYS, cutoff - 1)
+        )
         parts.append(_neighbours(asking, _advertisers(known, profiles)))
-    found = pl.concat(parts) if parts else _neighbours(profiles, _advertisers(activity, profiles))
+    found = (
+        pl.concat(parts)
+        if parts
+        else _neighbours(profiles, _advertisers(activity, profiles))
+    )
     if not (found["global_count"] + found["market_count"]).sum():
         message = "No campaign has auctions in the 30 days before its start. Give an earlier log, or --as-of."
         warnings.warn(message, InputWarning, stacklevel=2)
     computed = [name for name in found.columns if name not in table]
-    return table.join(found.select("campaign_id", *computed), on="campaign_id", maintain_order="left")
+    return table.join(
+        found.select("campaign_id", *computed), on="campaign_id", maintain_order="left"
+    )
 
 
 def _advertisers(activity: pl.DataFrame, profiles: pl.DataFrame) -> pl.DataFrame:
     """Each advertiser's measures over some days."""
     totals = activity.group_by("campaign_id", maintain_order=True).agg(
-        pl.col(*TOTALS).sum(), pl.col("max_bid").max(), days=pl.col("day").max() - pl.col("day").min() + 1
+        pl.col(*TOTALS).sum(),
+        pl.col("max_bid").max(),
+        days=pl.col("day").max() - pl.col("day").min() + 1,
     )
     return totals.join(profiles, on="campaign_id", maintain_order="left").select(
         "business", "currency", "market", "category", **_MEASURES
@@ -105,13 +121,22 @@ def _neighbours(asking: pl.DataFrame, advertisers: pl.DataFrame) -> pl.DataFrame
     found = asking.select("campaign_id")
     for pool, keys in _POOLS.items():
         spread = ["category"] if "category" in keys else []
-        members, asked = (frame.explode(spread) if spread else frame for frame in (advertisers, asking))
-        sums = _sums_of_others(asked.select("campaign_id", "business", *keys), members, keys)
-        found = found.join(sums.select("campaign_id", **_statistics(pool)), on="campaign_id")
+        members, asked = (
+            frame.explode(spread) if spread else frame
+            for frame in (advertisers, asking)
+        )
+        sums = _sums_of_others(
+            asked.select("campaign_id", "business", *keys), members, keys
+        )
+        found = found.join(
+            sums.select("campaign_id", **_statistics(pool)), on="campaign_id"
+        )
     return found.with_columns(pl.col(pl.Float64).round(9).round_sig_figs(_DIGITS))
 
 
-def _sums_of_others(asked: pl.DataFrame, members: pl.DataFrame, keys: tuple[str, ...]) -> pl.DataFrame:
+def _sums_of_others(
+    asked: pl.DataFrame, members: pl.DataFrame, keys: tuple[str, ...]
+) -> pl.DataFrame:
     """For each campaign, the count, sum and sum of squares of each measure over its pools, less its own."""
     measures = pl.col(*_MEASURES)
     own = members.group_by("business", *keys, maintain_order=True).agg(
@@ -124,9 +149,17 @@ def _sums_of_others(asked: pl.DataFrame, members: pl.DataFrame, keys: tuple[str,
     pools = own.group_by(keys).agg(pl.col(*names).sum())
     return (
         asked.join(pools, on=keys, how="left", maintain_order="left")
-        .join(own, on=["business", *keys], how="left", suffix="_own", maintain_order="left")
+        .join(
+            own,
+            on=["business", *keys],
+            how="left",
+            suffix="_own",
+            maintain_order="left",
+        )
         .group_by("campaign_id")
-        .agg((pl.col(name) - pl.col(f"{name}_own").fill_null(0)).sum() for name in names)
+        .agg(
+            (pl.col(name) - pl.col(f"{name}_own").fill_null(0)).sum() for name in names
+        )
     )
 
 
@@ -136,9 +169,13 @@ def _statistics(pool: str) -> dict[str, pl.Expr]:
 
     def stdev(measure: str) -> pl.Expr:
         variance = _ratio(f"{measure}_squares", f"{measure}_n") - mean(measure) ** 2
-        return pl.when(pl.col(f"{measure}_n") > 1).then(variance.round(9).clip(0).sqrt())
+        return pl.when(pl.col(f"{measure}_n") > 1).then(
+            variance.round(9).clip(0).sqrt()
+        )
 
-    found = {f"{pool}_count": pl.col("count")} | {f"{pool}_log_{name}": mean(name) for name in _LOG_MEANS}
+    found = {f"{pool}_count": pl.col("count")} | {
+        f"{pool}_log_{name}": mean(name) for name in _LOG_MEANS
+    }
     if pool != "market":
         found |= {f"{pool}_{name}_mean": mean(name) for name in (*_SIMILAR, "ctr")}
         found |= {f"{pool}_{name}_stdev": stdev(name) for name in _SIMILAR}

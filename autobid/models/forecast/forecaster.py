@@ -11,7 +11,13 @@ from autobid.errors import InputError
 from autobid.models.budgets import monthly_budget
 from autobid.models.forecast import storage
 from autobid.models.forecast.bootstrap import first_curves
-from autobid.models.forecast.inputs import conform, one_row_each, own_budgets, read_examples, read_features
+from autobid.models.forecast.inputs import (
+    conform,
+    one_row_each,
+    own_budgets,
+    read_examples,
+    read_features,
+)
 from autobid.models.forecast.model import Model
 from autobid.models.forecast.training import fit
 from autobid.tables import InputWarning, ReadOptions, Source, read_campaigns
@@ -30,10 +36,16 @@ class Forecaster:
 
     @classmethod
     def train(
-        cls, features: Source, curves: Source, options: ReadOptions | None = None, currency: str | None = None
+        cls,
+        features: Source,
+        curves: Source,
+        options: ReadOptions | None = None,
+        currency: str | None = None,
     ) -> "Forecaster":
         """`curves` has each campaign's spend curve, or just the spend and clicks that it had."""
-        return cls(fit(read_examples(features, curves, options)), currency and currency.upper())
+        return cls(
+            fit(read_examples(features, curves, options)), currency and currency.upper()
+        )
 
     @classmethod
     def load(cls, path: str | Path) -> "Forecaster":
@@ -48,7 +60,10 @@ class Forecaster:
         return self.model.scorer.columns.names
 
     def predict(
-        self, features: Source, budgets: Sequence[float] | None = None, options: ReadOptions | None = None
+        self,
+        features: Source,
+        budgets: Sequence[float] | None = None,
+        options: ReadOptions | None = None,
     ) -> pl.DataFrame:
         """campaign_id, budget, clicks, clicks_low, clicks_high, cpc and spend, in the order given.
 
@@ -66,7 +81,11 @@ class Forecaster:
         """A first spend curve, with its uncertainty, for each campaign: what `Pacer(curves=...)` takes."""
         fleet = read_campaigns(campaigns, options)
         curves = self.first_curves(fleet, self.known_features(features, options))
-        if len(left := fleet.join(curves, on="campaign_id", how="anti", maintain_order="left")):
+        if len(
+            left := fleet.join(
+                curves, on="campaign_id", how="anti", maintain_order="left"
+            )
+        ):
             message = (
                 f"{len(left):,} campaigns get no first curve, such as {left['campaign_id'][0]!r}: "
                 "they have no features, bid for conversions, or are in another currency than the model."
@@ -74,12 +93,16 @@ class Forecaster:
             warnings.warn(message, InputWarning, stacklevel=2)
         return curves
 
-    def known_features(self, features: Source, options: ReadOptions | None = None) -> pl.DataFrame:
+    def known_features(
+        self, features: Source, options: ReadOptions | None = None
+    ) -> pl.DataFrame:
         """A features table, checked once for many look-ups."""
         table = one_row_each(read_features(features, options))
         return conform(table, self.model.scorer.columns).drop("budget", strict=False)
 
-    def first_curves(self, campaigns: pl.DataFrame, features: pl.DataFrame) -> pl.DataFrame:
+    def first_curves(
+        self, campaigns: pl.DataFrame, features: pl.DataFrame
+    ) -> pl.DataFrame:
         """`bootstrap` for canonical campaigns and `known_features`."""
         campaigns = campaigns.filter(pl.col("billing") != "cpa")
         if self.currency:
@@ -90,4 +113,6 @@ class Forecaster:
                 "of them it knows. Train it with --currency."
             )
         wanted = campaigns.select("campaign_id", budget=monthly_budget())
-        return first_curves(self.model, wanted.join(features, on="campaign_id", maintain_order="left"))
+        return first_curves(
+            self.model, wanted.join(features, on="campaign_id", maintain_order="left")
+        )

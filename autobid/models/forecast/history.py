@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import Floats, Ints
+from autobid.core.base.arrays import Floats, Ints
 
 # Without bids, this many rows in which clicks never fall as spend rises are a curve and not a report.
 _ROWS_OF_A_CURVE = 5
@@ -50,7 +50,9 @@ class Curves:
     def headroom(self) -> Floats:
         """The clicks beyond each curve's end, against those within it: 0 if it had levelled off."""
         top = self.last
-        lower = self._interpolate(self.bid, self.clicks, self.bid[top, None] / _LAST_RISE)[:, 0]
+        lower = self._interpolate(
+            self.bid, self.clicks, self.bid[top, None] / _LAST_RISE
+        )[:, 0]
         elasticity = np.log(self.clicks[top] / lower) / np.log(_LAST_RISE)
         headroom: Floats = np.clip(elasticity - _FLAT_ELASTICITY, 0, _MOST_HEADROOM)
         return headroom
@@ -75,7 +77,9 @@ class Curves:
         """Clicks for each curve (rows) at the budgets (columns). Past its end a curve fades out."""
         beyond = np.maximum(budgets - self.spend[self.last, None], 0)
         reached = -np.expm1(-beyond / np.maximum(self._spend_scale, 1e-9)[:, None])
-        return self._interpolate(self.spend, self.clicks, budgets) * (1 + self.headroom[:, None] * reached)
+        return self._interpolate(self.spend, self.clicks, budgets) * (
+            1 + self.headroom[:, None] * reached
+        )
 
     def known_clicks_at(self, budgets: Floats) -> Floats:
         """The same, with NaN past the end of a curve that had not levelled off."""
@@ -84,24 +88,32 @@ class Curves:
 
     def bid_at(self, budgets: Floats) -> Floats:
         """The bid that spends each budget, held within the curve's own bids."""
-        return np.maximum(self._interpolate(self.spend, self.bid, budgets), self.bid[self.first, None])
+        return np.maximum(
+            self._interpolate(self.spend, self.bid, budgets), self.bid[self.first, None]
+        )
 
     def _interpolate(self, xs: Floats, ys: Floats, wanted: Floats) -> Floats:
         """Straight lines from the origin through each curve's points, and flat after the last."""
         wanted = np.minimum(wanted, xs[self.last, None])
         curve = np.arange(len(self.last))[:, None]
-        above = np.searchsorted(self.curve * _STRIDE + np.log(xs), curve * _STRIDE + np.log(wanted))
+        above = np.searchsorted(
+            self.curve * _STRIDE + np.log(xs), curve * _STRIDE + np.log(wanted)
+        )
         above = np.minimum(above, self.last[:, None])
         inside = above > self.first[:, None]
         x0, y0 = xs[above - 1] * inside, ys[above - 1] * inside
-        found: Floats = y0 + (ys[above] - y0) * (wanted - x0) / np.maximum(xs[above] - x0, 1e-12)
+        found: Floats = y0 + (ys[above] - y0) * (wanted - x0) / np.maximum(
+            xs[above] - x0, 1e-12
+        )
         return found
 
 
 def split_history(rows: pl.DataFrame) -> tuple[Curves, Report]:
     """Sort out rows of campaign (a number), bid (nullable), spend and clicks."""
     rows = rows.sort("campaign", "spend", "bid")
-    campaign, bid, spend, clicks = (rows[name].to_numpy() for name in ("campaign", "bid", "spend", "clicks"))
+    campaign, bid, spend, clicks = (
+        rows[name].to_numpy() for name in ("campaign", "bid", "spend", "clicks")
+    )
     campaign = campaign.astype(np.int64)
     same = np.diff(campaign, prepend=-1) == 0
     count = np.bincount(campaign)
@@ -111,7 +123,9 @@ def split_history(rows: pl.DataFrame) -> tuple[Curves, Report]:
     point, single = is_curve & (spend > 0) & (clicks > 0), ~is_curve & (spend > 0)
     distinct, curve = np.unique(campaign[point], return_inverse=True)
     bids = _rising_bids(curve, bid[point], spend[point], clicks[point])
-    curves = Curves(distinct, curve, bids, spend[point], clicks[point], bool(priced[distinct].all()))
+    curves = Curves(
+        distinct, curve, bids, spend[point], clicks[point], bool(priced[distinct].all())
+    )
     return curves, Report(campaign[single], spend[single], clicks[single])
 
 
@@ -119,11 +133,18 @@ def _rising_bids(curve: Ints, bid: Floats, spend: Floats, clicks: Floats) -> Flo
     """Where no bid is given, the cost of the last click bought stands for it."""
     if not (bid > 0).all():
         same = np.diff(curve, prepend=-1) == 0
-        more_spend, more_clicks = spend - np.roll(spend, 1) * same, clicks - np.roll(clicks, 1) * same
+        more_spend, more_clicks = (
+            spend - np.roll(spend, 1) * same,
+            clicks - np.roll(clicks, 1) * same,
+        )
         # A flat stretch of clicks is the end of the market, which no bid gets past.
         marginal = np.where(
-            more_clicks > 0, more_spend / np.maximum(more_clicks, 1e-12), 100 * spend / clicks
+            more_clicks > 0,
+            more_spend / np.maximum(more_clicks, 1e-12),
+            100 * spend / clicks,
         )
         bid = np.where(bid > 0, bid, np.maximum(marginal, spend / clicks))
-    rising: Floats = np.exp(np.maximum.accumulate(curve * _STRIDE + np.log(bid)) - curve * _STRIDE)
+    rising: Floats = np.exp(
+        np.maximum.accumulate(curve * _STRIDE + np.log(bid)) - curve * _STRIDE
+    )
     return rising

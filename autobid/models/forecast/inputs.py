@@ -15,7 +15,17 @@ from autobid.tables.numbers import is_empty
 # Names, dates and outcomes are never features, so one report can serve as both features and curves.
 NOT_FEATURES = (
     *("campaign_id", "business_id", "start", "end", "month", "budget"),
-    *("bid", "spend", "spent", "cost", "clicks", "impressions", "conversions", "cpc", "ctr"),
+    *(
+        "bid",
+        "spend",
+        "spent",
+        "cost",
+        "clicks",
+        "impressions",
+        "conversions",
+        "cpc",
+        "ctr",
+    ),
 )
 _STRAY_SHARE = 0.1
 _LARGEST = 1e30  # the model works in single precision
@@ -33,7 +43,11 @@ class Examples:
     @classmethod
     def join(cls, table: pl.DataFrame, outcomes: pl.DataFrame) -> "Examples":
         """Keep the outcomes whose campaign is in `table`, which has one row for each."""
-        campaign = outcomes["campaign_id"].cast(pl.Enum(table["campaign_id"]), strict=False).to_physical()
+        campaign = (
+            outcomes["campaign_id"]
+            .cast(pl.Enum(table["campaign_id"]), strict=False)
+            .to_physical()
+        )
         outcomes = outcomes.with_columns(campaign=campaign).drop_nulls("campaign")
         return cls(table, outcomes, *split_history(outcomes))
 
@@ -54,14 +68,22 @@ class Examples:
 def read_features(source: Source, options: ReadOptions | None = None) -> pl.DataFrame:
     table = read_table(source, options, required=["campaign_id"])
     starts = [name for name in table.columns if squash(name) in ("start", "startdate")]
-    return table.rename({starts[0]: "start"}) if starts and "start" not in table else table
+    return (
+        table.rename({starts[0]: "start"}) if starts and "start" not in table else table
+    )
 
 
-def read_examples(features: Source, curves: Source, options: ReadOptions | None = None) -> Examples:
-    outcomes = read_outcomes(curves, options).select("campaign_id", "bid", "spend", "clicks")
+def read_examples(
+    features: Source, curves: Source, options: ReadOptions | None = None
+) -> Examples:
+    outcomes = read_outcomes(curves, options).select(
+        "campaign_id", "bid", "spend", "clicks"
+    )
     examples = Examples.join(one_row_each(read_features(features, options)), outcomes)
     if left_out := len(outcomes) - len(examples.outcomes):
-        first = outcomes.join(examples.table, on="campaign_id", how="anti", maintain_order="left").item(0, 0)
+        first = outcomes.join(
+            examples.table, on="campaign_id", how="anti", maintain_order="left"
+        ).item(0, 0)
         message = f"{left_out:,} rows of the curves are of campaigns with no features, such as {first!r}."
         if examples.outcomes.is_empty():
             raise InputError(f"{message} The two tables must use the same campaign_id.")
@@ -73,10 +95,10 @@ def read_examples(features: Source, curves: Source, options: ReadOptions | None 
 def _warn_of_stray_text(table: pl.DataFrame) -> None:
     for cells in table.select(pl.col(pl.String).exclude(NOT_FEATURES)):
         text = cells.filter(cells.cast(pl.Float64, strict=False).is_null()).drop_nulls()
-        if 0 < len(text) <= _STRAY_SHARE * cells.count() and len(text := text.filter(~is_empty(text))):
-            message = (
-                f"The feature '{cells.name}' is read as labels, not numbers, because of {text[0][:60]!r}."
-            )
+        if 0 < len(text) <= _STRAY_SHARE * cells.count() and len(
+            text := text.filter(~is_empty(text))
+        ):
+            message = f"The feature '{cells.name}' is read as labels, not numbers, because of {text[0][:60]!r}."
             warnings.warn(message, InputWarning, stacklevel=3)
 
 
@@ -86,7 +108,8 @@ def one_row_each(table: pl.DataFrame) -> pl.DataFrame:
         return table
     reserved = set(map(squash, NOT_FEATURES[1:]))
     table = table.unique(
-        [name for name in table.columns if squash(name) not in reserved], maintain_order=True
+        [name for name in table.columns if squash(name) not in reserved],
+        maintain_order=True,
     )
     if len(repeated := table.filter(pl.col("campaign_id").is_duplicated())):
         raise InputError(
@@ -96,11 +119,19 @@ def one_row_each(table: pl.DataFrame) -> pl.DataFrame:
     return table
 
 
-def conform(table: pl.DataFrame, columns: Columns, *, complete: bool = True) -> pl.DataFrame:
+def conform(
+    table: pl.DataFrame, columns: Columns, *, complete: bool = True
+) -> pl.DataFrame:
     """The table with the model's columns in their types. Unless `complete`, absent ones are empty."""
-    headers = {squash(header): header for header in table.columns} | {name: name for name in table.columns}
-    found = {name: headers.get(name, headers.get(squash(name))) for name in columns.names}
-    if complete and (absent := [name for name, header in found.items() if header is None]):
+    headers = {squash(header): header for header in table.columns} | {
+        name: name for name in table.columns
+    }
+    found = {
+        name: headers.get(name, headers.get(squash(name))) for name in columns.names
+    }
+    if complete and (
+        absent := [name for name, header in found.items() if header is None]
+    ):
         raise InputError(
             f"The features table lacks columns that the model was trained on: {', '.join(absent)}. "
             "Add them (cells may be empty), or pass --column NAME=YOUR_COLUMN."
@@ -109,15 +140,23 @@ def conform(table: pl.DataFrame, columns: Columns, *, complete: bool = True) -> 
     codes = {column.name for column in columns.categories if column.coded}
     typed = [table[name] for name in ("campaign_id", "budget") if name in table]
     for name, header in found.items():
-        cells = pl.repeat(None, len(table), eager=True) if header is None else table[header]
+        cells = (
+            pl.repeat(None, len(table), eager=True) if header is None else table[header]
+        )
         cells = cells.alias(name)
-        typed.append(_as_number(cells, strict=name not in codes) if name in numbers else as_text(cells))
+        typed.append(
+            _as_number(cells, strict=name not in codes)
+            if name in numbers
+            else as_text(cells)
+        )
     return pl.DataFrame(typed)
 
 
 def own_budgets(table: pl.DataFrame) -> pl.Series:
     if "budget" not in table:
-        raise InputError("The features table has no 'budget' column. Add one, or pass --budgets 300,450,750.")
+        raise InputError(
+            "The features table has no 'budget' column. Add one, or pass --budgets 300,450,750."
+        )
     budgets = _as_number(table["budget"])
     if len(bad := (budgets.fill_null(-1) < 0).arg_true()):
         raise InputError(
@@ -133,8 +172,12 @@ def _as_number(cells: pl.Series, strict: bool = True) -> pl.Series:
     else:
         text = as_text(cells)
         numbers = text.str.strip_chars().cast(pl.Float64, strict=False)
-        if strict and len(bad := text.filter(numbers.is_null().to_numpy() & ~is_empty(text))):
-            raise InputError(f"The feature '{cells.name}' must be a number, but has {bad[0][:60]!r}.")
+        if strict and len(
+            bad := text.filter(numbers.is_null().to_numpy() & ~is_empty(text))
+        ):
+            raise InputError(
+                f"The feature '{cells.name}' must be a number, but has {bad[0][:60]!r}."
+            )
     return _finite(numbers)
 
 
@@ -151,5 +194,7 @@ def as_text(cells: pl.Series) -> pl.Series:
     if isinstance(cells.dtype, pl.List) and not cells.dtype.inner.is_nested():
         return cells.cast(pl.List(pl.String)).list.join(TAG_SEPARATOR)
     if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
-        raise InputError(f"The feature '{cells.name}' must hold numbers, labels or lists of labels.")
+        raise InputError(
+            f"The feature '{cells.name}' must hold numbers, labels or lists of labels."
+        )
     return cells.cast(pl.String)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autobid.core.arrays import Floats
+from autobid.core.base.arrays import Floats
 
 RUNG_STEP = float(np.log(1.5))
 _MOST_RUNGS = 48
@@ -57,7 +57,11 @@ class Ladder:
         return clicks
 
     def capacity(self, scores: Floats) -> Floats:
-        return np.full(scores.shape[1], self.budgets[-1]) if self.from_report else scores[0]
+        return (
+            np.full(scores.shape[1], self.budgets[-1])
+            if self.from_report
+            else scores[0]
+        )
 
     @property
     def from_report(self) -> bool:
@@ -69,12 +73,17 @@ class Ladder:
 
     def read(self, values: Floats, budgets: Floats) -> Floats:
         """Interpolate each campaign's column of values at its column of budgets; flat outside the ladder."""
-        place = np.clip((budgets - self.budgets[0]) / self.step, 0, len(self.budgets) - 1)
+        place = np.clip(
+            (budgets - self.budgets[0]) / self.step, 0, len(self.budgets) - 1
+        )
         rung = np.minimum(place.astype(np.int64), len(self.budgets) - 2)
         if budgets.shape[1] == 1:
             below, above = values[rung[:, 0]], values[rung[:, 0] + 1]
         else:
-            below, above = np.take_along_axis(values, rung, 0), np.take_along_axis(values, rung + 1, 0)
+            below, above = (
+                np.take_along_axis(values, rung, 0),
+                np.take_along_axis(values, rung + 1, 0),
+            )
         found: Floats = below + (above - below) * (place - rung)
         return found
 
@@ -102,7 +111,9 @@ def rungs(low: float, high: float) -> Floats:
 
 def score_terms(scores: Floats, bends: Floats) -> Floats:
     """A constant, the scores, and how far the first score is short of each bend."""
-    return np.vstack([np.ones(scores.shape[1]), scores, np.maximum(bends[:, None] - scores[0], 0)])
+    return np.vstack(
+        [np.ones(scores.shape[1]), scores, np.maximum(bends[:, None] - scores[0], 0)]
+    )
 
 
 def measure_errors(errors: Floats, weights: Floats) -> Errors:
@@ -116,7 +127,9 @@ def measure_errors(errors: Floats, weights: Floats) -> Errors:
         relative = weight[clicked] * np.exp(-row[clicked].clip(-1.5, 1.5))
         cautious = min(_quantile(row[clicked], relative, 0.5), 0.0)
         tail = _TAIL - _FLATTERY / np.sqrt(max(len(row), 10))
-        low, high = (_quantile(row.clip(-5, 5), weight, share) for share in (tail, 1 - tail))
+        low, high = (
+            _quantile(row.clip(-5, 5), weight, share) for share in (tail, 1 - tail)
+        )
         found.append((cautious, min(low, cautious), max(high, 0.0)))
     return Errors(*np.array(found).T.copy())
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.optimize import nnls
 
-from autobid.core.arrays import Floats, Ints
+from autobid.core.base.arrays import Floats, Ints
 from autobid.models.forecast import ridge
 from autobid.models.forecast.columns import Columns
 from autobid.models.forecast.history import Report
@@ -32,18 +32,26 @@ def fit_report(columns: Columns, features: pl.DataFrame, report: Report) -> Mode
     spend = np.log(report.spend)
     corners = np.quantile(spend, np.linspace(0, 1, _RAMPS + 1))
     ramps = _ramps(spend, corners)
-    cost, weights, slopes = _fit_slopes(ridge.Design.of(encoded), columns.groups(), ramps, report)
-    fitted = fit_scorer(columns, encoded, (cost - ramps @ slopes)[:, None], weights, report.campaign)
+    cost, weights, slopes = _fit_slopes(
+        ridge.Design.of(encoded), columns.groups(), ramps, report
+    )
+    fitted = fit_scorer(
+        columns, encoded, (cost - ramps @ slopes)[:, None], weights, report.campaign
+    )
 
     budgets = rungs(corners[0], corners[-1] + 3 * _FADING_SPAN)
     beyond = np.maximum(budgets - corners[-1], 0)
     growth = (1 - slopes[-1]) * _FADING_SPAN * np.tanh(beyond / _FADING_SPAN)
     clicks = budgets - beyond - _ramps(budgets, corners) @ slopes + growth
-    ladder = Ladder(budgets, np.empty(0), np.column_stack([clicks, np.full(len(budgets), -1.0)]))
+    ladder = Ladder(
+        budgets, np.empty(0), np.column_stack([clicks, np.full(len(budgets), -1.0)])
+    )
 
     held = fitted.held_rows
     with np.errstate(divide="ignore"):
-        missed = np.log(report.clicks[held]) - (spend[held] - ramps[held] @ slopes - fitted.held_scores[0])
+        missed = np.log(report.clicks[held]) - (
+            spend[held] - ramps[held] @ slopes - fitted.held_scores[0]
+        )
     near = _nearness(spend[held], np.minimum(budgets, corners[-1]))
     errors = measure_errors(np.broadcast_to(missed, near.shape), near)
     low = errors.cautious - np.hypot(errors.cautious - errors.low, _WIDENING * beyond)
@@ -82,7 +90,9 @@ def _working_costs(report: Report, fitted: Floats) -> tuple[Floats, Floats]:
     expected = report.spend * np.exp(-fitted)
     few = _FEW_CLICKS * (report.clicks == 0).any()
     missed = (1 + few / expected) * np.log((report.clicks + few) / (expected + few))
-    parts = np.column_stack([np.ones(len(expected)), 1 / (expected if few else report.clicks)])
+    parts = np.column_stack(
+        [np.ones(len(expected)), 1 / (expected if few else report.clicks)]
+    )
     variance = parts.sum(axis=1)
     for _ in range(_ROUNDS):
         sizes, _ = nnls(parts / variance[:, None], missed**2 / variance)
@@ -94,6 +104,8 @@ def _working_costs(report: Report, fitted: Floats) -> tuple[Floats, Floats]:
 def _nearness(spend: Floats, budgets: Floats) -> Floats:
     """The weight of each row for each budget: a bell wide enough to take in many rows."""
     distance = np.abs(budgets[:, None] - spend)
-    width = np.quantile(distance, min(_NEIGHBOURS / len(spend), 1), axis=1, keepdims=True)
+    width = np.quantile(
+        distance, min(_NEIGHBOURS / len(spend), 1), axis=1, keepdims=True
+    )
     near: Floats = np.exp(-0.5 * (distance / np.maximum(width, 0.5)) ** 2) + 1e-12
     return near

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from autobid.core.arrays import Floats, Ints
+from autobid.core.base.arrays import Floats, Ints
 from autobid.models.forecast.columns import Encoded
 
 _ROUNDS = 8
@@ -28,8 +28,14 @@ class Design:
     @classmethod
     def of(cls, encoded: Encoded) -> "Design":
         rows = encoded.dense.shape[1]
-        blocks = [sparse.csr_array((rows, 0)), *(table[found] for found, table in encoded.labels)]
-        return cls(np.column_stack([np.ones(rows), encoded.dense.T]), sparse.hstack(blocks, format="csr"))
+        blocks = [
+            sparse.csr_array((rows, 0)),
+            *(table[found] for found, table in encoded.labels),
+        ]
+        return cls(
+            np.column_stack([np.ones(rows), encoded.dense.T]),
+            sparse.hstack(blocks, format="csr"),
+        )
 
     def take(self, rows: Ints) -> "Design":
         return Design(self.dense[rows], self.levels[rows])
@@ -52,7 +58,9 @@ def solve(gram: Floats, moments: Floats, penalties: Floats) -> Floats:
     return np.linalg.solve(gram + np.diag(penalties), moments).astype(np.float64)
 
 
-def learn_penalties(gram: Floats, moments: Floats, targets: Floats, weights: Floats, groups: Ints) -> Floats:
+def learn_penalties(
+    gram: Floats, moments: Floats, targets: Floats, weights: Floats, groups: Ints
+) -> Floats:
     """A penalty for each term, shared by the targets. `groups` leaves out the constant, which is free."""
     squares = weights @ targets**2
     penalties = np.concatenate([[1e-9], np.full(len(groups), 10.0)])
@@ -64,16 +72,18 @@ def learn_penalties(gram: Floats, moments: Floats, targets: Floats, weights: Flo
         noise = np.maximum(left / max(len(weights) - determined.sum(), 1), 1e-6)
         sizes = np.bincount(groups, (terms[1:] ** 2 / noise).mean(axis=1))
         counts = np.bincount(groups, determined[1:])
-        penalties[1:] = ((counts + _PRIOR_TERMS) / (sizes + _PRIOR_TERMS * _PRIOR_VARIANCE))[groups].clip(
-            1e-3
-        )
+        penalties[1:] = (
+            (counts + _PRIOR_TERMS) / (sizes + _PRIOR_TERMS * _PRIOR_VARIANCE)
+        )[groups].clip(1e-3)
     return penalties
 
 
 def apply(encoded: Encoded, terms: Floats) -> Floats:
     """`Design.of(encoded).times(terms).T`, without building the design."""
     split = 1 + len(encoded.dense)
-    total: Floats = terms[0, :, None] + terms[1:split].T.astype(np.float32) @ encoded.dense
+    total: Floats = (
+        terms[0, :, None] + terms[1:split].T.astype(np.float32) @ encoded.dense
+    )
     for found, table in encoded.labels:
         effects = table @ terms[split : split + table.shape[1]]
         total += effects.T.take(found, axis=1)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xgboost
 
-from autobid.core.arrays import Floats, Ints
+from autobid.core.base.arrays import Floats, Ints
 from autobid.models.forecast import ridge
 from autobid.models.forecast.columns import Columns, Encoded, Singles
 
@@ -77,7 +77,11 @@ def fit_scorer(
         held_scores.append(linear[held])
         if columns.tree_width:
             boosters.append(_boost(encoded.trees.T, targets - linear, weights, held))
-            held_scores[-1] += boosters[-1].inplace_predict(encoded.trees.T[held]).reshape(len(held), -1)
+            held_scores[-1] += (
+                boosters[-1]
+                .inplace_predict(encoded.trees.T[held])
+                .reshape(len(held), -1)
+            )
     mean_terms = np.mean(terms, axis=0)
     variances, explained = _column_variances(gram, mean_terms[1:, -1], columns.owners())
     scorer = Scorer(columns, mean_terms, boosters, variances, explained)
@@ -97,11 +101,17 @@ def _folds(campaign: Ints) -> list[Ints]:
     return [np.flatnonzero(fold == number) for number in range(fitted)]
 
 
-def _boost(inputs: Singles, left: Floats, weights: Floats, held: Ints) -> xgboost.Booster:
+def _boost(
+    inputs: Singles, left: Floats, weights: Floats, held: Ints
+) -> xgboost.Booster:
     threads = threads_for(len(inputs))
 
-    def matrix(rows: Ints, ref: xgboost.QuantileDMatrix | None = None) -> xgboost.QuantileDMatrix:
-        return xgboost.QuantileDMatrix(inputs[rows], left[rows], weight=weights[rows], ref=ref, **threads)
+    def matrix(
+        rows: Ints, ref: xgboost.QuantileDMatrix | None = None
+    ) -> xgboost.QuantileDMatrix:
+        return xgboost.QuantileDMatrix(
+            inputs[rows], left[rows], weight=weights[rows], ref=ref, **threads
+        )
 
     training = matrix(np.delete(np.arange(len(left)), held))
     booster = xgboost.train(
@@ -115,9 +125,15 @@ def _boost(inputs: Singles, left: Floats, weights: Floats, held: Ints) -> xgboos
     return booster[: booster.best_iteration + 1]
 
 
-def _column_variances(gram: Floats, terms: Floats, owners: Ints) -> tuple[Floats, float]:
+def _column_variances(
+    gram: Floats, terms: Floats, owners: Ints
+) -> tuple[Floats, float]:
     """The variance of each column's part of a linear score, and of the whole."""
     means = gram[0, 1:] / gram[0, 0]
-    products = (gram[1:, 1:] / gram[0, 0] - np.outer(means, means)) * np.outer(terms, terms)
+    products = (gram[1:, 1:] / gram[0, 0] - np.outer(means, means)) * np.outer(
+        terms, terms
+    )
     own = (products * (owners[:, None] == owners)).sum(axis=1)
-    return np.bincount(owners, own).astype(np.float64).clip(0), max(float(products.sum()), 0)
+    return np.bincount(owners, own).astype(np.float64).clip(0), max(
+        float(products.sum()), 0
+    )

@@ -34,7 +34,9 @@ class _Document(_Kind):
 def save(model: Model, currency: str | None, path: Path) -> None:
     body = msgspec.json.encode(model, enc_hook=_encode)
     names = model.scorer.columns.names
-    document = _Document(FORMAT, VERSION, names, currency, xxh3_64_hexdigest(body), msgspec.Raw(body))
+    document = _Document(
+        FORMAT, VERSION, names, currency, xxh3_64_hexdigest(body), msgspec.Raw(body)
+    )
     with replacing(path) as draft:
         draft.write_bytes(msgspec.json.encode(document))
 
@@ -44,7 +46,9 @@ def load(path: Path) -> tuple[Model, str | None]:
     try:
         data = path.read_bytes()
     except OSError as error:
-        raise InputError(f"Cannot read the forecast model {path}: {error.strerror}.") from error
+        raise InputError(
+            f"Cannot read the forecast model {path}: {error.strerror}."
+        ) from error
     advice = "Make one with `autobid forecast train`."
     try:
         kind = msgspec.json.decode(data, type=_Kind)
@@ -57,10 +61,16 @@ def load(path: Path) -> tuple[Model, str | None]:
             )
         document = msgspec.json.decode(data, type=_Document)
         if xxh3_64_hexdigest(document.model) != document.checksum:
-            raise InputError(f"The forecast model {path} is damaged: its checksum is wrong. {advice}")
-        return msgspec.json.decode(document.model, type=Model, dec_hook=_decode), document.currency
+            raise InputError(
+                f"The forecast model {path} is damaged: its checksum is wrong. {advice}"
+            )
+        return msgspec.json.decode(
+            document.model, type=Model, dec_hook=_decode
+        ), document.currency
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not a forecast model, or is damaged. {advice}") from error
+        raise InputError(
+            f"{path} is not a forecast model, or is damaged. {advice}"
+        ) from error
 
 
 def _encode(value: object) -> object:

@@ -23,7 +23,9 @@ def fit(examples: Examples) -> Model:
             f"Only {usable} campaigns have features, spend and clicks. Training needs {FEWEST_CAMPAIGNS}."
         )
     features = examples.features
-    columns = learn_columns(features[np.union1d(curves.campaign, report.campaign)].drop("campaign_id"))
+    columns = learn_columns(
+        features[np.union1d(curves.campaign, report.campaign)].drop("campaign_id")
+    )
     if len(curves.campaign) >= max(FEWEST_CAMPAIGNS, min(_ENOUGH_CURVES, len(singles))):
         return fit_curves(columns, features, curves, report)
     if len(curves.campaign):

@@ -10,7 +10,9 @@ from autobid_sim.advertisers.market import LOCAL, simulate_market
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--advertisers", type=int, default=400, help="new ones in each of three months")
+    parser.add_argument(
+        "--advertisers", type=int, default=400, help="new ones in each of three months"
+    )
     arguments = parser.parse_args()
     market = simulate_market(LOCAL, arguments.advertisers, seed=0)
     tables = {

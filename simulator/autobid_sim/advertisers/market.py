@@ -11,7 +11,8 @@ from datetime import UTC, datetime
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import DAY_US, Floats, Ints
+from autobid.core.base.arrays import Floats, Ints
+from autobid.core.base.instants import DAY_US
 from autobid_sim.fleet import COMMON_BUDGETS
 
 MONTHS = 3
@@ -96,9 +97,15 @@ class Market:
 
     def campaigns(self) -> pl.DataFrame:
         """The public campaigns table."""
-        start = pl.Series("start", FIRST_DAY_US + self.month * MONTH_US).cast(pl.Datetime("us", "UTC"))
+        start = pl.Series("start", FIRST_DAY_US + self.month * MONTH_US).cast(
+            pl.Datetime("us", "UTC")
+        )
         return self.businesses.select(
-            "campaign_id", "market", start, budget=self.budget, period=pl.lit("rolling_30d")
+            "campaign_id",
+            "market",
+            start,
+            budget=self.budget,
+            period=pl.lit("rolling_30d"),
         )
 
     def curves(self) -> pl.DataFrame:
@@ -119,7 +126,9 @@ class Market:
     def auctions(self, seed: int = 0) -> pl.DataFrame:
         """The public auction log: each advertiser's own month, at the bid that spends its budget."""
         count, samples = self.price.shape
-        affordable = (self.spend < self.budget[:, None]).sum(axis=1).clip(max=samples - 1)
+        affordable = (
+            (self.spend < self.budget[:, None]).sum(axis=1).clip(max=samples - 1)
+        )
         rows = np.repeat(np.arange(count), samples)
         within_us = np.random.default_rng(seed).integers(0, MONTH_US, len(rows))
         time_us = FIRST_DAY_US + self.month[rows] * MONTH_US + within_us
@@ -143,26 +152,50 @@ def simulate_market(
     count = per_month * MONTHS
     categories = shape.trades * shape.categories_per_trade
     month = np.repeat(np.arange(MONTHS), per_month)
-    category, place = _popular(rng, categories, count), _popular(rng, shape.places, count)
+    category, place = (
+        _popular(rng, categories, count),
+        _popular(rng, shape.places, count),
+    )
     trade = category % shape.trades
     second = np.where(
-        rng.random(count) < 0.3, trade + shape.trades * rng.integers(0, shape.categories_per_trade, count), -1
+        rng.random(count) < 0.3,
+        trade + shape.trades * rng.integers(0, shape.categories_per_trade, count),
+        -1,
     )
     second[second == category] = -1
     rating = np.clip(np.rint(rng.normal(3.8, 0.8, count) * 2) / 2, 1, 5)
     reviews = np.floor(rng.lognormal(2.8, 1.3, count)).astype(np.int64)
 
     def effect(spread: float, local_spread: float) -> Floats:
-        by_trade, by_category = rng.normal(0, spread, shape.trades), rng.normal(0, spread / 2, categories)
+        by_trade, by_category = (
+            rng.normal(0, spread, shape.trades),
+            rng.normal(0, spread / 2, categories),
+        )
         by_place = rng.normal(0, spread / 2, shape.places)
         quirk = rng.normal(0, local_spread, (shape.places, shape.trades))
-        drift = rng.normal(0, shape.drift_per_month, (MONTHS, shape.trades)).cumsum(axis=0)
-        own = np.where(second < 0, by_category[category], (by_category[category] + by_category[second]) / 2)
-        total: Floats = by_trade[trade] + own + by_place[place] + quirk[place, trade] + drift[month, trade]
+        drift = rng.normal(0, shape.drift_per_month, (MONTHS, shape.trades)).cumsum(
+            axis=0
+        )
+        own = np.where(
+            second < 0,
+            by_category[category],
+            (by_category[category] + by_category[second]) / 2,
+        )
+        total: Floats = (
+            by_trade[trade]
+            + own
+            + by_place[place]
+            + quirk[place, trade]
+            + drift[month, trade]
+        )
         return total
 
     value = shape.typical_bid * np.exp(effect(shape.price_spread, shape.local_spread))
-    volume = effect(shape.volume_spread, shape.local_spread) - 0.3 * np.log(1 + place) + 0.3 * (second >= 0)
+    volume = (
+        effect(shape.volume_spread, shape.local_spread)
+        - 0.3 * np.log(1 + place)
+        + 0.3 * (second >= 0)
+    )
     ctr = 0.02 * np.exp(effect(0.25, 0.05))
     crowd = shape.rivals * np.exp(effect(0.15, 0.1))
     budgets, shares = np.array(list(COMMON_BUDGETS.items()), np.float64).T
@@ -176,8 +209,12 @@ def simulate_market(
     quality = np.exp(merit + hidden.normal(0, shape.unexplained, count))
     volume += 0.1 * np.log1p(reviews) + hidden.normal(0, shape.unexplained, count)
     strength = np.exp(boldness) * quality
-    to_beat = _scores_to_beat(hidden, shape, place * shape.trades + trade, crowd, strength, samples)
-    relevance = quality[:, None] * hidden.lognormal(0, shape.relevance_spread, (count, samples))
+    to_beat = _scores_to_beat(
+        hidden, shape, place * shape.trades + trade, crowd, strength, samples
+    )
+    relevance = quality[:, None] * hidden.lognormal(
+        0, shape.relevance_spread, (count, samples)
+    )
     price = np.maximum(value[:, None] * to_beat / relevance, shape.reserve)
     order = np.argsort(price, axis=1)
     return Market(
@@ -186,7 +223,9 @@ def simulate_market(
         category_tree=pl.DataFrame(
             {
                 "category": [f"category{index}" for index in range(categories)],
-                "parent": [f"trade{index % shape.trades}" for index in range(categories)],
+                "parent": [
+                    f"trade{index % shape.trades}" for index in range(categories)
+                ],
             }
         ),
         month=month,
@@ -204,7 +243,12 @@ def _popular(rng: np.random.Generator, choices: int, count: int) -> Ints:
 
 
 def _scores_to_beat(
-    rng: np.random.Generator, shape: Shape, cell: Ints, crowd: Floats, strength: Floats, samples: int
+    rng: np.random.Generator,
+    shape: Shape,
+    cell: Ints,
+    crowd: Floats,
+    strength: Floats,
+    samples: int,
 ) -> Floats:
     """The score that takes the last slot of each auction among rivals of the same cell; 0 if it is open."""
     order = np.argsort(cell, kind="stable")
@@ -225,9 +269,17 @@ def _scores_to_beat(
     return last_slot
 
 
-def _businesses(category: Ints, second: Ints, place: Ints, rating: Floats, reviews: Ints) -> pl.DataFrame:
+def _businesses(
+    category: Ints, second: Ints, place: Ints, rating: Floats, reviews: Ints
+) -> pl.DataFrame:
     drawn = pl.DataFrame(
-        {"first": category, "second": second, "place": place, "rating": rating, "review_count": reviews}
+        {
+            "first": category,
+            "second": second,
+            "place": place,
+            "rating": rating,
+            "review_count": reviews,
+        }
     )
     return drawn.with_row_index().select(
         campaign_id=pl.format("business{}", "index"),

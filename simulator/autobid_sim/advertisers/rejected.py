@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import Floats
+from autobid.core.base.arrays import Floats
 from autobid.models.forecast.baselines import (
     COMMON_BUDGETS,
     Flat,
@@ -37,20 +37,32 @@ def linear(examples: Examples) -> Predict:
     joint = joint_xgboost(examples)
 
     def terms(table: pl.DataFrame, budgets: Floats) -> Floats:
-        return np.stack([np.ones(budgets.shape), budgets / joint(table, budgets), budgets], axis=-1)
+        return np.stack(
+            [np.ones(budgets.shape), budgets / joint(table, budgets), budgets], axis=-1
+        )
 
     real = _sampled_cpc(examples)
-    known = terms(examples.table[examples.curves.campaign], np.broadcast_to(COMMON_BUDGETS, real.shape))
+    known = terms(
+        examples.table[examples.curves.campaign],
+        np.broadcast_to(COMMON_BUDGETS, real.shape),
+    )
     weights = np.linalg.lstsq(known.reshape(-1, 3), real.ravel())[0]
     return lambda table, budgets: _clicks(budgets, terms(table, budgets) @ weights)
 
 
-def _boosted_line(examples: Examples, slope: Floats, pivot: Floats, level: Floats) -> Predict:
+def _boosted_line(
+    examples: Examples, slope: Floats, pivot: Floats, level: Floats
+) -> Predict:
     flat, campaign = Flat.of(examples.features), examples.curves.campaign
-    boosters = [boost(flat(examples.table)[campaign], part, campaign) for part in (slope, pivot, level)]
+    boosters = [
+        boost(flat(examples.table)[campaign], part, campaign)
+        for part in (slope, pivot, level)
+    ]
 
     def predict(table: pl.DataFrame, budgets: Floats) -> Floats:
-        slope, pivot, level = (booster.inplace_predict(flat(table))[:, None] for booster in boosters)
+        slope, pivot, level = (
+            booster.inplace_predict(flat(table))[:, None] for booster in boosters
+        )
         return _clicks(budgets, slope / 1000 * (budgets - pivot) + level)
 
     return predict
@@ -59,7 +71,9 @@ def _boosted_line(examples: Examples, slope: Floats, pivot: Floats, level: Float
 def slope_and_intercept(examples: Examples) -> Predict:
     """Section 5.3.1: XGBoost for each curve's slope, and for its level at the mean budget."""
     pivot = COMMON_BUDGETS.mean()
-    slope, level = np.polyfit((COMMON_BUDGETS - pivot) / 1000, _sampled_cpc(examples).T, 1)
+    slope, level = np.polyfit(
+        (COMMON_BUDGETS - pivot) / 1000, _sampled_cpc(examples).T, 1
+    )
     return _boosted_line(examples, slope, np.full(len(slope), pivot), level)
 
 
@@ -75,23 +89,34 @@ def neural_network(examples: Examples) -> Predict:
     flat, rng = Flat.of(examples.features), np.random.default_rng(0)
     raw, real = flat(examples.table)[examples.curves.campaign], _sampled_cpc(examples)
     filled = np.ma.masked_invalid(raw)
-    mean, spread = filled.mean(axis=0).filled(0), np.maximum(filled.std(axis=0).filled(1), 0.3)
+    mean, spread = (
+        filled.mean(axis=0).filled(0),
+        np.maximum(filled.std(axis=0).filled(1), 0.3),
+    )
     inputs = np.nan_to_num((raw - mean) / spread)
     sizes = [inputs.shape[1], _HIDDEN, _HIDDEN, _HIDDEN, 3]
-    layers = [rng.normal(0, rows**-0.5, (rows + 1, width)) for rows, width in pairwise(sizes)]
+    layers = [
+        rng.normal(0, rows**-0.5, (rows + 1, width)) for rows, width in pairwise(sizes)
+    ]
     means, squares = ([np.zeros_like(layer) for layer in layers] for _ in range(2))
     for step in range(_STEPS):
         batch = rng.integers(len(inputs), size=_BATCH)
         rate = 0.003 * (1 - step / _STEPS)
         for layer, first, second, gradient in zip(
-            layers, means, squares, _gradients(layers, inputs[batch], real[batch]), strict=True
+            layers,
+            means,
+            squares,
+            _gradients(layers, inputs[batch], real[batch]),
+            strict=True,
         ):
             first += 0.1 * (gradient - first)
             second += 0.01 * (gradient**2 - second)
             layer -= rate * (first / (np.sqrt(second) + 1e-8) + layer)
 
     def predict(table: pl.DataFrame, budgets: Floats) -> Floats:
-        alpha, beta, gamma = _forward(layers, np.nan_to_num((flat(table) - mean) / spread))[-1].T[:, :, None]
+        alpha, beta, gamma = _forward(
+            layers, np.nan_to_num((flat(table) - mean) / spread)
+        )[-1].T[:, :, None]
         return _clicks(budgets, alpha * (budgets / 1000 - gamma) + beta)
 
     return predict

@@ -13,7 +13,9 @@ def _failures(seed: int, rows: int, log_odds: float) -> list[bool]:
     truth = np.minimum(1 / (1 + np.exp(-random.normal(log_odds, 1, rows))), 0.5)
     clicks = random.random(rows) < truth
     return [
-        not ctr.check(pl.DataFrame({"click": clicks, "pctr": predictions}), "click", "pctr").calibrated
+        not ctr.check(
+            pl.DataFrame({"click": clicks, "pctr": predictions}), "click", "pctr"
+        ).calibrated
         for predictions in (truth, 2 * truth, random.permutation(truth))
     ]
 

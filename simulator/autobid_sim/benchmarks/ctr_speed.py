@@ -26,7 +26,9 @@ AUTOBID = (sys.executable, "-m", "autobid", "ctr")
 
 def make_log(real: Path | None, shape: str, rows: int) -> pl.DataFrame:
     if real:
-        return pl.read_csv(real, infer_schema=False).sample(rows, with_replacement=True, seed=0)
+        return pl.read_csv(real, infer_schema=False).sample(
+            rows, with_replacement=True, seed=0
+        )
     return click_log(shape, rows, 0.05, seed=100).table
 
 
@@ -51,20 +53,36 @@ def time_commands(folder: Path, rows: int, repeats: int) -> None:
         "autobid train, CSV": (rows, train("log.csv")),
         "VW train": (rows, [*vowpal.COMMAND, "-d", "log.vw", "-f", "vw.model"]),
         "autobid train, Parquet": (rows, train("log.parquet")),
-        "autobid predict, CSV": (rows, [*AUTOBID, "predict", "log.csv", *model, "--out", "pctr.csv"]),
+        "autobid predict, CSV": (
+            rows,
+            [*AUTOBID, "predict", "log.csv", *model, "--out", "pctr.csv"],
+        ),
         # Without its output, which it writes unbuffered and which would triple its time.
         "VW predict": (rows, [*vowpal.COMMAND, "-t", "-d", "log.vw", "-i", "vw.model"]),
-        "autobid check, CSV": (rows, [*AUTOBID, "check", "log.csv", "--label", "click", *model]),
+        "autobid check, CSV": (
+            rows,
+            [*AUTOBID, "check", "log.csv", "--label", "click", *model],
+        ),
     }
     measure(train("small.csv"), folder)  # compiles, if this is the first start
     runs = [
-        {name: measure(command, folder) for name, (_, command) in commands.items()} for _ in range(repeats)
+        {name: measure(command, folder) for name, (_, command) in commands.items()}
+        for _ in range(repeats)
     ]
-    best = {name: min((run[name] for run in runs), key=lambda use: use.seconds) for name in commands}
-    print("| Command | Seconds | Rows a second | CPU seconds | Peak MB |\n" + "| --- " * 5 + "|")
+    best = {
+        name: min((run[name] for run in runs), key=lambda use: use.seconds)
+        for name in commands
+    }
+    print(
+        "| Command | Seconds | Rows a second | CPU seconds | Peak MB |\n"
+        + "| --- " * 5
+        + "|"
+    )
     for name, use in best.items():
         seconds, cpu, peak = use.seconds, use.cpu_seconds, use.peak_megabytes
-        print(f"| {name} | {seconds:.2f} | {commands[name][0] / seconds:,.0f} | {cpu:.1f} | {peak:.0f} |")
+        print(
+            f"| {name} | {seconds:.2f} | {commands[name][0] / seconds:,.0f} | {cpu:.1f} | {peak:.0f} |"
+        )
     for job in ("train", "predict"):
         ratio = best[f"VW {job}"].seconds / best[f"autobid {job}, CSV"].seconds
         print(f"{job}: {ratio:.2f} times as fast as VW")
@@ -76,9 +94,13 @@ def time_calls(folder: Path) -> None:
     model = ClickModel.load(folder / "log.csv.model")
     frame = pl.read_csv(folder / "fifth.csv")
     row, line = frame.drop("click").row(0, named=True), vowpal.lines(frame[:1]).item()
-    peer = vowpalwabbit.Workspace(arg_list=["--quiet", "-t", "-i", str(folder / "vw.model")])
+    peer = vowpalwabbit.Workspace(
+        arg_list=["--quiet", "-t", "-i", str(folder / "vw.model")]
+    )
     app = FastAPI()
-    app.include_router(make_router(folder / "log.csv.model", None, lambda _: (2_000_000, "USD", "cpc")))
+    app.include_router(
+        make_router(folder / "log.csv.model", None, lambda _: (2_000_000, "USD", "cpc"))
+    )
     body = [{"campaign_id": "a", "features": row}]
     with TestClient(app) as client:
         calls: dict[str, Callable[[], object]] = {
@@ -86,8 +108,12 @@ def time_calls(folder: Path) -> None:
             "VW predict, from a ready line": lambda: peer.predict(line),
             "predict, a frame of 100 rows": lambda: model.predict(frame[:100]),
             f"predict, a frame of {frame.height:,} rows": lambda: model.predict(frame),
-            "POST /prices in process, 1 impression": lambda: client.post("/prices", json=body),
-            "POST /prices in process, 1,000 impressions": lambda: client.post("/prices", json=body * 1000),
+            "POST /prices in process, 1 impression": lambda: client.post(
+                "/prices", json=body
+            ),
+            "POST /prices in process, 1,000 impressions": lambda: client.post(
+                "/prices", json=body * 1000
+            ),
         }
         print("\n| Call | Microseconds |\n| --- | --- |")
         for name, call in calls.items():
@@ -99,12 +125,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--shape", default="display", help="a kind of simulated log")
-    parser.add_argument("--real", type=Path, help="draw the rows from this CSV log, labelled `click`")
+    parser.add_argument(
+        "--real", type=Path, help="draw the rows from this CSV log, labelled `click`"
+    )
     parser.add_argument("--repeats", type=int, default=2)
     arguments = parser.parse_args()
     vowpal.require()
     with tempfile.TemporaryDirectory() as name:
-        write_logs(Path(name), make_log(arguments.real, arguments.shape, arguments.rows))
+        write_logs(
+            Path(name), make_log(arguments.real, arguments.shape, arguments.rows)
+        )
         time_commands(Path(name), arguments.rows, arguments.repeats)
         time_calls(Path(name))
 

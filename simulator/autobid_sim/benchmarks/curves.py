@@ -35,12 +35,18 @@ def main() -> None:
     parser.add_argument("--campaigns", type=int, default=10_000)
     parser.add_argument("--format", choices=["csv", "csv.gz", "parquet"], default="csv")
     parser.add_argument("--won-only", action="store_true")
-    parser.add_argument("--keep", type=Path, help="a folder in which to keep the logs for the next run")
+    parser.add_argument(
+        "--keep", type=Path, help="a folder in which to keep the logs for the next run"
+    )
     arguments = parser.parse_args()
-    print("| Auctions | File | `autobid curves` | CPU a million | Peak memory | Polars query |")
+    print(
+        "| Auctions | File | `autobid curves` | CPU a million | Peak memory | Polars query |"
+    )
     print("| --- | --- | --- | --- | --- | --- |")
     for millions in arguments.millions:
-        log = AuctionLog(int(millions * 1e6), arguments.campaigns, won_only=arguments.won_only)
+        log = AuctionLog(
+            int(millions * 1e6), arguments.campaigns, won_only=arguments.won_only
+        )
         with tempfile.TemporaryDirectory() as folder:
             fleet, out = Path(folder, "fleet.csv"), Path(folder, "out.csv")
             name = f"{'wins' if log.won_only else 'all'}-{log.auctions}-{log.campaigns}.{arguments.format}"
@@ -48,7 +54,17 @@ def main() -> None:
                 log.write(path)
             tables.write_table(log.campaign_table(), fleet)
             ours = measure(
-                [sys.executable, "-m", "autobid", "curves", path, "--campaigns", fleet, "--out", out]
+                [
+                    sys.executable,
+                    "-m",
+                    "autobid",
+                    "curves",
+                    path,
+                    "--campaigns",
+                    fleet,
+                    "--out",
+                    out,
+                ]
             )
             query = measure([sys.executable, "-c", _QUERY, path, out])
             print(

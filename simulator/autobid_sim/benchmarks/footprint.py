@@ -2,21 +2,31 @@
 
 import asyncio
 
-from autobid.core.arrays import QUARTER_HOUR_US
-from autobid.service.context import Context
-from autobid.service.controller import run_controller
+from autobid.core.base.instants import QUARTER_HOUR_US
+from autobid.service.controller.role import run_controller
 from autobid.service.driver import Driver, drive
-from autobid.service.intake import run_intake
-from autobid.service.submit import send_table
-from autobid.service.topics import read_to_end
-from autobid_sim.benchmarks.installation import START_US, as_messages, campaign_rows, event_rows, installation
+from autobid.service.intake.role import run_intake
+from autobid.service.intake.submit import send_table
+from autobid.service.runtime.context import Context
+from autobid.service.runtime.topics import read_to_end
+from autobid_sim.benchmarks.installation import (
+    START_US,
+    as_messages,
+    campaign_rows,
+    event_rows,
+    installation,
+)
 
 _CAMPAIGNS = 20_000
 _EVENTS = 200_000
 
 
 async def _sizes(context: Context, topic: str) -> list[int]:
-    return [len(value) async for batch in read_to_end(context.log, topic) for value in batch.values]
+    return [
+        len(value)
+        async for batch in read_to_end(context.log, topic)
+        for value in batch.values
+    ]
 
 
 async def _journal_and_checkpoint_bytes(driver: Driver, now_us: int) -> tuple[int, int]:
@@ -35,14 +45,19 @@ async def main() -> None:
         await send_table(context, "campaigns", campaign_rows(_CAMPAIGNS))
         journal, checkpoint = await _journal_and_checkpoint_bytes(driver, START_US)
         bids, reports = [
-            await _sizes(context, topic.name) for topic in (context.topics.bids, context.topics.reports)
+            await _sizes(context, topic.name)
+            for topic in (context.topics.bids, context.topics.reports)
         ]
         next_us = START_US + QUARTER_HOUR_US
         await driver.send_events(
-            as_messages(event_rows(_EVENTS, _CAMPAIGNS, START_US, next_us, click_share=0.02))
+            as_messages(
+                event_rows(_EVENTS, _CAMPAIGNS, START_US, next_us, click_share=0.02)
+            )
         )
         later = await _journal_and_checkpoint_bytes(driver, next_us)
-    print(f"Bytes, with {_CAMPAIGNS:,} simulated campaigns without curves, and events of which 2% are clicks")
+    print(
+        f"Bytes, with {_CAMPAIGNS:,} simulated campaigns without curves, and events of which 2% are clicks"
+    )
     print(f"  a campaign in a checkpoint    {checkpoint / _CAMPAIGNS:7.1f}")
     print(f"  an event in a checkpoint      {(later[1] - checkpoint) / _EVENTS:7.1f}")
     print(f"  an event in the journal       {(later[0] - journal) / _EVENTS:7.1f}")

@@ -5,7 +5,7 @@ import argparse
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import Floats
+from autobid.core.base.arrays import Floats
 from autobid.models.forecast.baselines import BASELINES
 from autobid.models.forecast.evaluation import OURS, evaluate
 from autobid.models.forecast.inputs import read_examples
@@ -31,20 +31,30 @@ def least_error(shape: Shape, per_month: int, seed: int) -> Floats:
         curves = market.curves().join(tested, on="campaign_id", how="semi")
         clicks.append(read_examples(tested, curves).curves.clicks_at(np.array(WIDE)))
     real = np.array(clicks)
-    least: Floats = np.min([np.abs(guess / real - 1).mean(axis=0) for guess in real], axis=0).mean(axis=0)
+    least: Floats = np.min(
+        [np.abs(guess / real - 1).mean(axis=0) for guess in real], axis=0
+    ).mean(axis=0)
     return least
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--market", choices=SHAPES, default="local")
-    parser.add_argument("--advertisers", type=int, default=4000, help="new ones each month")
+    parser.add_argument(
+        "--advertisers", type=int, default=4000, help="new ones each month"
+    )
     parser.add_argument("--seed", type=int, default=100)
-    parser.add_argument("--rejected", action="store_true", help="add the models that the thesis rejected")
+    parser.add_argument(
+        "--rejected",
+        action="store_true",
+        help="add the models that the thesis rejected",
+    )
     arguments = parser.parse_args()
     shape = SHAPES[arguments.market]
     examples = cohorts(simulate_market(shape, arguments.advertisers, arguments.seed))
-    scores = evaluate(*examples, WIDE, {**BASELINES, **(REJECTED if arguments.rejected else {})}).scores
+    scores = evaluate(
+        *examples, WIDE, {**BASELINES, **(REJECTED if arguments.rejected else {})}
+    ).scores
     least = least_error(shape, min(arguments.advertisers, 600), arguments.seed)
     limit = pl.DataFrame({"model": "limit", "budget": WIDE, "pmae": least})
     pmae, sign_up = pl.col("pmae"), pl.col("budget").is_in(SIGN_UP)
@@ -52,7 +62,10 @@ def main() -> None:
         pl.concat([scores, limit], how="diagonal")
         .group_by("model", maintain_order=True)
         .agg(
-            *(pmae.filter(pl.col("budget") == budget).first().alias(f"{budget:.0f}") for budget in SIGN_UP),
+            *(
+                pmae.filter(pl.col("budget") == budget).first().alias(f"{budget:.0f}")
+                for budget in SIGN_UP
+            ),
             sign_up=pmae.filter(sign_up).mean(),
             wide=pmae.mean(),
             rmse=pl.col("rmse").filter(sign_up).mean(),
@@ -69,7 +82,9 @@ def main() -> None:
         (OURS, "clicks XGBoost", "sign_up"),
         (OURS, "clicks XGBoost", "wide"),
     ):
-        print(f"{model}, {span} budgets: {1 - rows[model][span] / rows[rival][span]:.1%} below {rival}")
+        print(
+            f"{model}, {span} budgets: {1 - rows[model][span] / rows[rival][span]:.1%} below {rival}"
+        )
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from sklearn.ensemble import RandomForestRegressor
 
-from autobid.core.arrays import Floats
+from autobid.core.base.arrays import Floats
 from autobid.models.forecast import Forecaster
 from autobid_sim.advertisers.reports import STYLES, Style, simulate_report
 
@@ -24,9 +24,18 @@ def forest_clicks(training: pl.DataFrame, testing: pl.DataFrame) -> Floats:
     least, best = np.inf, np.empty(0)
     for columns in (labels.columns, labels.select(pl.col(pl.String)).columns):
         inputs = labels.to_dummies(columns).to_numpy()
-        for leaf, share, logged in ((1, 0.33, False), (1, 1.0, True), (3, 0.5, True), (8, 0.5, True)):
+        for leaf, share, logged in (
+            (1, 0.33, False),
+            (1, 1.0, True),
+            (3, 0.5, True),
+            (8, 0.5, True),
+        ):
             forest = RandomForestRegressor(
-                100, min_samples_leaf=leaf, max_features=share, oob_score=True, random_state=0
+                100,
+                min_samples_leaf=leaf,
+                max_features=share,
+                oob_score=True,
+                random_state=0,
             ).fit(inputs[: len(cpc)], np.log(cpc) if logged else cpc)
             undo = np.exp if logged else np.asarray
             if (error := np.abs(cpc / undo(forest.oob_prediction_) - 1).mean()) < least:
@@ -39,30 +48,48 @@ def compare(style: Style, seed: int) -> dict[str, float]:
     report = simulate_report(style, seed)
     cut = int(len(report) * _TESTED_SHARE)
     training, testing = report[cut:], report[:cut].filter(pl.col("spend") > 0)
-    ours = Forecaster.train(training, training).predict(testing.rename({"spend": "budget"}))
+    ours = Forecaster.train(training, training).predict(
+        testing.rename({"spend": "budget"})
+    )
     real = testing["clicks"].to_numpy()
     found = {
-        "coverage": float(((ours["clicks_low"] <= real) & (ours["clicks_high"] >= real)).to_numpy().mean())
+        "coverage": float(
+            ((ours["clicks_low"] <= real) & (ours["clicks_high"] >= real))
+            .to_numpy()
+            .mean()
+        )
     }
     for name, clicks in (
         ("autobid", ours["clicks"].to_numpy()),
         ("forest", forest_clicks(training, testing)),
     ):
-        found[f"{name}_pmae"] = float(np.abs(clicks[real > 0] / real[real > 0] - 1).mean())
+        found[f"{name}_pmae"] = float(
+            np.abs(clicks[real > 0] / real[real > 0] - 1).mean()
+        )
         found[f"{name}_rmse"] = float(np.sqrt(np.mean((clicks - real) ** 2)))
     return found
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102, 103, 104, 105])
+    parser.add_argument(
+        "--seeds", type=int, nargs="+", default=[101, 102, 103, 104, 105]
+    )
     seeds = parser.parse_args().seeds
     runs = pl.DataFrame(
-        [{"report": name, **compare(STYLES[name], seed)} for name in STYLES for seed in seeds]
+        [
+            {"report": name, **compare(STYLES[name], seed)}
+            for name in STYLES
+            for seed in seeds
+        ]
     )
     wins = (pl.col("autobid_pmae") <= pl.col("forest_pmae")).sum()
-    with pl.Config(tbl_rows=-1, tbl_cols=-1, float_precision=3, tbl_hide_column_data_types=True):
-        print(runs.group_by("report", maintain_order=True).agg(pl.all().mean(), wins=wins))
+    with pl.Config(
+        tbl_rows=-1, tbl_cols=-1, float_precision=3, tbl_hide_column_data_types=True
+    ):
+        print(
+            runs.group_by("report", maintain_order=True).agg(pl.all().mean(), wins=wins)
+        )
 
 
 if __name__ == "__main__":

@@ -25,7 +25,11 @@ from autobid_sim.advertisers.market import LOCAL, simulate_market
 from autobid_sim.benchmarks.processes import measure
 
 BUDGETS = [300, 450, 750]
-_CALLS = ((xgboost, "train"), (xgboost.QuantileDMatrix, "__init__"), (xgboost.Booster, "inplace_predict"))
+_CALLS = (
+    (xgboost, "train"),
+    (xgboost.QuantileDMatrix, "__init__"),
+    (xgboost.Booster, "inplace_predict"),
+)
 
 
 @contextmanager
@@ -44,11 +48,17 @@ def timed(name: str) -> Iterator[None]:
 
     with ExitStack() as stack:
         for owner, method in _CALLS:
-            stack.enter_context(patch.object(owner, method, watched(getattr(owner, method))))
+            stack.enter_context(
+                patch.object(owner, method, watched(getattr(owner, method)))
+            )
         start = time.perf_counter()
         yield
         seconds = time.perf_counter() - start
-    ratio = f", {sum(inside):.3f} s in XGBoost: {seconds / sum(inside):.2f} times" if inside else ""
+    ratio = (
+        f", {sum(inside):.3f} s in XGBoost: {seconds / sum(inside):.2f} times"
+        if inside
+        else ""
+    )
     print(f"{name}: {seconds:.3f} s{ratio}", flush=True)
 
 
@@ -58,8 +68,12 @@ def time_commands(folder: Path) -> None:
         ["train", "--curves", "curves.csv"],
         ["predict", "--budgets", "300,450,750", "--out", "forecast.csv"],
     ):
-        usage = measure([sys.executable, "-m", "autobid", "forecast", *command, *given], folder)
-        print(f"autobid forecast {command[0]} on CSV: {usage.seconds:.1f} s, {usage.peak_megabytes:.0f} MB")
+        usage = measure(
+            [sys.executable, "-m", "autobid", "forecast", *command, *given], folder
+        )
+        print(
+            f"autobid forecast {command[0]} on CSV: {usage.seconds:.1f} s, {usage.peak_megabytes:.0f} MB"
+        )
 
 
 def time_requests(folder: Path, features: pl.DataFrame) -> None:
@@ -71,16 +85,24 @@ def time_requests(folder: Path, features: pl.DataFrame) -> None:
         "AUTOBID_MODELS__FORECAST_FEATURES": "features.csv",
     }
     daemon = subprocess.Popen(
-        [sys.executable, "-m", "autobid", "run"], cwd=folder, env=settings, stderr=subprocess.DEVNULL
+        [sys.executable, "-m", "autobid", "run"],
+        cwd=folder,
+        env=settings,
+        stderr=subprocess.DEVNULL,
     )
     try:
         connection = _connect(port, daemon)
-        seconds = [_ask(connection, name) for name in features["campaign_id"].sample(300, seed=0)]
+        seconds = [
+            _ask(connection, name)
+            for name in features["campaign_id"].sample(300, seed=0)
+        ]
     finally:
         daemon.terminate()
         daemon.wait()
     median, slow = np.quantile(seconds, [0.5, 0.99]) * 1000
-    print(f"POST /forecast to the daemon: median {median:.1f} ms, 99th percentile {slow:.1f} ms")
+    print(
+        f"POST /forecast to the daemon: median {median:.1f} ms, 99th percentile {slow:.1f} ms"
+    )
 
 
 def _connect(port: int, daemon: subprocess.Popen[bytes]) -> HTTPConnection:
@@ -106,7 +128,9 @@ def _ask(connection: HTTPConnection, campaign_id: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--campaigns", type=int, default=75_600)
-    market = simulate_market(LOCAL, parser.parse_args().campaigns // 3, seed=100, samples=60)
+    market = simulate_market(
+        LOCAL, parser.parse_args().campaigns // 3, seed=100, samples=60
+    )
     with timed(f"making a log of {market.price.size:,} auctions, and features from it"):
         features = market_features(market)
     curves = market.curves()

@@ -17,13 +17,13 @@ import polars as pl
 from autobid.backends.embedded.ads import SqliteAdIndex
 from autobid.backends.embedded.checkpoints import SqliteCheckpoints
 from autobid.backends.embedded.log import SqliteLog
-from autobid.service.bids import publish_bids, stamp_bids
-from autobid.service.clocks import SystemClock
-from autobid.service.context import Context
-from autobid.service.daemon import cancel, create_topics
-from autobid.service.indexing.role import run_index_writer
-from autobid.service.settings import Settings
-from autobid.service.topics import Topics
+from autobid.service.controller.bids import publish_bids, stamp_bids
+from autobid.service.index_writer.role import run_index_writer
+from autobid.service.runtime.clocks import SystemClock
+from autobid.service.runtime.context import Context
+from autobid.service.runtime.daemon import cancel, create_topics
+from autobid.service.runtime.topics import Topics
+from autobid.service.settings.schema import Settings
 
 _UPDATES = 3
 _SLICE = 20_000  # published a little at a time, so that the peak memory is the writer's
@@ -33,9 +33,13 @@ async def _measure(folder: Path, campaigns: int) -> tuple[list[float], list[floa
     """The CPU seconds of each update of every bid, and the peak megabytes before the first and after each."""
     settings, log = Settings(), SqliteLog(folder / "log", fsync=False)
     topics = Topics(settings)
-    context = Context(settings, topics, log, SystemClock(), SqliteCheckpoints(folder / "checkpoints"))
+    context = Context(
+        settings, topics, log, SystemClock(), SqliteCheckpoints(folder / "checkpoints")
+    )
     await create_topics(context)
-    writer = asyncio.create_task(run_index_writer(context, SqliteAdIndex(folder / "index", fsync=False)))
+    writer = asyncio.create_task(
+        run_index_writer(context, SqliteAdIndex(folder / "index", fsync=False))
+    )
     await _update(context, 1000, version=1)
     seconds, megabytes = [], [_peak_megabytes()]
     for version in range(2, 2 + _UPDATES):
@@ -51,20 +55,27 @@ async def _update(context: Context, campaigns: int, version: int) -> None:
     log, topic = context.log, context.topics.bids.name
     for start in range(0, campaigns, _SLICE):
         bids = pl.select(
-            campaign_id=pl.format("campaign-{}", 10**7 + pl.int_range(start, min(start + _SLICE, campaigns))),
+            campaign_id=pl.format(
+                "campaign-{}",
+                10**7 + pl.int_range(start, min(start + _SLICE, campaigns)),
+            ),
             bid_micros=1_000_000 + version,
             currency=pl.lit("USD"),
             reason=pl.lit("on plan"),
             market=pl.lit("north"),
         )
-        await publish_bids(log, topic, 1, stamp_bids(bids, version, context.clock.now_us()))
+        await publish_bids(
+            log, topic, 1, stamp_bids(bids, version, context.clock.now_us())
+        )
     end = {0: (await log.bounds(topic))[0].end}
     while await log.committed(topic, context.topics.group("index-writer")) != end:  # noqa: ASYNC110
         await asyncio.sleep(0.02)
 
 
 def _peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1e6 if sys.platform == "darwin" else 1e3
+    )
 
 
 def _run(campaigns: int) -> tuple[list[float], list[float]]:
@@ -73,11 +84,16 @@ def _run(campaigns: int) -> tuple[list[float], list[float]]:
 
 
 def main() -> None:
-    print("campaigns  CPU per bid, first update  later  bytes per campaign, after each update")
+    print(
+        "campaigns  CPU per bid, first update  later  bytes per campaign, after each update"
+    )
     for campaigns in [int(size) for size in sys.argv[1:]] or [75_600, 756_000]:
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
             seconds, megabytes = pool.submit(_run, campaigns).result()
-        held = ", ".join(f"{(after - megabytes[0]) * 1e6 / campaigns:,.0f}" for after in megabytes[1:])
+        held = ", ".join(
+            f"{(after - megabytes[0]) * 1e6 / campaigns:,.0f}"
+            for after in megabytes[1:]
+        )
         first, later = seconds[0] / campaigns * 1e6, min(seconds[1:]) / campaigns * 1e6
         print(f"{campaigns:>9,}  {first:>22.1f} µs  {later:.1f} µs  {held}")
 

@@ -14,20 +14,22 @@ import polars as pl
 from autobid.backends.embedded.checkpoints import SqliteCheckpoints
 from autobid.backends.embedded.log import SqliteLog
 from autobid.backends.kafka import KafkaLog
-from autobid.core.instants import to_us
-from autobid.service.clocks import ManualClock
-from autobid.service.context import Context
-from autobid.service.logs import configure_logging
-from autobid.service.ports import Log
-from autobid.service.server_settings import KafkaSettings
-from autobid.service.settings import Settings
-from autobid.service.topics import Topics
+from autobid.core.base.instants import to_us
+from autobid.service.ports.log import Log
+from autobid.service.runtime.clocks import ManualClock
+from autobid.service.runtime.context import Context
+from autobid.service.runtime.logs import configure_logging
+from autobid.service.runtime.topics import Topics
+from autobid.service.settings.schema import Settings
+from autobid.service.settings.servers import KafkaSettings
 
 START_US = to_us(datetime(2026, 6, 1, tzinfo=UTC))
 
 
 @asynccontextmanager
-async def installation(kafka: str | None = None, **sections: Any) -> AsyncIterator[Context]:
+async def installation(
+    kafka: str | None = None, **sections: Any
+) -> AsyncIterator[Context]:
     """On Kafka it uses topics of its own, and removes them."""
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -55,7 +57,9 @@ async def installation(kafka: str | None = None, **sections: Any) -> AsyncIterat
                 stack.push_async_callback(log.delete, topic.name)
         else:
             log = stack.enter_context(closing(SqliteLog(folder / "log.sqlite")))
-        checkpoints = stack.enter_context(closing(SqliteCheckpoints(folder / "checkpoints.sqlite")))
+        checkpoints = stack.enter_context(
+            closing(SqliteCheckpoints(folder / "checkpoints.sqlite"))
+        )
         yield Context(settings, topics, log, ManualClock(START_US), checkpoints)
 
 
@@ -72,7 +76,9 @@ def campaign_rows(campaigns: int) -> pl.DataFrame:
     )
 
 
-def event_rows(events: int, campaigns: int, start_us: int, end_us: int, click_share: float) -> pl.DataFrame:
+def event_rows(
+    events: int, campaigns: int, start_us: int, end_us: int, click_share: float
+) -> pl.DataFrame:
     """Clicks and impressions with 32-character ids, spread at random over campaigns and the interval."""
     random = np.random.default_rng([events, start_us])
     clicked, price = pl.col("clicked"), pl.col("amount")

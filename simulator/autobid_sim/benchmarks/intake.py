@@ -17,15 +17,21 @@ import typer
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from pydantic import BaseModel
 
-from autobid.core.arrays import QUARTER_HOUR_US
-from autobid.service.context import Context
-from autobid.service.controller import run_controller
-from autobid.service.daemon import cancel
+from autobid.core.base.instants import QUARTER_HOUR_US
+from autobid.service.controller.role import run_controller
 from autobid.service.driver import Driver, drive
-from autobid.service.intake import run_intake
-from autobid.service.ports import Topic
-from autobid.service.submit import send_table
-from autobid_sim.benchmarks.installation import START_US, as_messages, campaign_rows, event_rows, installation
+from autobid.service.intake.role import run_intake
+from autobid.service.intake.submit import send_table
+from autobid.service.ports.log import Topic
+from autobid.service.runtime.context import Context
+from autobid.service.runtime.daemon import cancel
+from autobid_sim.benchmarks.installation import (
+    START_US,
+    as_messages,
+    campaign_rows,
+    event_rows,
+    installation,
+)
 
 _PARTITIONS = 4
 
@@ -43,12 +49,21 @@ class _Event(BaseModel):
 
 async def _rival(kafka: str, context: Context, events: int) -> tuple[float, int]:
     spend: dict[str, int] = {}
-    async with AIOKafkaConsumer(bootstrap_servers=kafka, auto_offset_reset="earliest") as consumer:
-        consumer.assign([TopicPartition(context.topics.events.name, part) for part in range(_PARTITIONS)])
+    async with AIOKafkaConsumer(
+        bootstrap_servers=kafka, auto_offset_reset="earliest"
+    ) as consumer:
+        consumer.assign(
+            [
+                TopicPartition(context.topics.events.name, part)
+                for part in range(_PARTITIONS)
+            ]
+        )
         started = time.process_time()
         for _ in range(events):
             event = _Event.model_validate_json((await consumer.getone()).value)
-            spend[event.campaign_id] = spend.get(event.campaign_id, 0) + round(event.cost * 1e6)
+            spend[event.campaign_id] = spend.get(event.campaign_id, 0) + round(
+                event.cost * 1e6
+            )
         return time.process_time() - started, sum(spend.values())
 
 
@@ -63,12 +78,16 @@ async def through_the_daemon(driver: Driver) -> tuple[float, int]:
         await cancel([intake])
 
 
-async def _round(kafka: str, messages: list[bytes], campaigns: int, ours_first: bool) -> tuple[float, float]:
+async def _round(
+    kafka: str, messages: list[bytes], campaigns: int, ours_first: bool
+) -> tuple[float, float]:
     async with installation(kafka) as context:
         await context.log.ensure(Topic(context.topics.events.name, _PARTITIONS))
         async with drive(context, {"controller": run_controller}) as driver:
             await send_table(
-                context, "campaigns", campaign_rows(campaigns).with_columns(min_bid=1, max_bid=1)
+                context,
+                "campaigns",
+                campaign_rows(campaigns).with_columns(min_bid=1, max_bid=1),
             )
             await driver.tick(START_US)
             for partition in range(_PARTITIONS):
@@ -84,20 +103,35 @@ async def _round(kafka: str, messages: list[bytes], campaigns: int, ours_first: 
 
 
 def main(
-    kafka: Annotated[str, typer.Option(metavar="HOST:PORT", help="A broker without TLS or a password.")],
+    kafka: Annotated[
+        str,
+        typer.Option(metavar="HOST:PORT", help="A broker without TLS or a password."),
+    ],
     events: int = 1_000_000,
     campaigns: int = 75_600,
     rounds: int = 2,
 ) -> None:
     gc.set_threshold(50_000)  # as `autobid run` does; the loop gets the same
-    print("| Feed | autobid, events per CPU second | Loop | Ratio |\n| --- | --- | --- | --- |")
-    for name, click_share in (("Clicks only", 1.0), ("2% clicks, 98% impressions", 0.02)):
+    print(
+        "| Feed | autobid, events per CPU second | Loop | Ratio |\n| --- | --- | --- | --- |"
+    )
+    for name, click_share in (
+        ("Clicks only", 1.0),
+        ("2% clicks, 98% impressions", 0.02),
+    ):
         messages = as_messages(
-            event_rows(events, campaigns, START_US, START_US + QUARTER_HOUR_US, click_share)
+            event_rows(
+                events, campaigns, START_US, START_US + QUARTER_HOUR_US, click_share
+            )
         )
-        runs = [asyncio.run(_round(kafka, messages, campaigns, number % 2 == 0)) for number in range(rounds)]
+        runs = [
+            asyncio.run(_round(kafka, messages, campaigns, number % 2 == 0))
+            for number in range(rounds)
+        ]
         ours, rival = (events / median(seconds) for seconds in zip(*runs, strict=True))
-        print(f"| {name} | {ours:,.0f} | {rival:,.0f} | {ours / rival:.2f} |", flush=True)
+        print(
+            f"| {name} | {ours:,.0f} | {rival:,.0f} | {ours / rival:.2f} |", flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -37,7 +37,17 @@ _LOOKUPS = (
     "/ledger?campaign_id={}",
     "/dashboard/campaign?id={}",
 )
-_PAGES = ("/campaigns", "/bids", "/status", "/alerts", "/switches", "/health", "/ready", "/metrics", "/")
+_PAGES = (
+    "/campaigns",
+    "/bids",
+    "/status",
+    "/alerts",
+    "/switches",
+    "/health",
+    "/ready",
+    "/metrics",
+    "/",
+)
 _COMMANDS = (
     "status",
     "explain c7",
@@ -59,7 +69,11 @@ class Daemon:
     def __init__(self, folder: Path, history: str | None) -> None:
         with socket.create_server(("127.0.0.1", 0)) as listener:
             self.port = listener.getsockname()[1]
-        self.folder, self.config, self.log = folder, folder / "autobid.toml", folder / "log.jsonl"
+        self.folder, self.config, self.log = (
+            folder,
+            folder / "autobid.toml",
+            folder / "log.jsonl",
+        )
         self._settings = f"""
             http.port = {self.port}
             pacing.require_opening_spend = false
@@ -69,7 +83,9 @@ class Daemon:
 
     @contextmanager
     def running(self, tick_seconds: float) -> Iterator[None]:
-        self.config.write_text(f"controller.tick_seconds = {tick_seconds}\n{self._settings}")
+        self.config.write_text(
+            f"controller.tick_seconds = {tick_seconds}\n{self._settings}"
+        )
         with self.log.open("w") as log:
             process = subprocess.Popen(
                 [*_AUTOBID, "run", "--config", self.config], cwd=self.folder, stderr=log
@@ -82,10 +98,14 @@ class Daemon:
             process.terminate()
             process.wait()
 
-    def request(self, path: str, body: bytes | None = None, kind: str = "text/csv") -> bytes:
+    def request(
+        self, path: str, body: bytes | None = None, kind: str = "text/csv"
+    ) -> bytes:
         connection = HTTPConnection("127.0.0.1", self.port)
         try:
-            connection.request("GET" if body is None else "POST", path, body, {"Content-Type": kind})
+            connection.request(
+                "GET" if body is None else "POST", path, body, {"Content-Type": kind}
+            )
             answer = connection.getresponse()
             content = answer.read()
         finally:
@@ -106,7 +126,8 @@ class Daemon:
     def tick_delays(self) -> list[float]:
         """From each tick's due time until its bids were published, by the daemon's log."""
         return [
-            datetime.fromisoformat(tick["timestamp"]).timestamp() % _TICK_SECONDS for tick in self.ticks()
+            datetime.fromisoformat(tick["timestamp"]).timestamp() % _TICK_SECONDS
+            for tick in self.ticks()
         ]
 
 
@@ -125,11 +146,15 @@ def _tables(size: int) -> dict[str, bytes]:
     start = datetime.now(UTC) - timedelta(hours=1)
     bids = pl.DataFrame({"bid": [0.5, 1.0, 2.0, 4.0]})
     tables = {
-        "events": ids.with_columns(event_id=1, time=start, type=pl.lit("click"), cost=1.5, bid=1.2),
+        "events": ids.with_columns(
+            event_id=1, time=start, type=pl.lit("click"), cost=1.5, bid=1.2
+        ),
         "curves": ids.join(bids, how="cross").with_columns(
             spend=300 * pl.col("bid") ** 2, clicks=450 * pl.col("bid")
         ),
-        "campaigns": ids.with_columns(budget=300, start=start, period=pl.lit("rolling_30d")),
+        "campaigns": ids.with_columns(
+            budget=300, start=start, period=pl.lit("rolling_30d")
+        ),
     }
     return {name: table.write_csv().encode() for name, table in tables.items()}
 
@@ -183,7 +208,9 @@ def _time_ticks(daemon: Daemon) -> dict[str, float]:
     with ThreadPoolExecutor(_CLIENTS) as pool:
         clients = [pool.submit(ask) for _ in range(_CLIENTS)]
         try:
-            times[f"Tick, due to published: {_CLIENTS} clients without pause"] = next_ticks()
+            times[f"Tick, due to published: {_CLIENTS} clients without pause"] = (
+                next_ticks()
+            )
         finally:
             finished.set()
     for client in clients:
@@ -196,25 +223,32 @@ def time_fleet(size: int, history: str | None) -> dict[str, float]:
         daemon = Daemon(Path(folder), history)
         with daemon.running(tick_seconds=86_400):
             times = {
-                f"POST /{name}, every campaign": _seconds(daemon.request, f"/{name}", body)
+                f"POST /{name}, every campaign": _seconds(
+                    daemon.request, f"/{name}", body
+                )
                 for name, body in _tables(size).items()
             }
             _wait(lambda: any(tick["campaigns"] for tick in daemon.ticks()))
             times["History of a tick that changes every bid"] = _seconds(
-                _wait, lambda: json.loads(daemon.request("/status"))["campaigns"] == size
+                _wait,
+                lambda: json.loads(daemon.request("/status"))["campaigns"] == size,
             )
             _wait(lambda: daemon.is_settled(size))
             times |= _time_requests(daemon, size)
         with daemon.running(_TICK_SECONDS):
             times |= _time_ticks(daemon)
         for command in _COMMANDS:
-            usage = measure([*_AUTOBID, *command.split(), "--config", daemon.config], daemon.folder)
+            usage = measure(
+                [*_AUTOBID, *command.split(), "--config", daemon.config], daemon.folder
+            )
             times[f"autobid {command}"] = usage.seconds
     return times
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--campaigns", default="1000,100000")
     parser.add_argument("--history")
     arguments = parser.parse_args()
@@ -225,7 +259,9 @@ def main() -> None:
     print(f"| Milliseconds | {' | '.join(f'{size:,} campaigns' for size in sizes)} |")
     print(f"| --- |{' ---: |' * len(sizes)}")
     for name in results[0]:
-        print(f"| {name} | {' | '.join(f'{1000 * times[name]:,.1f}' for times in results)} |")
+        print(
+            f"| {name} | {' | '.join(f'{1000 * times[name]:,.1f}' for times in results)} |"
+        )
 
 
 if __name__ == "__main__":

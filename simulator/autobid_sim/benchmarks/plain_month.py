@@ -52,7 +52,8 @@ class _Seller:
     def __init__(self, market: Marketplace, row: int) -> None:
         supply, tables = market.venue.supply, market.venue.supply.landscapes
         self.tables = [
-            table[supply.kind[row]].tolist() for table in (tables.wins, tables.clicks, tables.cost)
+            table[supply.kind[row]].tolist()
+            for table in (tables.wins, tables.clicks, tables.cost)
         ]
         self.row, self.bias = row, float(market.pctr_bias[row])
         self.log_scale, self.auctions, self.ctr = (
@@ -62,28 +63,50 @@ class _Seller:
     def sell(self, bid: float, price_shift: float, traffic: float) -> list[_Event]:
         log_scale = self.log_scale + price_shift
         wins, clicks, cost = (
-            _interpolate(_LEVELS, table, math.log(bid) - log_scale) for table in self.tables
+            _interpolate(_LEVELS, table, math.log(bid) - log_scale)
+            for table in self.tables
         )
         shown = _poisson(wins * self.auctions * traffic)
         if not shown:
             return []
         mean = cost / clicks * math.exp(log_scale)
         chances = (
-            shown * self.ctr * clicks / wins * random.lognormvariate(-0.18 / shown, 0.6 / math.sqrt(shown))
+            shown
+            * self.ctr
+            * clicks
+            / wins
+            * random.lognormvariate(-0.18 / shown, 0.6 / math.sqrt(shown))
         )
-        prices = [bid * random.random() ** (bid / mean - 1) for _ in range(1 + _poisson(chances))]
+        prices = [
+            bid * random.random() ** (bid / mean - 1)
+            for _ in range(1 + _poisson(chances))
+        ]
         price = mean + (prices.pop() - mean) / math.sqrt(shown)
         impression = _Event(next(_ids), self.row, 0.0, chances * self.bias * price)
-        return [impression, *(_Event(next(_ids), self.row, paid, 0.0) for paid in prices)]
+        return [
+            impression,
+            *(_Event(next(_ids), self.row, paid, 0.0) for paid in prices),
+        ]
 
 
 class _Bidder:
     def __init__(self, budget: float, bids: list[float], spends: list[float]) -> None:
-        self.log_bids, self.log_spends = ([math.log(x + 1e-9) for x in xs] for xs in (bids, spends))
-        self.bid = self.usual_bid = math.exp(_interpolate(self.log_spends, self.log_bids, math.log(budget)))
-        self.budget, self.spent, self.seen_cost, self.seen_expected = budget, 0.0, 0.0, 0.0
+        self.log_bids, self.log_spends = (
+            [math.log(x + 1e-9) for x in xs] for xs in (bids, spends)
+        )
+        self.bid = self.usual_bid = math.exp(
+            _interpolate(self.log_spends, self.log_bids, math.log(budget))
+        )
+        self.budget, self.spent, self.seen_cost, self.seen_expected = (
+            budget,
+            0.0,
+            0.0,
+            0.0,
+        )
         self.pid = PID(0, 0, 0, sample_time=None)
-        self.integral = self.swing = self.covariance = self.lean = self.lean_evidence = 0.0
+        self.integral = self.swing = self.covariance = self.lean = (
+            self.lean_evidence
+        ) = 0.0
         self.variance, self.swing_variance = 0.11, 0.05
         self.billed_clicks = self.expected_clicks = 25.0
 
@@ -96,7 +119,10 @@ class _Bidder:
         weight = 1 / (0.04 * self.bid + 0.006 * max(predicted, self.seen_expected))
         observed, predicted = self.seen_expected * weight, predicted * weight
         self._look_for_jump(observed, predicted)
-        lasting, fading = self.variance + self.covariance, self.swing_variance + self.covariance
+        lasting, fading = (
+            self.variance + self.covariance,
+            self.swing_variance + self.covariance,
+        )
         total, evidence = lasting + fading, (observed + predicted) / 2
         self.pid.tunings = fading / total, lasting / total, 0.0
         self.pid(-math.log((1 + total * observed) / (1 + total * predicted)), dt=1.0)
@@ -111,7 +137,9 @@ class _Bidder:
         self.seen_cost = self.seen_expected = 0.0
 
     def _look_for_jump(self, observed: float, predicted: float) -> None:
-        shrink = 1 / (1 + predicted * (self.variance + 2 * self.covariance + self.swing_variance))
+        shrink = 1 / (
+            1 + predicted * (self.variance + 2 * self.covariance + self.swing_variance)
+        )
         keep = 300 / (300 + predicted * shrink)
         self.lean = keep * self.lean + (observed - predicted) * shrink
         self.lean_evidence = keep * keep * self.lean_evidence + predicted * shrink
@@ -124,8 +152,12 @@ class _Bidder:
         left = self.budget - self.spent
         needed = (1.002 * left + 0.15 * math.sqrt(left * 0.7 * self.bid)) / traffic_left
         correction = self.integral + self.swing * 0.0056 / (0.0056 + traffic_left)
-        log_spend = math.log(needed * self.expected_clicks / self.billed_clicks) - correction
-        wanted = math.exp(min(_interpolate(self.log_spends, self.log_bids, log_spend), 20))
+        log_spend = (
+            math.log(needed * self.expected_clicks / self.billed_clicks) - correction
+        )
+        wanted = math.exp(
+            min(_interpolate(self.log_spends, self.log_bids, log_spend), 20)
+        )
         if traffic_left > 0.05:
             self.usual_bid *= (self.bid / self.usual_bid) ** (traffic / 0.05)
         wanted = min(wanted, self.usual_bid * (5 if traffic_left > 0.05 else 1.6))
@@ -143,15 +175,22 @@ def run_plain_month(market: Marketplace) -> float:
         _Bidder(budget, curve["bid"].to_list(), curve["spend"].to_list())
         for budget, curve in zip(market.budget.tolist(), curves, strict=True)
     ]
-    plans, left = (market.fleet.hourly_traffic[market.fleet.market] / 4).tolist(), [1.0 + 1e-9] * len(curves)
+    plans, left = (
+        (market.fleet.hourly_traffic[market.fleet.market] / 4).tolist(),
+        [1.0 + 1e-9] * len(curves),
+    )
     scenario, known = market.setup.scenario, set[int]()
     waiting = defaultdict[int, list[_Event]](list)
-    hours = hourly_conditions(market.setup, market.fleet, np.random.default_rng(market.setup.seed))
+    hours = hourly_conditions(
+        market.setup, market.fleet, np.random.default_rng(market.setup.seed)
+    )
     for tick in range(TICKS):
         if tick % 4 == 0:
             now = next(hours)
             shifts, traffic = now.price_shift.tolist(), (now.traffic / 4).tolist()
-        serving = [row for row, bidder in enumerate(bidders) if bidder.spent < bidder.budget]
+        serving = [
+            row for row, bidder in enumerate(bidders) if bidder.spent < bidder.budget
+        ]
         for row in serving:
             for event in sellers[row].sell(bidders[row].bid, shifts[row], traffic[row]):
                 luck = random.random()
@@ -172,4 +211,6 @@ def run_plain_month(market: Marketplace) -> float:
             bidder.learn(passed)
             if bidder.spent < bidder.budget:
                 bidder.decide(passed, left[row])
-    return sum(max(1 - bidder.spent / bidder.budget, 0) for bidder in bidders) / len(bidders)
+    return sum(max(1 - bidder.spent / bidder.budget, 0) for bidder in bidders) / len(
+        bidders
+    )

@@ -26,5 +26,7 @@ class Usage:
 
 def measure(command: Sequence[str | Path], folder: Path | None = None) -> Usage:
     launch = [sys.executable, "-c", _LAUNCHER, *map(str, command)]
-    report = subprocess.run(launch, cwd=folder, check=True, stdout=subprocess.PIPE).stdout
+    report = subprocess.run(
+        launch, cwd=folder, check=True, stdout=subprocess.PIPE
+    ).stdout
     return Usage(*map(float, report.split()))

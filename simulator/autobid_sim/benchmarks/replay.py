@@ -55,7 +55,14 @@ def _row(millions: float, campaigns: int, folder: Path) -> str:
     path, fleet = folder / "log.csv", folder / "fleet.csv"
     log.write(path)
     tables.write_table(log.campaign_table(), fleet)
-    arguments: list[str | Path] = ["--auctions", path, "--campaigns", fleet, "--out", folder / "out"]
+    arguments: list[str | Path] = [
+        "--auctions",
+        path,
+        "--campaigns",
+        fleet,
+        "--out",
+        folder / "out",
+    ]
     ours = measure([sys.executable, "-m", "autobid", "replay", *arguments])
     reading = measure([sys.executable, "-c", _READ_ONLY, path])
     plain = "not run"
@@ -72,7 +79,9 @@ def main() -> None:
     parser.add_argument("--millions", type=float, nargs="+", default=[10, 100])
     parser.add_argument("--campaigns", type=int, default=10_000)
     arguments = parser.parse_args()
-    print("| Auctions | Days | `autobid replay` | Per million | Peak memory | Reading alone | Plain Python |")
+    print(
+        "| Auctions | Days | `autobid replay` | Per million | Peak memory | Reading alone | Plain Python |"
+    )
     print("| --- " * 7 + "|")
     for millions in arguments.millions:
         with tempfile.TemporaryDirectory() as folder:

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import typer
 
-from autobid.core.arrays import QUARTER_HOUR_US
+from autobid.core.base.instants import QUARTER_HOUR_US
 from autobid_sim.benchmarks.plain_month import run_plain_month
 from autobid_sim.market import Marketplace
 from autobid_sim.run import run_month
@@ -18,7 +18,9 @@ from autobid_sim.scenarios import SCENARIOS, START_US, TICKS, Setup
 from autobid_sim.scoring import Score
 
 # Without the troubles that the plain loop does not handle, so that both sides have the same work.
-_SCENARIO = replace(SCENARIOS["all"], nightly_curves=False, edited_share=0.0, stall_hours=0)
+_SCENARIO = replace(
+    SCENARIOS["all"], nightly_curves=False, edited_share=0.0, stall_hours=0
+)
 
 
 def main(campaigns: int = 10_000, plain_campaigns: int = 100, size: int = 1) -> None:
@@ -31,13 +33,21 @@ def main(campaigns: int = 10_000, plain_campaigns: int = 100, size: int = 1) -> 
     ours = campaigns * TICKS / (time.process_time() - began)
 
     began = time.process_time()
-    plain_unspent = run_plain_month(Marketplace(replace(setup, campaigns=plain_campaigns)))
+    plain_unspent = run_plain_month(
+        Marketplace(replace(setup, campaigns=plain_campaigns))
+    )
     plain = plain_campaigns * TICKS / (time.process_time() - began)
 
     results = {
-        "campaign_ticks_per_second": {"autobid": round(ours), "plain_python": round(plain)},
+        "campaign_ticks_per_second": {
+            "autobid": round(ours),
+            "plain_python": round(plain),
+        },
         "ratio": round(ours / plain, 1),
-        "unspent": {"autobid": round(score.unspent, 4), "plain_python": round(plain_unspent, 4)},
+        "unspent": {
+            "autobid": round(score.unspent, 4),
+            "plain_python": round(plain_unspent, 4),
+        },
     }
     print(json.dumps(results, indent=2))
 

@@ -30,9 +30,14 @@ def _forms(rows: int, folder: Path) -> dict[str, tuple[Path, Callable[[Path], ob
         tables.write_table(fleet, folder / name)
     local = fleet.with_columns(
         pl.col("start", "end").dt.to_string("%d.%m.%Y"),
-        pl.col("budget", "initial_bid").cast(pl.String).str.replace(".", ",", literal=True) + " €",
+        pl.col("budget", "initial_bid")
+        .cast(pl.String)
+        .str.replace(".", ",", literal=True)
+        + " €",
     )
-    (folder / "de.csv").write_text("Bericht\n" + local.write_csv(separator=";"), "utf-16")
+    (folder / "de.csv").write_text(
+        "Bericht\n" + local.write_csv(separator=";"), "utf-16"
+    )
     typed_csv = partial(pl.read_csv, try_parse_dates=True)
     forms: dict[str, tuple[Path, Callable[[Path], object]]] = {
         "CSV": (folder / "c.csv", typed_csv),
@@ -45,7 +50,9 @@ def _forms(rows: int, folder: Path) -> dict[str, tuple[Path, Callable[[Path], ob
         ),
     }
     if rows <= _WORKBOOK_ROWS:
-        fleet.with_columns(pl.col("start", "end").dt.date()).write_excel(folder / "c.xlsx")
+        fleet.with_columns(pl.col("start", "end").dt.date()).write_excel(
+            folder / "c.xlsx"
+        )
         forms["xlsx"] = (folder / "c.xlsx", pl.read_excel)
     return forms
 
@@ -58,8 +65,13 @@ def main() -> None:
     for rows in sizes:
         with tempfile.TemporaryDirectory() as folder:
             for form, (path, bare) in _forms(rows, Path(folder)).items():
-                ours, floor = _seconds(partial(tables.read_campaigns, path)), _seconds(partial(bare, path))
-                cells.setdefault(form, []).append(f"{ours * 1000:,.0f} ms ({ours / floor:.1f}×)")
+                ours, floor = (
+                    _seconds(partial(tables.read_campaigns, path)),
+                    _seconds(partial(bare, path)),
+                )
+                cells.setdefault(form, []).append(
+                    f"{ours * 1000:,.0f} ms ({ours / floor:.1f}×)"
+                )
     print("| Form | " + " | ".join(f"{rows:,} campaigns" for rows in sizes) + " |")
     print("| --- " * (len(sizes) + 1) + "|")
     for form, line in cells.items():

@@ -18,11 +18,17 @@ import polars as pl
 from simple_pid import PID
 
 from autobid import Pacer
-from autobid.core.arrays import Floats
+from autobid.core.base.arrays import Floats
 
 _START = datetime(2026, 6, 1, tzinfo=UTC)
 _TICK = timedelta(minutes=15)
-_ZONES = ["UTC", "America/New_York", "America/Los_Angeles", "Europe/Berlin", "Asia/Tokyo"]
+_ZONES = [
+    "UTC",
+    "America/New_York",
+    "America/Los_Angeles",
+    "Europe/Berlin",
+    "Asia/Tokyo",
+]
 _CURVE_POINTS = 20
 _PCTR = 0.02
 
@@ -30,14 +36,19 @@ _PCTR = 0.02
 class _Fleet:
     def __init__(self, size: int) -> None:
         self._random = random = np.random.default_rng(size)
-        self._ids = ("campaign-" + pl.Series(np.arange(size)).cast(pl.String)).alias("campaign_id")
+        self._ids = ("campaign-" + pl.Series(np.arange(size)).cast(pl.String)).alias(
+            "campaign_id"
+        )
         budgets = 275.0 * 10.0 ** random.choice(3, size, p=[0.9, 0.09, 0.01])
         prices = 5 * random.lognormal(0, 0.5, size)
         self._true_scale = budgets / prices**2 * random.lognormal(0, 0.3, size)
         market = random.integers(200, size=size)
         campaigns = pl.DataFrame(
             {"campaign_id": self._ids, "budget": budgets, "market": market}
-        ).with_columns(start=pl.lit("2026-05-01"), timezone=pl.Series(_ZONES).gather(market % len(_ZONES)))
+        ).with_columns(
+            start=pl.lit("2026-05-01"),
+            timezone=pl.Series(_ZONES).gather(market % len(_ZONES)),
+        )
         self.pacer = Pacer(campaigns, self._curves(budgets, prices))
         self.now = _START + timedelta(days=1)
         self.bids = self.pacer.tick(self.now)["bid"].to_numpy()
@@ -46,7 +57,9 @@ class _Fleet:
         ratio = np.geomspace(0.1, 5, _CURVE_POINTS)
         return pl.DataFrame(
             {
-                "campaign_id": self._ids.gather(np.repeat(np.arange(len(budgets)), _CURVE_POINTS)),
+                "campaign_id": self._ids.gather(
+                    np.repeat(np.arange(len(budgets)), _CURVE_POINTS)
+                ),
                 "bid": np.outer(prices, ratio).ravel(),
                 "spend": np.outer(budgets, ratio**2).ravel(),
                 "clicks": np.outer(1.5 * budgets / prices, ratio).ravel(),
@@ -55,12 +68,20 @@ class _Fleet:
 
     def events(self) -> pl.DataFrame:
         price = self.bids * 2 / 3
-        shown = np.maximum(self._random.poisson(1.5 * self._true_scale * self.bids / 2880 / _PCTR), 1)
+        shown = np.maximum(
+            self._random.poisson(1.5 * self._true_scale * self.bids / 2880 / _PCTR), 1
+        )
         clicks = self._random.binomial(shown, _PCTR)
-        rows = self._ids.to_frame().with_columns(event_id=pl.lit(str(self.now)), time=self.now + _TICK / 2)
+        rows = self._ids.to_frame().with_columns(
+            event_id=pl.lit(str(self.now)), time=self.now + _TICK / 2
+        )
         parts = [
-            rows.with_columns(type=pl.lit("impression"), count=shown, pctr=_PCTR, price=price),
-            rows.with_columns(type=pl.lit("click"), count=clicks, cost=clicks * price).filter(clicks > 0),
+            rows.with_columns(
+                type=pl.lit("impression"), count=shown, pctr=_PCTR, price=price
+            ),
+            rows.with_columns(
+                type=pl.lit("click"), count=clicks, cost=clicks * price
+            ).filter(clicks > 0),
         ]
         return pl.concat(parts, how="diagonal")
 
@@ -73,7 +94,9 @@ class _Fleet:
         observed = time.perf_counter()
         bids = self.pacer.tick(self.now)
         ticked = time.perf_counter()
-        assert set_aside.is_empty() and not self.pacer.alerts, "the tick must have its whole work to do"
+        assert set_aside.is_empty() and not self.pacer.alerts, (
+            "the tick must have its whole work to do"
+        )
         self.bids = bids["bid"].to_numpy()
         return observed - began, ticked - observed
 
@@ -90,7 +113,9 @@ def compare(size: int, ticks: int) -> dict[str, float]:
     controllers = [PID(0.1, 0.05, 0.0, sample_time=None) for _ in range(size)]
     errors = np.random.default_rng(0).normal(size=size).tolist()
     rounds = [(*fleet.step(), _loop_seconds(controllers, errors)) for _ in range(ticks)]
-    observe, tick, loop = (statistics.median(times) for times in zip(*rounds, strict=True))
+    observe, tick, loop = (
+        statistics.median(times) for times in zip(*rounds, strict=True)
+    )
     return {
         "campaigns": size,
         "observe_seconds": observe,
@@ -106,7 +131,12 @@ def memory(size: int) -> dict[str, float]:
     loaded = time.perf_counter() - began
     tick = statistics.median(fleet.step()[1] for _ in range(5))
     peak_gb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    return {"campaigns": size, "load_seconds": loaded, "tick_seconds": tick, "peak_gb": peak_gb}
+    return {
+        "campaigns": size,
+        "load_seconds": loaded,
+        "tick_seconds": tick,
+        "peak_gb": peak_gb,
+    }
 
 
 def main() -> None:
@@ -115,7 +145,10 @@ def main() -> None:
     parser.add_argument("--memory-campaigns", type=int, default=1_000_000)
     parser.add_argument("--ticks", type=int, default=40)
     options = parser.parse_args()
-    results = {"tick": compare(options.campaigns, options.ticks), "memory": memory(options.memory_campaigns)}
+    results = {
+        "tick": compare(options.campaigns, options.ticks),
+        "memory": memory(options.memory_campaigns),
+    }
     print(json.dumps(results, indent=2))
 
 

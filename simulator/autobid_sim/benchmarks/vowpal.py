@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from autobid.core.arrays import Floats
+from autobid.core.base.arrays import Floats
 
 _OPTIONS = ("--quiet", "--loss_function", "logistic", "-b", "22")
 COMMAND = (sys.executable, "-m", "vowpalwabbit", *_OPTIONS)
@@ -16,7 +16,9 @@ COMMAND = (sys.executable, "-m", "vowpalwabbit", *_OPTIONS)
 
 def require() -> None:
     if importlib.util.find_spec("vowpalwabbit") is None:
-        sys.exit('This benchmark needs Vowpal Wabbit. From the checkout, run: pip install ".[bench]"')
+        sys.exit(
+            'This benchmark needs Vowpal Wabbit. From the checkout, run: pip install ".[bench]"'
+        )
 
 
 def lines(table: pl.DataFrame, amounts: Collection[str] = ()) -> pl.DataFrame:
@@ -28,16 +30,29 @@ def lines(table: pl.DataFrame, amounts: Collection[str] = ()) -> pl.DataFrame:
     features = []
     for index, name in enumerate(table.drop("click").columns):
         prefix = chr(ord("A") + index) if index < 26 else chr(ord("a") + index - 26)
-        features.append(prefix + pl.col(name).cast(pl.String).str.replace_all(",", f" {prefix}"))
+        features.append(
+            prefix + pl.col(name).cast(pl.String).str.replace_all(",", f" {prefix}")
+        )
         if name in amounts:
             if table[name].dtype.is_float():
                 features.pop()
-            value = pl.col(name).log1p() if table[name].dtype.is_integer() else pl.col(name)
+            value = (
+                pl.col(name).log1p() if table[name].dtype.is_integer() else pl.col(name)
+            )
             standard = ((value - value.mean()) / value.std()).round(4)
             bucket = value.rank("min").cast(pl.Int64) * 16 // (table.height + 1)
-            features += [f"{prefix}:" + standard.cast(pl.String), f"{prefix}q" + bucket.cast(pl.String)]
-    label = pl.when(pl.col("click").cast(pl.Int8) == 1).then(pl.lit("1 |")).otherwise(pl.lit("-1 |"))
-    return table.select(pl.concat_str(label, *features, separator=" ", ignore_nulls=True))
+            features += [
+                f"{prefix}:" + standard.cast(pl.String),
+                f"{prefix}q" + bucket.cast(pl.String),
+            ]
+    label = (
+        pl.when(pl.col("click").cast(pl.Int8) == 1)
+        .then(pl.lit("1 |"))
+        .otherwise(pl.lit("-1 |"))
+    )
+    return table.select(
+        pl.concat_str(label, *features, separator=" ", ignore_nulls=True)
+    )
 
 
 def write(text: pl.DataFrame, path: Path) -> None:
@@ -49,8 +64,14 @@ def learn_and_predict(train: Path, test: Path, *options: str) -> Floats:
     import vowpalwabbit
 
     model, out = str(train.with_suffix(".model")), test.with_suffix(".predictions")
-    vowpalwabbit.Workspace(arg_list=[*_OPTIONS, *options, "-d", str(train), "-f", model]).finish()
-    vowpalwabbit.Workspace(arg_list=["--quiet", "-t", "-i", model, "-d", str(test), "-p", str(out)]).finish()
-    scores = pl.read_csv(out, has_header=False, schema={"score": pl.Float64})["score"].to_numpy()
+    vowpalwabbit.Workspace(
+        arg_list=[*_OPTIONS, *options, "-d", str(train), "-f", model]
+    ).finish()
+    vowpalwabbit.Workspace(
+        arg_list=["--quiet", "-t", "-i", model, "-d", str(test), "-p", str(out)]
+    ).finish()
+    scores = pl.read_csv(out, has_header=False, schema={"score": pl.Float64})[
+        "score"
+    ].to_numpy()
     probabilities: Floats = 1 / (1 + np.exp(-scores))
     return probabilities

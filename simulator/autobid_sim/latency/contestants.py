@@ -11,13 +11,13 @@ import polars as pl
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
 from autobid.backends.kafka import connection_options
-from autobid.service.ad_index import AdIndex, Change, Failure
-from autobid.service.bids import publish_bids, stamp_bids
-from autobid.service.context import Context
-from autobid.service.daemon import cancel, keep_trying
-from autobid.service.indexing.role import run_index_writer
-from autobid.service.ports import Topic
-from autobid.service.topics import chunks
+from autobid.service.controller.bids import publish_bids, stamp_bids
+from autobid.service.index_writer.role import run_index_writer
+from autobid.service.ports.ad_index import AdIndex, Change, Failure
+from autobid.service.ports.log import Topic
+from autobid.service.runtime.context import Context
+from autobid.service.runtime.daemon import cancel, keep_trying
+from autobid.service.runtime.topics import chunks
 from autobid_sim.latency.stores import Bids, Store
 
 Send = Callable[[], Awaitable[None]]
@@ -66,11 +66,15 @@ class Autobid(Contestant):
     async def start(self, stack: AsyncExitStack) -> None:
         await super().start(stack)
         index = cast(AdIndex, _Traced(self.store.index, self))
-        writer = keep_trying("index-writer", lambda: run_index_writer(self.context, index))
+        writer = keep_trying(
+            "index-writer", lambda: run_index_writer(self.context, index)
+        )
         self._background.append(asyncio.create_task(writer))
 
     def prepare(self, bids: Bids) -> Send:
-        decided = pl.DataFrame({"campaign_id": list(bids), "bid_micros": list(bids.values())}).with_columns(
+        decided = pl.DataFrame(
+            {"campaign_id": list(bids), "bid_micros": list(bids.values())}
+        ).with_columns(
             currency=pl.lit("USD"), reason=pl.lit("on plan"), market=pl.lit("")
         )
 
@@ -114,9 +118,14 @@ class Stock(Contestant):
         await self.context.log.ensure(Topic(self._topic, retention_days=1))
         if kafka := self.context.settings.kafka:
             options = connection_options(kafka)
-            self._producer = await stack.enter_async_context(AIOKafkaProducer(**options))
+            self._producer = await stack.enter_async_context(
+                AIOKafkaProducer(**options)
+            )
             consumer = AIOKafkaConsumer(
-                self._topic, group_id=self._topic, auto_offset_reset="earliest", **options
+                self._topic,
+                group_id=self._topic,
+                auto_offset_reset="earliest",
+                **options,
             )
             messages = _from_kafka(await stack.enter_async_context(consumer))
         else:
@@ -127,7 +136,8 @@ class Stock(Contestant):
     def prepare(self, bids: Bids) -> Send:
         async def send() -> None:
             values = (
-                json.dumps({"campaign_id": name, "bid_micros": bid}).encode() for name, bid in bids.items()
+                json.dumps({"campaign_id": name, "bid_micros": bid}).encode()
+                for name, bid in bids.items()
             )
             if self._producer is None:
                 await self.context.log.append(self._topic, 0, list(values))
@@ -141,7 +151,10 @@ class Stock(Contestant):
     async def _write(self, batches: AsyncIterator[Sequence[bytes]]) -> None:
         async for values in batches:
             # async_bulk would cut the same chunks; doing it here only shows when each was written.
-            for some in chunks(values, _STOCK_CHUNK if self.context.settings.index else len(values) or 1):
+            for some in chunks(
+                values,
+                _STOCK_CHUNK if self.context.settings.index else len(values) or 1,
+            ):
                 messages = [json.loads(value) for value in some]
                 await self.store.write_as_stock(messages)
                 self.note_written([message["campaign_id"] for message in messages])
@@ -169,16 +182,24 @@ class _Traced:
     def __init__(self, index: AdIndex, contestant: Autobid) -> None:
         self._index = index
         self._contestant = contestant
-        self.representable = index.representable  # called for every bid, so not through __getattr__
+        self.representable = (
+            index.representable
+        )  # called for every bid, so not through __getattr__
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._index, name)
 
-    async def write(self, changes: Sequence[Change], refresh: bool = False) -> list[Failure]:
+    async def write(
+        self, changes: Sequence[Change], refresh: bool = False
+    ) -> list[Failure]:
         failures = await self._index.write(changes, refresh)
         failed = {failure.ad.id for failure in failures}
         only_stops = self._contestant.only_stops
         self._contestant.note_written(
-            [ad.campaign_id for ad, bid, _ in changes if ad.id not in failed and not (only_stops and bid)]
+            [
+                ad.campaign_id
+                for ad, bid, _ in changes
+                if ad.id not in failed and not (only_stops and bid)
+            ]
         )
         return failures

@@ -11,11 +11,17 @@ from pathlib import Path
 
 import numpy as np
 
-from autobid.core.arrays import DAY_US, QUARTER_HOUR_US
-from autobid.service.context import Context
-from autobid.service.daemon import create_topics
-from autobid.service.settings import PacingSettings, RolloutSettings, Settings
-from autobid_sim.latency.contestants import Autobid, Contestant, Floor, Stock, stock_topic
+from autobid.core.base.instants import DAY_US, QUARTER_HOUR_US
+from autobid.service.runtime.context import Context
+from autobid.service.runtime.daemon import create_topics
+from autobid.service.settings.schema import PacingSettings, RolloutSettings, Settings
+from autobid_sim.latency.contestants import (
+    Autobid,
+    Contestant,
+    Floor,
+    Stock,
+    stock_topic,
+)
 from autobid_sim.latency.stops import trace_stops
 from autobid_sim.latency.stores import Bids, Pace, SearchStore, SqliteStore, Store
 from autobid_sim.latency.trials import Trace, trace_singles, trace_update
@@ -34,7 +40,9 @@ class Results:
     campaigns: int
     changed_share: float
     floor_pace: Pace
-    traces: dict[str, dict[str, list[Trace]]] = field(default_factory=dict)  # by work and contestant
+    traces: dict[str, dict[str, list[Trace]]] = field(
+        default_factory=dict
+    )  # by work and contestant
 
     def add(self, work: str, contestant: Contestant, trace: Trace) -> None:
         self.traces.setdefault(work, {}).setdefault(contestant.name, []).append(trace)
@@ -48,7 +56,8 @@ def bench_settings(live: Settings, folder: Path) -> Settings:
         storage=live.storage.model_copy(update={"folder": folder}),
         topics=live.topics.model_copy(update={"prefix": prefix, "bid_partitions": 1}),
         kafka=live.kafka,
-        index=live.index and live.index.model_copy(update={"name": prefix.lower().lstrip("_-")}),
+        index=live.index
+        and live.index.model_copy(update={"name": prefix.lower().lstrip("_-")}),
         # A periodic scan would fall into the rivals' turns as often as into ours.
         writer=live.writer.model_copy(update={"reconcile_seconds": 86_400}),
         rollout=RolloutSettings(mode="live"),
@@ -58,16 +67,27 @@ def bench_settings(live: Settings, folder: Path) -> Settings:
 
 def ordinary_share() -> float:
     """The share of bids that a tick publishes: the changes in a simulated month, and the daily repeat."""
-    scores = run_month(Marketplace(Setup(campaigns=150, seed=1, scenario=SCENARIOS["all"], sizes=(1,))), None)
+    scores = run_month(
+        Marketplace(
+            Setup(campaigns=150, seed=1, scenario=SCENARIOS["all"], sizes=(1,))
+        ),
+        None,
+    )
     return float(np.mean(scores["changed_share"].to_numpy())) + QUARTER_HOUR_US / DAY_US
 
 
 async def run_race(
-    context: Context, campaigns: int, rounds: int, singles: int, say: Callable[[str], None]
+    context: Context,
+    campaigns: int,
+    rounds: int,
+    singles: int,
+    say: Callable[[str], None],
 ) -> Results:
     """`context` must come from `bench_settings`, with a manual clock."""
     async with AsyncExitStack() as stack:
-        await context.log.partitions(context.topics.bids.name)  # fail now if Kafka cannot be reached
+        await context.log.partitions(
+            context.topics.bids.name
+        )  # fail now if Kafka cannot be reached
         stack.push_async_callback(_remove_topics, context)
         await create_topics(context)
         ours, stock, floor = (
@@ -92,24 +112,36 @@ async def run_race(
         say("warming up, and finding the floor's best pace")
         await race.warm_up(results, ours, stock, floor)
         for number in range(rounds):
-            say(f"round {number + 1} of {rounds}: every bid, an ordinary tick, single bids")
+            say(
+                f"round {number + 1} of {rounds}: every bid, an ordinary tick, single bids"
+            )
             await race.update(results, "all_bids", 1.0)
             await race.update(results, "ordinary_tick", share)
             await race.singles(results, -(-singles // rounds))
         await race.verify(ours)
         say("stops during a full update")
-        seconds = min(trace.searchable.max() for trace in results.traces["all_bids"]["autobid"])
+        seconds = min(
+            trace.searchable.max() for trace in results.traces["all_bids"]["autobid"]
+        )
         stops = min(singles, -(-campaigns // 10))
-        results.add("stop", ours, await trace_stops(ours, race.ids, race.next_level(), stops, seconds))
+        results.add(
+            "stop",
+            ours,
+            await trace_stops(ours, race.ids, race.next_level(), stops, seconds),
+        )
     return results
 
 
 class _Race:
-    def __init__(self, contestants: list[Contestant], campaigns: int, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, contestants: list[Contestant], campaigns: int, say: Callable[[str], None]
+    ) -> None:
         self._say = say
         self.contestants = contestants
         self.ids = [f"campaign-{number:08d}" for number in range(campaigns)]
-        self._standing: dict[str, dict[str, int]] = {contestant.name: {} for contestant in contestants}
+        self._standing: dict[str, dict[str, int]] = {
+            contestant.name: {} for contestant in contestants
+        }
         self._levels = count(1_000_000, 1_000_000)
         self._rng = random.Random(0)
 
@@ -121,29 +153,48 @@ class _Race:
         for contestant in self._turns(results, work):
             trace = await self._trace(contestant, changed)
             results.add(work, contestant, trace)
-            self._say(f"  {contestant.name}: {len(changed):,} bids in {trace.searchable.max():.2f} s")
+            self._say(
+                f"  {contestant.name}: {len(changed):,} bids in {trace.searchable.max():.2f} s"
+            )
 
-    async def warm_up(self, results: Results, ours: Autobid, stock: Stock, floor: Floor) -> None:
+    async def warm_up(
+        self, results: Results, ours: Autobid, stock: Stock, floor: Floor
+    ) -> None:
         """The writer's first update also looks every ad up, so it is reported apart."""
         await self._trace(stock, self._decide(_TUNING_CAMPAIGNS))
-        results.add("first_bids", ours, await self._trace(ours, self._decide(len(self.ids))))
+        results.add(
+            "first_bids", ours, await self._trace(ours, self._decide(len(self.ids)))
+        )
         seconds = {}
         for pace in floor.store.paces:
             floor.pace = pace
-            seconds[pace] = (await self._trace(floor, self._decide(_TUNING_CAMPAIGNS))).searchable.max()
+            seconds[pace] = (
+                await self._trace(floor, self._decide(_TUNING_CAMPAIGNS))
+            ).searchable.max()
         results.floor_pace = floor.pace = min(seconds, key=seconds.__getitem__)
 
     async def singles(self, results: Results, number: int) -> None:
         changed = self._decide(number)
         for contestant in self._turns(results, "single_bid"):
-            sends = {name: (bid, contestant.prepare({name: bid})) for name, bid in changed.items()}
-            trace = await trace_singles(contestant, sends, _SINGLE_GAP_SECONDS[results.backend], self._rng)
+            sends = {
+                name: (bid, contestant.prepare({name: bid}))
+                for name, bid in changed.items()
+            }
+            trace = await trace_singles(
+                contestant, sends, _SINGLE_GAP_SECONDS[results.backend], self._rng
+            )
             self._standing[contestant.name] |= changed
             results.add("single_bid", contestant, trace)
 
     async def verify(self, ours: Autobid) -> None:
-        found = {ad.campaign_id: ad.bid_micros async for page in ours.store.index.scan() for ad in page}
-        assert found == self._standing[ours.name], "the writer left wrong bids in its index"
+        found = {
+            ad.campaign_id: ad.bid_micros
+            async for page in ours.store.index.scan()
+            for ad in page
+        }
+        assert found == self._standing[ours.name], (
+            "the writer left wrong bids in its index"
+        )
 
     async def _trace(self, contestant: Contestant, changed: Bids) -> Trace:
         trace = await trace_update(contestant, changed, self._standing[contestant.name])
@@ -159,7 +210,9 @@ class _Race:
 
     def _turns(self, results: Results, work: str) -> Sequence[Contestant]:
         """Each round of a work starts with another contestant."""
-        first = len(results.traces.get(work, {}).get("autobid", [])) % len(self.contestants)
+        first = len(results.traces.get(work, {}).get("autobid", [])) % len(
+            self.contestants
+        )
         return self.contestants[first:] + self.contestants[:first]
 
 
@@ -176,5 +229,9 @@ def _store(context: Context, contestant: str, stack: AsyncExitStack) -> Store:
 
 async def _remove_topics(context: Context) -> None:
     topics = context.topics
-    for name in (*(topic.name for topic in topics.owned), topics.journal(1, 1).name, stock_topic(context)):
+    for name in (
+        *(topic.name for topic in topics.owned),
+        topics.journal(1, 1).name,
+        stock_topic(context),
+    ):
         await context.log.delete(name)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from autobid.core.arrays import Floats
-from autobid.web.charts import Axis, Series, chart
-from autobid.web.pages import Section, page
+from autobid.core.base.arrays import Floats
+from autobid.reports.charts import Axis, Series, chart
+from autobid.reports.pages import Section, page
 from autobid_sim.latency.race import Results
 from autobid_sim.latency.trials import Trace
 
@@ -24,9 +24,15 @@ _WORKS = {
 
 
 def as_document(results: Results) -> dict[str, Any]:
-    document = {name: getattr(results, name) for name in ("backend", "queue", "campaigns", "changed_share")}
+    document = {
+        name: getattr(results, name)
+        for name in ("backend", "queue", "campaigns", "changed_share")
+    }
     for work, (key, _) in _WORKS.items():
-        document[key] = {name: _headline(key, traces) for name, traces in results.traces[work].items()}
+        document[key] = {
+            name: _headline(key, traces)
+            for name, traces in results.traces[work].items()
+        }
     stages = {
         work: {
             name: {stage: _percentiles(_pooled(traces, stage)) for stage in _STAGES}
@@ -65,12 +71,16 @@ def headline_rows(document: dict[str, Any]) -> list[dict[str, str]]:
     rows = []
     for work, (key, title) in _WORKS.items():
         seconds = document[key]
-        if work == "stop":  # the rivals have no stops, so it is set against stock's one bid when idle
+        if (
+            work == "stop"
+        ):  # the rivals have no stops, so it is set against stock's one bid when idle
             seconds = seconds | {"stock": document["single_bid_p99_seconds"]["stock"]}
         if work == "first_bids":
             seconds = document["all_bids_seconds"] | seconds
         ours, floor = seconds["autobid"], seconds.get("floor")
-        row = {"Until searchable": title} | {name: _shown(seconds.get(name)) for name in _CONTESTANTS}
+        row = {"Until searchable": title} | {
+            name: _shown(seconds.get(name)) for name in _CONTESTANTS
+        }
         ratios = {
             "stock / autobid": f"{seconds['stock'] / ours:.2f}",
             "autobid / floor": f"{ours / floor:.2f}" if floor else "",
@@ -81,7 +91,11 @@ def headline_rows(document: dict[str, Any]) -> list[dict[str, str]]:
 
 def stage_rows(document: dict[str, Any]) -> list[dict[str, str]]:
     return [
-        {"autobid, from the decision (p50 / p99)": _WORKS[work][1].removesuffix(", p99")}
+        {
+            "autobid, from the decision (p50 / p99)": _WORKS[work][1].removesuffix(
+                ", p99"
+            )
+        }
         | {
             stage: f"{_shown(at['p50'])} / {_shown(at['p99'])}"
             for stage, at in document["stages_seconds"][work]["autobid"].items()
@@ -96,7 +110,12 @@ def as_page(results: Results) -> str:
         chart(
             _WORKS[work][1].removesuffix(", p99"),
             [
-                Series(name, np.quantile(_pooled(by_name[name], "searchable"), shares), shares, "step")
+                Series(
+                    name,
+                    np.quantile(_pooled(by_name[name], "searchable"), shares),
+                    shares,
+                    "step",
+                )
                 for name in _CONTESTANTS
                 if name in by_name
             ],
@@ -125,7 +144,10 @@ def _pooled(traces: list[Trace], stage: str) -> Floats:
 
 
 def _percentiles(seconds: Floats) -> dict[str, float]:
-    return {f"p{rank}": round(float(np.percentile(seconds, rank)), 6) for rank in (50, 90, 99)}
+    return {
+        f"p{rank}": round(float(np.percentile(seconds, rank)), 6)
+        for rank in (50, 90, 99)
+    }
 
 
 def _shown(seconds: float | None) -> str:

@@ -8,23 +8,28 @@ from functools import partial
 
 import polars as pl
 
-from autobid.core.arrays import QUARTER_HOUR_US
-from autobid.core.instants import from_us
-from autobid.service.clocks import ManualClock
-from autobid.service.context import Context
-from autobid.service.controller import run_controller
-from autobid.service.daemon import cancel, run_roles
-from autobid.service.intake import run_intake
-from autobid.service.submit import send_table
+from autobid.core.base.instants import QUARTER_HOUR_US, from_us
+from autobid.service.controller.role import run_controller
+from autobid.service.intake.role import run_intake
+from autobid.service.intake.submit import send_table
+from autobid.service.runtime.clocks import ManualClock
+from autobid.service.runtime.context import Context
+from autobid.service.runtime.daemon import cancel, run_roles
 from autobid_sim.latency.contestants import Autobid
 from autobid_sim.latency.trials import Trace, trace_singles
 
 _BUDGET = 300.0
-_CLICKS_SHARE = 0.8  # of the time that a full update takes, so that every click falls inside it
+_CLICKS_SHARE = (
+    0.8  # of the time that a full update takes, so that every click falls inside it
+)
 
 
 async def trace_stops(
-    ours: Autobid, campaign_ids: Sequence[str], floor_micros: int, stops: int, update_seconds: float
+    ours: Autobid,
+    campaign_ids: Sequence[str],
+    floor_micros: int,
+    stops: int,
+    update_seconds: float,
 ) -> Trace:
     """The clicks begin with the tick, so the first also wait while the bids are decided and published."""
     context = ours.context
@@ -39,36 +44,63 @@ async def trace_stops(
         await await_bids(floor_micros, len(campaign_ids))
         await ours.store.settle()
         await _set_bids(context, campaign_ids, 2 * floor_micros)
-        await asyncio.sleep(1 + update_seconds / 4)  # the edit is applied before the tick, as it would be
+        await asyncio.sleep(
+            1 + update_seconds / 4
+        )  # the edit is applied before the tick, as it would be
         clock.set(clock.now_us() + QUARTER_HOUR_US)
         rng = random.Random(0)
-        clicks = {name: (0, partial(_click, context, name)) for name in rng.sample(campaign_ids, stops)}
+        clicks = {
+            name: (0, partial(_click, context, name))
+            for name in rng.sample(campaign_ids, stops)
+        }
         ours.only_stops = True
-        traces.append(await trace_singles(ours, clicks, _CLICKS_SHARE * update_seconds / stops, rng))
+        traces.append(
+            await trace_singles(
+                ours, clicks, _CLICKS_SHARE * update_seconds / stops, rng
+            )
+        )
         await await_bids(2 * floor_micros, len(campaign_ids) - stops)
 
     await _set_bids(context, campaign_ids, floor_micros)
-    daemon = asyncio.create_task(run_roles(context, {"intake": run_intake, "controller": run_controller}))
+    daemon = asyncio.create_task(
+        run_roles(context, {"intake": run_intake, "controller": run_controller})
+    )
     measuring = asyncio.create_task(measure())
     try:
-        for done in (await asyncio.wait([daemon, measuring], return_when=asyncio.FIRST_COMPLETED))[0]:
+        for done in (
+            await asyncio.wait([daemon, measuring], return_when=asyncio.FIRST_COMPLETED)
+        )[0]:
             done.result()
     finally:
         await cancel([measuring, daemon])
     return traces[0]
 
 
-async def _set_bids(context: Context, campaign_ids: Sequence[str], bid_micros: int) -> None:
+async def _set_bids(
+    context: Context, campaign_ids: Sequence[str], bid_micros: int
+) -> None:
     """Pin every campaign's bid between its limits, so that the next tick changes them all."""
     bid = bid_micros / 1e6
     start = from_us(context.clock.now_us()).replace(day=1, hour=0, minute=0)
     rows = pl.DataFrame({"campaign_id": campaign_ids}).with_columns(
-        budget=pl.lit(_BUDGET), start=pl.lit(start), min_bid=bid, max_bid=bid, initial_bid=bid
+        budget=pl.lit(_BUDGET),
+        start=pl.lit(start),
+        min_bid=bid,
+        max_bid=bid,
+        initial_bid=bid,
     )
     await send_table(context, "campaigns", rows)
 
 
 async def _click(context: Context, campaign_id: str) -> None:
     time = from_us(context.clock.now_us()).isoformat()
-    event = {"event_id": "last", "campaign_id": campaign_id, "time": time, "type": "click", "cost": _BUDGET}
-    await context.log.append(context.topics.events.name, 0, [json.dumps(event).encode()])
+    event = {
+        "event_id": "last",
+        "campaign_id": campaign_id,
+        "time": time,
+        "type": "click",
+        "cost": _BUDGET,
+    }
+    await context.log.append(
+        context.topics.events.name, 0, [json.dumps(event).encode()]
+    )

@@ -15,11 +15,10 @@ import msgspec
 from autobid.backends.elasticsearch.client import SearchClient, authorization
 from autobid.backends.elasticsearch.index import SearchAdIndex
 from autobid.backends.embedded.ads import SqliteAdIndex
-from autobid.errors import InputError
-from autobid.service.ad_index import AdIndex
-from autobid.service.ports import Unavailable
-from autobid.service.server_settings import IndexSettings
-from autobid.service.topics import chunks
+from autobid.errors import InputError, Unavailable
+from autobid.service.ports.ad_index import AdIndex
+from autobid.service.runtime.topics import chunks
+from autobid.service.settings.servers import IndexSettings
 
 Bids = Mapping[str, int]
 OnWritten = Callable[[Sequence[str]], None]
@@ -52,7 +51,9 @@ class Store(Protocol):
 
     async def write_as_stock(self, messages: Sequence[dict[str, Any]]) -> None: ...
 
-    def prepare_floor(self, bids: Bids, pace: Pace) -> Callable[[OnWritten], Awaitable[None]]:
+    def prepare_floor(
+        self, bids: Bids, pace: Pace
+    ) -> Callable[[OnWritten], Awaitable[None]]:
         """Do beforehand all that is not the index's own work."""
         ...
 
@@ -60,12 +61,24 @@ class Store(Protocol):
 
 
 class SearchStore:
-    paces: Sequence[Pace] = [Pace(size, lanes) for size in (1000, 3000) for lanes in (2, 3, 4)]
+    paces: Sequence[Pace] = [
+        Pace(size, lanes) for size in (1000, 3000) for lanes in (2, 3, 4)
+    ]
 
     def __init__(self, connection: IndexSettings, name: str) -> None:
         """Only the connection is taken from the settings, so no live index can be reached through them."""
-        account = {"url", "username", "password", "api_key", "ca_file", "cert_file", "key_file"}
-        self._settings = IndexSettings(name=name, **connection.model_dump(include=account))
+        account = {
+            "url",
+            "username",
+            "password",
+            "api_key",
+            "ca_file",
+            "cert_file",
+            "key_file",
+        }
+        self._settings = IndexSettings(
+            name=name, **connection.model_dump(include=account)
+        )
         self.index: AdIndex = SearchAdIndex(self._settings)
         self._client = SearchClient(self._settings)
         self._stock = _stock_client(self._settings)
@@ -73,18 +86,30 @@ class SearchStore:
 
     async def backend(self) -> str:
         with suppress(Unavailable, InputError):  # an account may lack the right to ask
-            return str((await self._client.json("GET", "/"))["version"].get("distribution", "elasticsearch"))
+            return str(
+                (await self._client.json("GET", "/"))["version"].get(
+                    "distribution", "elasticsearch"
+                )
+            )
         return "elasticsearch"
 
     async def fill(self, campaign_ids: Sequence[str]) -> None:
         # One second is the default interval. Naming it keeps an index that nobody searches refreshing.
-        mappings = {"properties": {name: {"type": kind} for name, kind in _FIELDS.items()}}
+        mappings = {
+            "properties": {name: {"type": kind} for name, kind in _FIELDS.items()}
+        }
         await self._client.json(
-            "PUT", self._path, {"settings": {"refresh_interval": "1s"}, "mappings": mappings}
+            "PUT",
+            self._path,
+            {"settings": {"refresh_interval": "1s"}, "mappings": mappings},
         )
         bodies = (
             msgspec.json.Encoder().encode_lines(
-                [line for ad in some for line in ({"index": {"_id": ad["campaign_id"]}}, ad)]
+                [
+                    line
+                    for ad in some
+                    for line in ({"index": {"_id": ad["campaign_id"]}}, ad)
+                ]
             )
             for some in _ads(campaign_ids)
         )
@@ -98,7 +123,9 @@ class SearchStore:
 
     async def count(self, lowest_micros: int) -> int:
         query = {"query": {"range": {"bid_micros": {"gte": lowest_micros}}}}
-        return int((await self._client.json("POST", f"{self._path}/_count", query))["count"])
+        return int(
+            (await self._client.json("POST", f"{self._path}/_count", query))["count"]
+        )
 
     async def settle(self) -> None:
         await self.index.refresh()
@@ -120,7 +147,9 @@ class SearchStore:
         )
         await async_bulk(self._stock, actions)
 
-    def prepare_floor(self, bids: Bids, pace: Pace) -> Callable[[OnWritten], Awaitable[None]]:
+    def prepare_floor(
+        self, bids: Bids, pace: Pace
+    ) -> Callable[[OnWritten], Awaitable[None]]:
         line = b'{"update":{"_id":"%b"}}\n{"doc":{"bid_micros":%d}}\n'
         bodies = [
             (names, b"".join(line % (name.encode(), bids[name]) for name in names))
@@ -145,7 +174,9 @@ class SearchStore:
         try:
             await self._client.json("DELETE", self._path, ignore_unavailable="true")
         finally:
-            await asyncio.gather(self._client.close(), self._stock.close(), self.index.close())
+            await asyncio.gather(
+                self._client.close(), self._stock.close(), self.index.close()
+            )
 
     async def _merges(self) -> int:
         stats = await self._client.json("GET", f"{self._path}/_stats/merge")
@@ -153,9 +184,9 @@ class SearchStore:
 
     async def _bulk(self, body: bytes, refresh: bool = False) -> None:
         query = {"filter_path": "errors", "refresh": str(refresh).lower()}
-        if msgspec.json.decode(await self._client.send("POST", f"{self._path}/_bulk", body, **query))[
-            "errors"
-        ]:
+        if msgspec.json.decode(
+            await self._client.send("POST", f"{self._path}/_bulk", body, **query)
+        )["errors"]:
             raise Unavailable(
                 "The index refused some of the benchmark's writes. Try again when it is less busy."
             )
@@ -184,11 +215,16 @@ class SqliteStore:
         self._connection.execute("PRAGMA wal_checkpoint")
 
     async def write_as_stock(self, messages: Sequence[dict[str, Any]]) -> None:
-        self._update([(message["bid_micros"], message["campaign_id"]) for message in messages])
+        self._update(
+            [(message["bid_micros"], message["campaign_id"]) for message in messages]
+        )
 
-    def prepare_floor(self, bids: Bids, pace: Pace) -> Callable[[OnWritten], Awaitable[None]]:
+    def prepare_floor(
+        self, bids: Bids, pace: Pace
+    ) -> Callable[[OnWritten], Awaitable[None]]:
         batches = [
-            (names, [(bids[name], name) for name in names]) for names in chunks(sorted(bids), pace.batch_size)
+            (names, [(bids[name], name) for name in names])
+            for names in chunks(sorted(bids), pace.batch_size)
         ]
 
         async def write(on_written: OnWritten) -> None:
@@ -211,14 +247,23 @@ def _stock_client(settings: IndexSettings) -> Any:
     """OpenSearch's client, whose `async_bulk` is a fork of Elasticsearch's and talks to both servers."""
     from opensearchpy import AsyncOpenSearch
 
-    tls: dict[str, Any] = {"ssl_context": settings.ssl_context()} if settings.url.startswith("https") else {}
-    return AsyncOpenSearch(settings.nodes, headers=authorization(settings), timeout=60, **tls)
+    tls: dict[str, Any] = (
+        {"ssl_context": settings.ssl_context()}
+        if settings.url.startswith("https")
+        else {}
+    )
+    return AsyncOpenSearch(
+        settings.nodes, headers=authorization(settings), timeout=60, **tls
+    )
 
 
 def _ads(campaign_ids: Sequence[str]) -> Iterator[list[dict[str, Any]]]:
     """Documents of about 1 KB, the same in every copy."""
     rng = random.Random(0)
-    words = ["".join(rng.choices("etaoinshrdlucmfwyp", k=rng.randint(3, 9))) for _ in range(5000)]
+    words = [
+        "".join(rng.choices("etaoinshrdlucmfwyp", k=rng.randint(3, 9)))
+        for _ in range(5000)
+    ]
     commonness = list(accumulate(1 / rank for rank in range(1, len(words) + 1)))
     for names in chunks(campaign_ids, 1000):
         yield [

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autobid.core.arrays import Floats
-from autobid.service.daemon import cancel
-from autobid.service.ports import Unavailable
+from autobid.core.base.arrays import Floats
+from autobid.errors import Unavailable
+from autobid.service.runtime.daemon import cancel
 from autobid_sim.latency.contestants import Contestant, Send
 from autobid_sim.latency.stores import Bids
 
@@ -41,18 +41,25 @@ async def trace_update(contestant: Contestant, changed: Bids, standing: Bids) ->
     queuing = asyncio.create_task(_time(send))
     while found < len(changed) or len(written_at) < len(bids):
         if len(written_at) < len(bids):
-            await _wait(contestant, lambda: len(written_at) >= len(bids), _WATCH_SECONDS)
+            await _wait(
+                contestant, lambda: len(written_at) >= len(bids), _WATCH_SECONDS
+            )
         found, before = await contestant.store.count(lowest_micros), found
         searchable[before:found] = time.perf_counter() - started
         if found < len(changed):
             _require_progress(contestant, next(reversed(written_at.values()), started))
             await asyncio.sleep(_LOOK_SECONDS)
     written = np.array([written_at[name] for name in changed]) - started
-    return Trace(np.full(len(changed), await queuing - started), np.sort(written), searchable)
+    return Trace(
+        np.full(len(changed), await queuing - started), np.sort(written), searchable
+    )
 
 
 async def trace_singles(
-    contestant: Contestant, sends: Mapping[str, tuple[int, Send]], gap_seconds: float, rng: random.Random
+    contestant: Contestant,
+    sends: Mapping[str, tuple[int, Send]],
+    gap_seconds: float,
+    rng: random.Random,
 ) -> Trace:
     """Each campaign's bid and how to send it. They go at random times, without waiting for the last."""
     contestant.written_at.clear()
@@ -72,8 +79,12 @@ async def trace_singles(
     finally:
         await cancel([watching, *queuing])
     starts = np.array(list(decided.values()))
-    written, found = ([times[name] for name in decided] for times in (contestant.written_at, found_at))
-    return Trace(np.array(queued) - starts, np.array(written) - starts, np.array(found) - starts)
+    written, found = (
+        [times[name] for name in decided] for times in (contestant.written_at, found_at)
+    )
+    return Trace(
+        np.array(queued) - starts, np.array(written) - starts, np.array(found) - starts
+    )
 
 
 async def _watch(contestant: Contestant, expected: Bids) -> dict[str, float]:
@@ -81,8 +92,16 @@ async def _watch(contestant: Contestant, expected: Bids) -> dict[str, float]:
     found_at: dict[str, float] = {}
     last = time.perf_counter()
     while len(found_at) < len(expected):
-        await _wait(contestant, lambda: len(contestant.written_at) > len(found_at), _WATCH_SECONDS)
-        awaited = [name for name in expected if name in contestant.written_at and name not in found_at]
+        await _wait(
+            contestant,
+            lambda: len(contestant.written_at) > len(found_at),
+            _WATCH_SECONDS,
+        )
+        awaited = [
+            name
+            for name in expected
+            if name in contestant.written_at and name not in found_at
+        ]
         for ad in await contestant.store.index.find(awaited):
             if ad.bid_micros == expected[ad.campaign_id]:
                 found_at[ad.campaign_id] = last = time.perf_counter()
@@ -96,7 +115,9 @@ async def _time(send: Send) -> float:
     return time.perf_counter()
 
 
-async def _wait(contestant: Contestant, done: Callable[[], bool], seconds: float) -> None:
+async def _wait(
+    contestant: Contestant, done: Callable[[], bool], seconds: float
+) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             while not done():

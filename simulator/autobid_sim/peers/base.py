@@ -6,20 +6,25 @@ from typing import ClassVar
 
 import numpy as np
 
-from autobid.core.arrays import Floats
+from autobid.core.base.arrays import Floats
 from autobid.core.strategy import Proposal, View
 
 Gains = Mapping[str, Sequence[float]]
 """For each gain, its value for small, medium and large budgets."""
 
-_SIZE_LIMITS = (160, 1600)  # budget over first bid; the common budgets are near 50, 500 and 5,000
+_SIZE_LIMITS = (
+    160,
+    1600,
+)  # budget over first bid; the common budgets are near 50, 500 and 5,000
 MAX_LOG_OFFSET = 3.0  # no peer strays further than 20 times from its first bid
 
 
 def curve_bid(view: View, margin: Floats | float = 0.0) -> Floats:
     """The bid at which the curve spends the rest of the budget, and a margin, in the traffic left."""
     needed = (1 + margin) * (view.budget_micros - view.spent_micros) / view.traffic_left
-    return np.where(view.curves.present, view.curves.bid_for(needed), view.initial_bid_micros)
+    return np.where(
+        view.curves.present, view.curves.bid_for(needed), view.initial_bid_micros
+    )
 
 
 class Peer(ABC):
@@ -33,7 +38,9 @@ class Peer(ABC):
     """The names of the per-campaign arrays in `memory`, which are zero at the start of a period."""
 
     def __init__(self, gains: Gains | None = None) -> None:
-        self._by_size = {name: np.array(values) for name, values in (gains or self.TUNED).items()}
+        self._by_size = {
+            name: np.array(values) for name, values in (gains or self.TUNED).items()
+        }
         self.first_bid = np.zeros(0)
         self.size = np.zeros(0, np.int64)
         self.gain: dict[str, Floats] = {}
@@ -52,7 +59,10 @@ class Peer(ABC):
                 self.gain[name][starting] = values[self.size[starting]]
             for remembered in self.memory.values():
                 remembered[starting] = 0.0
-        return Proposal(self.first_bid * np.exp(np.clip(self.offset(view), -MAX_LOG_OFFSET, MAX_LOG_OFFSET)))
+        return Proposal(
+            self.first_bid
+            * np.exp(np.clip(self.offset(view), -MAX_LOG_OFFSET, MAX_LOG_OFFSET))
+        )
 
     @abstractmethod
     def offset(self, view: View) -> Floats:

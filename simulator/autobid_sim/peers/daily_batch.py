@@ -4,7 +4,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from autobid.core.arrays import DAY_US, Floats
+from autobid.core.base.arrays import Floats
+from autobid.core.base.instants import DAY_US
 from autobid.core.strategy import View
 from autobid_sim.peers.base import Gains, Peer, curve_bid
 
@@ -21,12 +22,20 @@ class DailyBatch(Peer):
         day = ((view.now_us - view.period_start_us) // DAY_US + 1).astype(np.float64)
         due = day != memory["day"]
         if due.any():
-            needed = (1 + self.gain["margin"]) * (view.budget_micros - view.spent_micros) / view.traffic_left
+            needed = (
+                (1 + self.gain["margin"])
+                * (view.budget_micros - view.spent_micros)
+                / view.traffic_left
+            )
             ratio = (np.maximum(needed, 0) * memory["traffic"] + 1) / np.maximum(
                 view.spent_micros - memory["spent"], 1
             )
             scaled = memory["offset"] + np.log(np.clip(ratio, 0.25, 4)) / 2
             read = np.log(curve_bid(view, self.gain["margin"]) / self.first_bid)
             memory["offset"][due] = np.where(view.curves.present, read, scaled)[due]
-            memory["day"], memory["spent"][due], memory["traffic"][due] = day, view.spent_micros[due], 0.0
+            memory["day"], memory["spent"][due], memory["traffic"][due] = (
+                day,
+                view.spent_micros[due],
+                0.0,
+            )
         return memory["offset"]

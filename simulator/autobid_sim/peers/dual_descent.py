@@ -4,9 +4,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from autobid.core.arrays import Floats
+from autobid.core.base.arrays import Floats
 from autobid.core.strategy import View
-from autobid_sim.peers.base import MAX_LOG_OFFSET, Gains, Peer, period_shares, spent_share
+from autobid_sim.peers.base import (
+    MAX_LOG_OFFSET,
+    Gains,
+    Peer,
+    period_shares,
+    spent_share,
+)
 
 
 class DualDescent(Peer):
@@ -29,7 +35,9 @@ class DualDescent(Peer):
         aim = 1 + gain["margin"]
         needed = (aim - spent_share(view)) / np.maximum(1 - done, 0.01)
         target = (aim + gain["catch_up"] * (needed - aim)) * passed
-        gradient = target - (view.spent_micros - memory["spent"]) / np.maximum(view.budget_micros, 1)
+        gradient = target - (view.spent_micros - memory["spent"]) / np.maximum(
+            view.budget_micros, 1
+        )
         memory["spent"] = view.spent_micros.astype(np.float64)
         memory["offset"] = np.clip(
             memory["offset"] + gain["step"] * gradient, -MAX_LOG_OFFSET, MAX_LOG_OFFSET

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from autobid.core.arrays import Floats
+from autobid.core.base.arrays import Floats
 from autobid.core.strategy import View
 from autobid_sim.market import Marketplace
 from autobid_sim.peers.base import Gains, Peer
@@ -28,11 +28,15 @@ class Informed(Peer):
 
     def offset(self, view: View) -> Floats:
         market, now = self._market, self._market.conditions
-        left = self._traffic_left[market.fleet.market, min(market.ticks, self._traffic_left.shape[1] - 1)]
+        left = self._traffic_left[
+            market.fleet.market, min(market.ticks, self._traffic_left.shape[1] - 1)
+        ]
         money = market.budget - market.books.spend_micros / 1e6
         # Aiming to finish a little early keeps the last bids finite, and wastes less than falling short.
         needed = (
-            money / np.maximum(left - self.gain["margin"], self.gain["margin"]) / np.exp(now.traffic_shift)
+            money
+            / np.maximum(left - self.gain["margin"], self.gain["margin"])
+            / np.exp(now.traffic_shift)
         )
         log_bid = market.venue.supply.log_bid_for(needed, now.price_shift)
         return np.asarray(log_bid - np.log(self.first_bid / 1e6))

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from autobid.core.arrays import Floats
+from autobid.core.base.arrays import Floats
 from autobid.core.strategy import View
 from autobid_sim.peers.base import Gains, Peer, period_shares, spent_share
 
@@ -24,4 +24,6 @@ class TextbookPid(Peer):
         error = (1 + gain["margin"]) * done - spent_share(view)
         memory["integral"] += error * step
         change, memory["error"] = error - memory["error"], error
-        return gain["kp"] * error + gain["ki"] * memory["integral"] + gain["kd"] * change
+        return (
+            gain["kp"] * error + gain["ki"] * memory["integral"] + gain["kd"] * change
+        )

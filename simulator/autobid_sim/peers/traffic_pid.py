@@ -4,9 +4,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from autobid.core.arrays import Floats
+from autobid.core.base.arrays import Floats
 from autobid.core.strategy import View
-from autobid_sim.peers.base import MAX_LOG_OFFSET, Gains, Peer, period_shares, spent_share
+from autobid_sim.peers.base import (
+    MAX_LOG_OFFSET,
+    Gains,
+    Peer,
+    period_shares,
+    spent_share,
+)
 
 _LEAST_SHARE = 0.005
 _MAX_STEP = 0.7
@@ -30,10 +36,14 @@ class TrafficAwarePid(Peer):
     def offset(self, view: View) -> Floats:
         gain, memory = self.gain, self.memory
         step, done = period_shares(view)
-        error = ((1 + gain["margin"]) * done - spent_share(view)) / np.maximum(done, _LEAST_SHARE)
+        error = ((1 + gain["margin"]) * done - spent_share(view)) / np.maximum(
+            done, _LEAST_SHARE
+        )
         memory["integral"] += error * step
         change, memory["error"] = error - memory["error"], error
-        move = (gain["kp"] * error + gain["ki"] * memory["integral"]) * step + gain["kd"] * change
+        move = (gain["kp"] * error + gain["ki"] * memory["integral"]) * step + gain[
+            "kd"
+        ] * change
         moved = memory["offset"] + np.clip(move, -_MAX_STEP, _MAX_STEP)
         memory["offset"] = np.clip(moved, -MAX_LOG_OFFSET, MAX_LOG_OFFSET)
         return memory["offset"]

@@ -22,7 +22,10 @@ _FAIR_GROWTH = 11
 
 def _timings(scale: float, parts: list[str], seed: int) -> Iterator[Timing]:
     with tempfile.TemporaryDirectory() as name:
-        measure([sys.executable, "-m", f"{__package__}.inputs", str(scale), str(seed)], Path(name))
+        measure(
+            [sys.executable, "-m", f"{__package__}.inputs", str(scale), str(seed)],
+            Path(name),
+        )
         for part in parts:
             yield from _PARTS[part](Path(name), scale)
 
@@ -33,22 +36,35 @@ def _duration(seconds: float) -> str:
 
 def _print(rows: dict[tuple[str, str], list[Timing]]) -> None:
     print(
-        "| Feature | Interface | Small | Usual | 10× | Growth | MB, usual | MB, 10× |\n" + "| --- " * 8 + "|"
+        "| Feature | Interface | Small | Usual | 10× | Growth | MB, usual | MB, 10× |\n"
+        + "| --- " * 8
+        + "|"
     )
     uneven = []
     for (feature, interface), (small, usual, large) in rows.items():
         growth = large.seconds / usual.seconds
         times = [_duration(one.seconds) for one in (small, usual, large)]
-        peaks = [f"{one.peak_megabytes:,.0f}" if one.peak_megabytes else "" for one in (usual, large)]
-        print("| " + " | ".join([feature, interface, *times, f"{growth:.1f}", *peaks]) + " |")
+        peaks = [
+            f"{one.peak_megabytes:,.0f}" if one.peak_megabytes else ""
+            for one in (usual, large)
+        ]
+        print(
+            "| "
+            + " | ".join([feature, interface, *times, f"{growth:.1f}", *peaks])
+            + " |"
+        )
         if growth > _FAIR_GROWTH:
             uneven.append(f"{feature} ({interface})")
-    print(f"\nOver {_FAIR_GROWTH} times as long at ten times the size: {', '.join(uneven) or 'none'}.")
+    print(
+        f"\nOver {_FAIR_GROWTH} times as long at ten times the size: {', '.join(uneven) or 'none'}."
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=list(_PARTS), default=list(_PARTS))
+    parser.add_argument(
+        "--parts", nargs="+", choices=list(_PARTS), default=list(_PARTS)
+    )
     parser.add_argument("--seed", type=int, default=8801)
     arguments = parser.parse_args()
     rows: dict[tuple[str, str], list[Timing]] = {}
@@ -56,7 +72,8 @@ def main() -> None:
         for timing in _timings(scale, arguments.parts, arguments.seed):
             rows.setdefault((timing.feature, timing.interface), []).append(timing)
             print(
-                f"{size}: {timing.feature} ({timing.interface}) {_duration(timing.seconds)}", file=sys.stderr
+                f"{size}: {timing.feature} ({timing.interface}) {_duration(timing.seconds)}",
+                file=sys.stderr,
             )
     _print(rows)
 

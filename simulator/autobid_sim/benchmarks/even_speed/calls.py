@@ -32,9 +32,15 @@ def _pacer() -> Timed:
     pacer.tick(start)
     yield "Pacer.observe, all events", _seconds(partial(pacer.observe, events))
     yield "Pacer.pending", _seconds(pacer.pending)
-    ticks = [partial(pacer.tick, start + timedelta(minutes=15 * (1 + number))) for number in range(_TICKS)]
+    ticks = [
+        partial(pacer.tick, start + timedelta(minutes=15 * (1 + number)))
+        for number in range(_TICKS)
+    ]
     yield "Pacer.tick", statistics.median(map(_seconds, ticks))
-    yield "Pacer.observe, one event", _seconds(partial(pacer.observe, events[-1].with_columns(event_id=-1)))
+    yield (
+        "Pacer.observe, one event",
+        _seconds(partial(pacer.observe, events[-1].with_columns(event_id=-1))),
+    )
     edited = pl.read_csv("campaigns.csv", n_rows=1).with_columns(pl.col("budget") * 2)
     yield "Pacer.update, one campaign", _seconds(partial(pacer.update, edited))
     yield "Pacer.explain", _seconds(pacer.explain)
@@ -70,11 +76,24 @@ def _forecast() -> Timed:
     logs = ("market-auctions.parquet", "market-campaigns.parquet", "businesses.parquet")
     model = Forecaster.load("forecast.model")
     yield "forecast features", _seconds(lambda: build_features(*logs))
-    yield "forecast predict", _seconds(partial(model.predict, "features.parquet", [300, 450, 750]))
-    yield "forecast first curves", _seconds(partial(model.bootstrap, logs[1], "features.parquet"))
-    yield "forecast train", _seconds(partial(Forecaster.train, "features.parquet", "market-curves.parquet"))
+    yield (
+        "forecast predict",
+        _seconds(partial(model.predict, "features.parquet", [300, 450, 750])),
+    )
+    yield (
+        "forecast first curves",
+        _seconds(partial(model.bootstrap, logs[1], "features.parquet")),
+    )
+    yield (
+        "forecast train",
+        _seconds(
+            partial(Forecaster.train, "features.parquet", "market-curves.parquet")
+        ),
+    )
 
 
 if __name__ == "__main__":
-    group = {"pacer": _pacer, "curves": _curves, "ctr": _ctr, "forecast": _forecast}[sys.argv[1]]
+    group = {"pacer": _pacer, "curves": _curves, "ctr": _ctr, "forecast": _forecast}[
+        sys.argv[1]
+    ]
     Path(sys.argv[2]).write_text(json.dumps(list(group())))

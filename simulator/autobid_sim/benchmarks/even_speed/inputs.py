@@ -26,15 +26,25 @@ def _write_pacing(scale: float, seed: int) -> None:
     fleet = log.campaign_table().with_columns(pl.col("budget") + 1)
     write_table(fleet, "campaigns.csv")
     bids = np.outer(_CURVE_RATIOS, fleet["initial_bid"].to_numpy())
-    points = [fleet.select("campaign_id", bid=bid, spend=log.true_spend(bid).round(3)) for bid in bids]
+    points = [
+        fleet.select("campaign_id", bid=bid, spend=log.true_spend(bid).round(3))
+        for bid in bids
+    ]
     write_table(
-        pl.concat(points).with_columns(clicks=(1.5 * pl.col("spend") / pl.col("bid")).round(3)), "curves.csv"
+        pl.concat(points).with_columns(
+            clicks=(1.5 * pl.col("spend") / pl.col("bid")).round(3)
+        ),
+        "curves.csv",
     )
-    shown = pl.concat(AuctionLog(round(100_000 * scale), campaigns, days=1, seed=seed).batches())
+    shown = pl.concat(
+        AuctionLog(round(100_000 * scale), campaigns, days=1, seed=seed).batches()
+    )
     events = (
         shown.with_row_index("event_id")
         .with_columns(
-            type=pl.when(clicked=1).then(pl.lit("click")).otherwise(pl.lit("impression")),
+            type=pl.when(clicked=1)
+            .then(pl.lit("click"))
+            .otherwise(pl.lit("impression")),
             cost=pl.col("price") * pl.col("clicked"),
         )
         .drop("clicked")
@@ -47,11 +57,18 @@ def _write_live(fleet: pl.DataFrame, events: pl.DataFrame) -> None:
     """The same, moved to the present for a daemon on the real clock."""
     now = datetime.now(UTC)
     live = fleet.with_columns(
-        pl.col("budget") * 30, start=now - timedelta(hours=1), end=now + timedelta(days=30)
+        pl.col("budget") * 30,
+        start=now - timedelta(hours=1),
+        end=now + timedelta(days=30),
     )
     write_table(live, "live-campaigns.csv")
-    write_table(live.select("campaign_id", as_of=now - timedelta(minutes=30), spent=0.5), "balances.csv")
-    for number, part in enumerate(events.with_columns(time=now).iter_slices(_POSTED_ROWS)):
+    write_table(
+        live.select("campaign_id", as_of=now - timedelta(minutes=30), spent=0.5),
+        "balances.csv",
+    )
+    for number, part in enumerate(
+        events.with_columns(time=now).iter_slices(_POSTED_ROWS)
+    ):
         write_table(part, f"live-events-{number}.csv")
 
 
@@ -59,7 +76,9 @@ def _write_models(scale: float, seed: int) -> None:
     clicks = click_log("display", round(100_000 * scale), 0.05, seed).table
     write_table(clicks, "clicks.csv")
     ctr.train(clicks, "click").model.save("click.model")
-    Path("impression.json").write_text(json.dumps(clicks.drop("click").row(0, named=True)))
+    Path("impression.json").write_text(
+        json.dumps(clicks.drop("click").row(0, named=True))
+    )
 
     market = simulate_market(LOCAL, max(round(1000 * scale), 40), seed, samples=50)
     tables = {
@@ -68,7 +87,11 @@ def _write_models(scale: float, seed: int) -> None:
         "businesses": market.businesses,
     }
     features = build_features(*tables.values())
-    for name, table in {**tables, "features": features, "market-curves": market.curves()}.items():
+    for name, table in {
+        **tables,
+        "features": features,
+        "market-curves": market.curves(),
+    }.items():
         write_table(table, f"{name}.parquet")
     Forecaster.train(features, market.curves()).save("forecast.model")
 

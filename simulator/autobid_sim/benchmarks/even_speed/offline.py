@@ -31,13 +31,17 @@ _CALLS = ("pacer", "curves", "ctr", "forecast")
 
 def time_commands(folder: Path, scale: float) -> Iterator[Timing]:
     for feature, arguments in _COMMANDS.items():
-        yield time_command(feature, arguments.format(simulated=max(round(100 * scale), 1)), folder)
+        yield time_command(
+            feature, arguments.format(simulated=max(round(100 * scale), 1)), folder
+        )
 
 
 def time_calls(folder: Path, scale: float) -> Iterator[Timing]:
     """Each group of calls has a process of its own, whose peak memory stands beside the last of them."""
     for group in _CALLS:
-        usage = measure([sys.executable, "-m", f"{__package__}.calls", group, "calls.json"], folder)
+        usage = measure(
+            [sys.executable, "-m", f"{__package__}.calls", group, "calls.json"], folder
+        )
         *others, (feature, seconds) = json.loads((folder / "calls.json").read_text())
         yield from (Timing(name, "Python", taken) for name, taken in others)
         yield Timing(feature, "Python", seconds, usage.peak_megabytes)

@@ -1,0 +1,1 @@
+"""What may be spent: budgets, their periods, the ledger and the stops."""

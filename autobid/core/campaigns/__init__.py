@@ -1,0 +1,1 @@
+"""Who bids: the campaigns, their hours, operators' switches and the rollout."""

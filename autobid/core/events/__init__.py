@@ -1,0 +1,1 @@
+"""What happened: events, let in once each and kept until they count."""

@@ -1,0 +1,95 @@
+"""A batch of events in columns, as the ledger reads it and the journal stores it."""
+
+from dataclasses import dataclass, fields
+from enum import IntEnum
+from typing import Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from autobid.core.base.arrays import Codes, Floats, Ints, Keys
+from autobid.core.base.columns import Columns, column
+from autobid.core.base.instants import NEVER_US
+from autobid.core.base.keys import stable_hash
+
+_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+
+class EventType(IntEnum):
+    IMPRESSION = 0
+    CLICK = 1
+    CONVERSION = 2
+    REFUND = 3
+    HEARTBEAT = 4
+
+
+_TYPE_NAMES = pl.Enum([kind.name.lower() for kind in EventType])
+
+
+@dataclass
+class Events(Columns):
+    key: Keys = column(0, np.uint64, stored="key")
+    """The event's identity: a hash of its campaign, type and id."""
+    campaign: Keys = column(0, np.uint64, stored="campaign")
+    time_us: Ints = column(0, stored="time_us")
+    count: Ints = column(1, stored="count")
+    cost_micros: Ints = column(0, stored="cost_micros")
+    pctr: Floats = column(np.nan, stored="pctr")
+    price_micros: Ints = column(0, stored="price_micros")
+    bid_micros: Ints = column(0, stored="bid_micros")
+    charged_at_us: Ints = column(NEVER_US, stored="charged_at_us")
+    type: Codes = column(0, np.uint8, stored="type")
+
+    @classmethod
+    def build(cls, *, key: Keys, **given: ArrayLike) -> Self:
+        """Make a batch from arrays or single values. Columns that are left out get their defaults."""
+        events = cls(key=key)
+        events.grow(len(key))
+        for name, values in given.items():
+            getattr(events, name)[:] = values
+        return events
+
+    @classmethod
+    def from_frame(cls, frame: pl.DataFrame) -> Self:
+        """Convert the checked events table."""
+        campaign = stable_hash(frame["campaign_id"])
+        kind = frame["type"].cast(_TYPE_NAMES).to_physical().to_numpy().astype(np.uint8)
+        return cls(
+            key=(campaign + kind) * _ODD_MULTIPLIER ^ stable_hash(frame["event_id"]),
+            campaign=campaign,
+            time_us=frame["time_us"].to_numpy(),
+            count=frame["count"].to_numpy(),
+            cost_micros=frame["cost_micros"].to_numpy(),
+            pctr=frame["pctr"].to_numpy(),
+            price_micros=frame["price_micros"].fill_null(0).to_numpy(),
+            bid_micros=frame["bid_micros"].fill_null(0).to_numpy(),
+            charged_at_us=frame["charged_at_us"].fill_null(NEVER_US).to_numpy(),
+            type=kind,
+        )
+
+    def to_bytes(self) -> bytes:
+        """The columns one after another, little-endian. The journal's format version covers this layout."""
+        return b"".join(
+            getattr(self, name).astype(dtype, copy=False).tobytes()
+            for name, dtype in _LAYOUT.items()
+        )
+
+    @classmethod
+    def from_bytes(cls, data: bytes | memoryview) -> Self:
+        size, rest = divmod(
+            len(data), sum(dtype.itemsize for dtype in _LAYOUT.values())
+        )
+        if rest:
+            raise ValueError(f"{len(data)} bytes are not a whole number of events")
+        events, offset = cls(), 0
+        for name, dtype in _LAYOUT.items():
+            setattr(events, name, np.frombuffer(data, dtype, size, offset))
+            offset += size * dtype.itemsize
+        return events
+
+
+_LAYOUT = {
+    spec.name: getattr(Events(), spec.name).dtype.newbyteorder("<")
+    for spec in fields(Events)
+}

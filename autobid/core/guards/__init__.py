@@ -1,0 +1,1 @@
+"""What stands between a strategy's proposal and a published bid."""

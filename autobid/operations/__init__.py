@@ -1,0 +1,1 @@
+"""What operators ask and order, shared by the commands and HTTP."""

@@ -1,0 +1,1 @@
+"""Charts, and the pages that commands write to files."""

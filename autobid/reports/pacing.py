@@ -1,0 +1,195 @@
+"""The report of a replay or a simulation: one self-contained page whose size does not grow with the fleet."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from markupsafe import Markup
+
+from autobid.core.base.arrays import Floats
+from autobid.replay.results import Run, Trace, with_ratios
+from autobid.reports.charts import GREY, Axis, Series, bars, chart, histogram
+from autobid.reports.pages import Section, page
+
+_TIME = Axis("UTC", "time")
+_WORST_LISTED = 15
+_HIGHEST_FULFILLMENT_SHOWN = 1.5
+
+_COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "strategy": ("Strategy", str),
+    "campaign_id": ("Campaign", str),
+    "currency": ("Currency", str),
+    "campaigns": ("Campaigns", "{:,}".format),
+    "budget": ("Budget", "{:,.2f}".format),
+    "spend": ("Spend", "{:,.2f}".format),
+    "fulfillment": ("Fulfillment", "{:.2%}".format),
+    "clicks": ("Clicks", "{:,.0f}".format),
+    "expected_clicks": ("Expected clicks", "{:,.1f}".format),
+    "cpc": ("Cost per click", lambda cpc: f"{cpc:,.2f}" if cpc >= 1 else f"{cpc:.3g}"),
+    "share_of_best": ("Share of best", "{:.2%}".format),
+}
+
+
+def render_report(
+    title: str,
+    runs: Sequence[Run],
+    subtitle: str = "",
+    notes: Sequence[str] = (),
+    sections: Sequence[Section] = (),
+) -> str:
+    """The page for one or more strategies on the same campaigns. `sections` follow the overview."""
+    parts = [_overview(runs), *sections, _fleet(runs)]
+    if runs[0].summary.height > 1:
+        parts += [_spread(runs), _samples(runs), _furthest_off(runs[0])]
+    return page(title, parts, subtitle, notes)
+
+
+def readable_rows(frame: pl.DataFrame) -> list[dict[str, str]]:
+    """The figures of a summary or of its totals, labelled and formatted for people."""
+    shown = {name: column for name, column in _COLUMNS.items() if name in frame.columns}
+    return [
+        {
+            label: "–" if row[name] is None else text(row[name])
+            for name, (label, text) in shown.items()
+        }
+        for row in frame.iter_rows(named=True)
+    ]
+
+
+def _overview(runs: Sequence[Run]) -> Section:
+    totals = pl.concat([run.totals() for run in runs], how="diagonal_relaxed")
+    rows = readable_rows(totals)
+    text = "Fulfillment is spend over budget. Expected clicks are the sum of pCTR over the impressions won."
+    if "share_of_best" in totals.columns:
+        text += " Share of best compares them with those of the best constant bid, chosen in hindsight."
+    if len(rows) == 1:
+        figures = readable_rows(totals.drop("strategy", "currency", "campaigns"))[0]
+        return Section(f"{runs[0].strategy}, in {rows[0]['Currency']}", text, figures)
+    return Section("Strategies side by side", text, rows=rows)
+
+
+def _fleet(runs: Sequence[Run]) -> Section:
+    currency, several = runs[0].timeline.currency, runs[0].summary.height > 1
+    traces = {run.strategy: run.timeline.fleet for run in runs}
+    ahead = [
+        Series(name, trace.time_us, _ahead_of_plan(trace))
+        for name, trace in traces.items()
+    ]
+    cpc = [
+        Series(
+            name,
+            trace.time_us,
+            trace.spend / np.where(trace.clicks > 0, trace.clicks, np.nan),
+        )
+        for name, trace in traces.items()
+    ]
+    return Section(
+        "Over time",
+        f"Campaigns in {currency} only."
+        if runs[0].summary["currency"].n_unique() > 1
+        else "",
+        charts=[
+            _spend_chart("Spend against plan", traces, currency),
+            chart(
+                "Ahead of plan, or behind",
+                ahead,
+                _TIME,
+                Axis("share of the whole plan", "percent", low=0),
+            ),
+            _bid_chart(
+                "Mean bid of the campaigns that serve" if several else "Bid",
+                traces,
+                currency,
+            ),
+            chart("Cost per click so far", cpc, _TIME, Axis(currency, low=0)),
+        ],
+    )
+
+
+def _ahead_of_plan(trace: Trace) -> Floats:
+    return (trace.spend - trace.planned) / (
+        float(trace.planned.max(initial=0)) or np.nan
+    )
+
+
+def _spread(runs: Sequence[Run]) -> Section:
+    shares = {
+        run.strategy: with_ratios(run.summary)["fulfillment"].drop_nulls().to_numpy()
+        for run in runs
+    }
+    capped = {
+        name: np.minimum(share, _HIGHEST_FULFILLMENT_SHOWN)
+        for name, share in shares.items()
+    }
+    bands = {
+        "under 90%": 0.9,
+        "90% to 97%": 0.97,
+        "97% to 103%": 1.03,
+        "over 103%": np.inf,
+    }
+    banded = {
+        name: np.histogram(share, [-np.inf, *bands.values()])[0] / max(1, len(share))
+        for name, share in shares.items()
+    }
+    return Section(
+        "Spread of fulfillment",
+        charts=[
+            histogram(
+                "Campaigns by fulfillment",
+                capped,
+                Axis("", "percent", high=1),
+                40,
+                "campaigns",
+            ),
+            bars(
+                "Share of campaigns in each band",
+                list(bands),
+                banded,
+                Axis(kind="percent", low=0),
+            ),
+        ],
+    )
+
+
+def _samples(runs: Sequence[Run]) -> Section:
+    currency = runs[0].timeline.currency
+    samples = {run.strategy: run.timeline.samples for run in runs}
+    charts = []
+    for campaign_id in samples[runs[0].strategy]:
+        traces = {name: sample[campaign_id] for name, sample in samples.items()}
+        charts.append(_spend_chart(f"Spend of {campaign_id}", traces, currency))
+        charts.append(_bid_chart(f"Bid of {campaign_id}", traces, currency))
+    return Section(
+        "Single campaigns",
+        "Those with the largest, middle and smallest budget.",
+        charts=charts,
+    )
+
+
+def _furthest_off(run: Run) -> Section:
+    due = pl.col("planned" if "planned" in run.summary.columns else "budget")
+    gap = (pl.col("spend") / due - 1).abs()
+    worst = (
+        run.summary.filter(due > 0)
+        .sort(gap, "campaign_id", descending=[True, False])
+        .head(_WORST_LISTED)
+    )
+    rows = readable_rows(with_ratios(worst).drop("strategy", strict=False))
+    return Section(f"Furthest from plan under {run.strategy}", rows=rows)
+
+
+def _spend_chart(title: str, traces: Mapping[str, Trace], currency: str) -> Markup:
+    first = next(iter(traces.values()))
+    series = [
+        Series(name, trace.time_us, trace.spend) for name, trace in traces.items()
+    ]
+    plan = Series("plan", first.time_us, first.planned, dashed=True, color=GREY)
+    return chart(title, [*series, plan], _TIME, Axis(currency, low=0))
+
+
+def _bid_chart(title: str, traces: Mapping[str, Trace], currency: str) -> Markup:
+    series = [
+        Series(name, trace.time_us, trace.bid, "step") for name, trace in traces.items()
+    ]
+    return chart(title, series, _TIME, Axis(f"{currency} per click", low=0))

@@ -1,0 +1,1 @@
+"""The controller role: from the journal to bids, reports and checkpoints."""

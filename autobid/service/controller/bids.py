@@ -1,0 +1,44 @@
+"""Publishing bids on the public topic."""
+
+import asyncio
+
+import polars as pl
+
+from autobid.core.base.instants import from_us
+from autobid.core.base.keys import stable_hash
+from autobid.service.formats.messages import Bid
+from autobid.service.ports.log import Log
+
+
+def stamp_bids(
+    bids: pl.DataFrame, version: int, time_us: int, switches_seen: int = 0
+) -> pl.DataFrame:
+    """Complete campaign_id, bid_micros, currency, reason and market to the fields of `Bid`."""
+    return bids.with_columns(
+        version=pl.lit(version, pl.Int64),
+        time=pl.lit(from_us(time_us).isoformat().replace("+00:00", "Z")),
+        switches_seen=pl.lit(switches_seen, pl.Int64),
+        live=pl.col("live") if "live" in bids.columns else True,
+    ).select(Bid.__struct_fields__)
+
+
+async def publish_bids(
+    log: Log, topic: str, partitions: int, stamped: pl.DataFrame
+) -> None:
+    """Send stops first, and return once every bid is durable."""
+    if stamped.is_empty():
+        return
+    messages = stamped.select(
+        key=pl.col("campaign_id").cast(pl.Binary),
+        value=pl.struct(pl.all()).struct.json_encode().cast(pl.Binary),
+        serving=pl.col("bid_micros") > 0,
+        partition=pl.Series(stable_hash(stamped["campaign_id"]) % partitions),
+    ).sort("serving", maintain_order=True)
+    await asyncio.gather(
+        *(
+            log.append(topic, partition, part["value"].to_list(), part["key"].to_list())
+            for (partition,), part in messages.partition_by(
+                "partition", as_dict=True
+            ).items()
+        )
+    )

@@ -1,0 +1,1 @@
+"""The history writer role: from reports to SQL."""

@@ -1,0 +1,1 @@
+"""The intake role: from events, edits, switches and files to the journal."""

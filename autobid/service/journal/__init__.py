@@ -1,0 +1,1 @@
+"""The journal, which holds everything that can affect a bid."""

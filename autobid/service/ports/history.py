@@ -1,0 +1,205 @@
+"""The history's port: what was decided and spent, for people to look up. Light to import.
+
+The history is a copy of what the controllers report. No bid waits for it or depends on it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from autobid.service.formats.reports import Report, TickStatus
+
+_SILENT_FOR = timedelta(seconds=20)
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A campaign's bid at one moment, with all that led to it."""
+
+    campaign_id: str
+    time: datetime
+    version: int
+    bid_micros: int
+    currency: str
+    billing: str
+    market: str
+    reason: str
+    live: bool  # False in shadow, where the bid is recorded and not written
+    bid_in_force_micros: int | None
+    spent_micros: int
+    planned_micros: int | None
+    budget_micros: int | None
+    period_start: datetime | None
+    period_end: datetime | None
+    curve_bid_micros: int | None
+    wanted_bid_micros: int | None
+    p: float | None
+    i: float | None
+    d: float | None
+    guards: str
+
+    @property
+    def off_plan(self) -> float:
+        """Spend beyond the plan, as a share of the budget."""
+        if not self.budget_micros or self.planned_micros is None:
+            return 0.0
+        return (self.spent_micros - self.planned_micros) / self.budget_micros
+
+
+@dataclass(frozen=True)
+class Curve:
+    """What 30 days at each bid would spend, as given and as corrected, in currency units."""
+
+    time: datetime
+    bid: list[float]
+    spend: list[float]
+    corrected_spend: list[float]
+
+
+@dataclass(frozen=True)
+class ShardStatus:
+    shard: int
+    time: datetime
+    status: TickStatus
+    off_plan: list[Decision]
+
+
+@dataclass(frozen=True)
+class FleetTick:
+    """One tick of the whole fleet. The shares are of the current periods' budgets."""
+
+    time: datetime
+    changed: int
+    events: int
+    spent_share: float | None
+    planned_share: float | None
+    lag_seconds: float | None
+
+
+@dataclass(frozen=True)
+class AlertSpell:
+    """A condition on one shard, from the first tick that had it to the first that did not."""
+
+    kind: str
+    shard: int
+    since: datetime
+    until: datetime | None
+    message: str
+    campaigns: int
+    examples: list[str]
+
+
+@dataclass(frozen=True)
+class Position:
+    next_offset: int = 0  # in the report topic
+    gap: datetime | None = None  # reports from before this time expired unread
+
+
+@dataclass(frozen=True)
+class Vitals:
+    """What one process says of itself every few seconds."""
+
+    name: str
+    roles: tuple[str, ...]
+    time: datetime  # by the machine's clock
+    clock: datetime  # by the clock that budgets run on
+    lag_records: dict[str, int]
+    recent_errors: dict[str, int]
+    lost_shards: list[int]  # these do not tick, so no report says it
+    index_backlog: int
+    propagation_seconds: float | None  # the mean of the latest writes
+
+    @property
+    def is_fresh(self) -> bool:
+        return datetime.now(UTC) - self.time < _SILENT_FOR
+
+
+class History(Protocol):
+    """Every method blocks, so call it off the event loop. It raises `Unavailable` if the database does."""
+
+    def record(
+        self, reports: Sequence[Report], start: int, end: int, *, lost: bool = False
+    ) -> None:
+        """Store the reports between two offsets, all or none, and skip any that is stored already.
+
+        `lost` says that reports before these expired unread. Raise `Unavailable` if the stored position is
+        before `start`, as after a restore from backup: the caller must read again from there.
+        """
+        ...
+
+    def position(self) -> Position: ...
+
+    def prune(self, bids_before: datetime, ledger_before: datetime) -> None:
+        """Forget what is older, except each campaign's bid in force at `bids_before`."""
+        ...
+
+    def campaign(self, campaign_id: str) -> Decision | None:
+        """The newest report of a campaign, whether or not its bid changed then."""
+        ...
+
+    def campaigns(
+        self, after: str, limit: int, market: str | None = None
+    ) -> list[Decision]:
+        """The same for a page of campaigns, in the order of their ids."""
+        ...
+
+    def decisions(
+        self, campaign_id: str, until: datetime | None, limit: int
+    ) -> list[Decision]:
+        """A campaign's changes of bid up to and including `until`, newest first."""
+        ...
+
+    def bids_at(
+        self, time: datetime, market: str | None, campaign_id: str | None
+    ) -> dict[str, int]:
+        """The bids in force at a time. For a campaign then in shadow, the other system's, if known."""
+        ...
+
+    def has_market(self, market: str) -> bool: ...
+
+    def unknown_campaigns(self, campaign_ids: Sequence[str]) -> list[str]:
+        """Those of these ids that were never reported, in the order given."""
+        ...
+
+    def in_shadow(self) -> pl.DataFrame:
+        """The newest report of each campaign that is not live."""
+        ...
+
+    def curve(self, campaign_id: str) -> Curve | None: ...
+
+    def spent_micros(self, campaign_id: str, period_start: datetime) -> int:
+        """A period's net spend as of the last tick."""
+        ...
+
+    def ledger(
+        self, first: date | None, last: date | None, campaign_id: str | None
+    ) -> Iterator[pl.DataFrame]:
+        """At least one batch of campaign_id, day, currency, period_start_us, and the micros delivered,
+        refunded and billable, in order of campaign and day.
+
+        A period's billable days add up to its net spend or its budget, whichever is less. Cutting a budget
+        does not undo what was billable already.
+        """
+        ...
+
+    def shards(self) -> list[ShardStatus]:
+        """The newest tick of each shard that still exists."""
+        ...
+
+    def ticks(self, since: datetime) -> list[FleetTick]: ...
+
+    def alerts(self, limit: int) -> list[AlertSpell]:
+        """Those still active, then the latest that ended."""
+        ...
+
+    def put_vitals(self, vitals: Vitals) -> None: ...
+
+    def drop_vitals(self, name: str) -> None: ...
+
+    def vitals(self) -> list[Vitals]: ...

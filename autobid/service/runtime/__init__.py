@@ -1,0 +1,1 @@
+"""What every role runs on: its context, retries, clocks, logs and metrics."""

@@ -1,0 +1,115 @@
+"""The topics of one installation, and small helpers for using them."""
+
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import TypeVar
+
+import msgspec
+
+from autobid.service.formats.messages import DeadLetter, SwitchMessage
+from autobid.service.ports.log import Batch, Log, Topic
+from autobid.service.settings.schema import Settings
+
+T = TypeVar("T")
+
+_BIDS_PER_SWITCH = 2000
+_DEAD_PAYLOAD_BYTES = 700_000  # still fits in a message as base64
+_PROBLEM_CHARACTERS = 1000
+
+
+class Topics:
+    def __init__(self, settings: Settings) -> None:
+        chosen = settings.topics
+        self._prefix = prefix = chosen.prefix
+        self._days = days = chosen.retention_days
+        self.events = Topic(settings.events.topic or f"{prefix}.events", 1, days)
+        self.edits = Topic(f"{prefix}.edits", 1, days)
+        self.switches = Topic(f"{prefix}.switches")
+        self.layout = Topic(f"{prefix}.layout")
+        self.bids = Topic(f"{prefix}.bids", chosen.bid_partitions, days)
+        self.reports = Topic(f"{prefix}.reports", 1, days)
+        self.dead_letters = Topic(f"{prefix}.dead-letters", 1, days)
+        # A team's own event topic is never created: a mistyped name would look like a silent feed.
+        own = [] if settings.events.topic else [self.events]
+        self.owned = [
+            *own,
+            self.edits,
+            self.switches,
+            self.layout,
+            self.bids,
+            self.reports,
+            self.dead_letters,
+        ]
+
+    def journal(self, generation: int, shards: int) -> Topic:
+        return Topic(f"{self._prefix}.journal.{generation}", shards, self._days)
+
+    def group(self, role: str) -> str:
+        return f"{self._prefix}.{role}"
+
+    def intake_group(self, source: str) -> str:
+        """One for each of events, edits and switches, so that one's rebalance does not pause the others."""
+        return self.group(f"intake.{source}")
+
+
+def chunks(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
+
+
+async def read_to_end(
+    log: Log, topic: str, partition: int = 0, start: int = 0
+) -> AsyncGenerator[Batch, None]:
+    """Every kept record from `start` up to the end that the partition has now."""
+    bounds = (await log.bounds(topic))[partition]
+    position = max(start, bounds.first)
+    if position >= bounds.end:
+        return
+    async with log.read(topic, {partition: position}) as reader:
+        while position < bounds.end:
+            for batch in await reader.poll(1.0):
+                position = batch.next_offset
+                kept = sum(offset < bounds.end for offset in batch.offsets)
+                yield replace(
+                    batch,
+                    offsets=batch.offsets[:kept],
+                    values=batch.values[:kept],
+                    next_offset=min(position, bounds.end),
+                )
+
+
+async def send_switch(log: Log, topics: Topics, switch: SwitchMessage) -> int:
+    """Make a switch durable, and return the offset of its last message."""
+    await log.ensure(topics.switches)
+    bids = iter(switch.bids.items())
+    pieces = [
+        dict(islice(bids, _BIDS_PER_SWITCH))
+        for _ in range(0, len(switch.bids), _BIDS_PER_SWITCH)
+    ]
+    values = [
+        msgspec.json.encode(msgspec.structs.replace(switch, bids=piece))
+        for piece in pieces or [{}]
+    ]
+    return await log.append(topics.switches.name, 0, values)
+
+
+async def send_dead_letters(
+    log: Log, topics: Topics, letters: Sequence[DeadLetter]
+) -> None:
+    fitted = [
+        msgspec.structs.replace(
+            letter,
+            problem=letter.problem[:_PROBLEM_CHARACTERS],
+            payload=letter.payload[:_DEAD_PAYLOAD_BYTES],
+            preview=letter.preview
+            or letter.payload[:_PROBLEM_CHARACTERS].decode(errors="replace"),
+            truncated=len(letter.payload) > _DEAD_PAYLOAD_BYTES,
+        )
+        for letter in letters
+    ]
+    if fitted:
+        await log.append(
+            topics.dead_letters.name,
+            0,
+            [msgspec.json.encode(letter) for letter in fitted],
+        )

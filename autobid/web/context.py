@@ -1,0 +1,60 @@
+"""What the routes work with."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TypeVar, TypeVarTuple
+
+from anyio import CapacityLimiter, to_thread
+
+from autobid.core.base.instants import from_us
+from autobid.operations.explain import Explanation, FindAds, explain, read_ads
+from autobid.operations.status import Health, assess, read_switches
+from autobid.operations.switches import SwitchLog
+from autobid.operations.wording import parse_time
+from autobid.service.ports.history import History
+from autobid.service.runtime.context import Context
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+
+_THREADS = 4
+
+
+@dataclass
+class RouteContext:
+    context: Context
+    history: History
+    find_ads: FindAds
+    switch_log: SwitchLog = field(init=False)
+    _threads: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(_THREADS))
+
+    def __post_init__(self) -> None:
+        self.switch_log = SwitchLog(self.context.log, self.context.topics)
+
+    async def run(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+        """Block in a few threads of our own. A flood of requests, or a hung database, then queues here and
+        takes neither the event loop nor asyncio's threads from a tick in the same process."""
+        await self.context.precedence.give_way()
+        return await to_thread.run_sync(work, *arguments, limiter=self._threads)
+
+    def now(self) -> datetime:
+        return from_us(self.context.clock.now_us())
+
+    def time(self, text: str | None) -> datetime | None:
+        return None if text is None else parse_time(text, self.now())
+
+    async def health(self) -> Health:
+        return await self.run(
+            assess,
+            self.context.settings,
+            self.history,
+            await read_switches(self.switch_log),
+        )
+
+    async def explain(self, campaign_id: str, at: datetime | None) -> Explanation:
+        switches, ads = (
+            await read_switches(self.switch_log),
+            await read_ads(self.find_ads, campaign_id),
+        )
+        return await self.run(explain, self.history, campaign_id, at, switches, ads)
