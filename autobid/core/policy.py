@@ -2,39 +2,51 @@
 
 from dataclasses import dataclass
 
+from autobid.core.base.stored import stored
 from autobid.errors import InputError
+
+# Yesterday's charges still arrive today, and must be recognized if they come twice.
+_FEWEST_REMEMBERED_DAYS = 2
 
 
 @dataclass(frozen=True)
 class Policy:
-    step_ratio: float = 1.25
+    """What `Pacer` takes as its policy, and the daemon as the `[pacing]` section."""
+
+    step_ratio: float = stored("step_ratio", 1.25)
     """The most that one tick multiplies or divides a bid by."""
-    deadband: float = 0.02
+    deadband: float = stored("deadband", 0.02)
     """A smaller relative change is not worth a write to the index."""
-    prorate: bool = True
+    prorate: bool = stored("prorate", True)
     """Give a period that is cut short its share of the budget, by local days."""
-    remember_days: int = 35
+    remember_days: int = stored("remember_days", 35)
     """How long charges are kept to recognize repeats. An older one is set aside."""
-    bid_increment_micros: int = 1
+    bid_increment_micros: int = stored("bid_increment_micros", 1)
     """Bids are multiples of this: 10,000 gives whole cents."""
-    require_opening_spend: bool = False
+    require_opening_spend: bool = stored("require_opening_spend", False)
     """Keep a campaign in shadow while the spend from before the first event is unknown."""
-    max_waiting_charges: int = 1_000_000
+    max_waiting_charges: int = stored("max_waiting_charges", 1_000_000)
     """How many charges may wait for campaigns that are not known yet."""
 
     def __post_init__(self) -> None:
-        for name, valid, rule in (
-            ("step_ratio", self.step_ratio > 1, "above 1"),
-            (
-                "deadband",
-                0 <= self.deadband < self.step_ratio - 1,
-                "from 0 to below step_ratio - 1",
-            ),
-            ("remember_days", self.remember_days >= 2, "2 or more"),
-            ("bid_increment_micros", self.bid_increment_micros >= 1, "1 or more"),
-            ("max_waiting_charges", self.max_waiting_charges >= 0, "0 or more"),
-        ):
-            if not valid:
-                raise InputError(
-                    f"The setting {name} is {getattr(self, name)}; it must be {rule}."
-                )
+        self._require("step_ratio", self.step_ratio > 1, "above 1")
+        # A band as wide as the largest step would swallow every change.
+        self._require(
+            "deadband",
+            0 <= self.deadband < self.step_ratio - 1,
+            "from 0 to below step_ratio - 1",
+        )
+        self._require(
+            "remember_days",
+            self.remember_days >= _FEWEST_REMEMBERED_DAYS,
+            f"{_FEWEST_REMEMBERED_DAYS} or more",
+        )
+        self._require(
+            "bid_increment_micros", self.bid_increment_micros >= 1, "1 or more"
+        )
+        self._require("max_waiting_charges", self.max_waiting_charges >= 0, "0 or more")
+
+    def _require(self, name: str, valid: bool, rule: str) -> None:
+        if not valid:
+            value = getattr(self, name)
+            raise InputError(f"The setting {name} is {value}; it must be {rule}.")

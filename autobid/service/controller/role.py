@@ -171,4 +171,4 @@ def configuration(settings: Settings, now_us: int) -> Configure:
         )
     else:
         rollout = Rollout()
-    return Configure(now_us, settings.pacing.model_dump(), asdict(rollout))
+    return Configure(now_us, asdict(settings.pacing), asdict(rollout))

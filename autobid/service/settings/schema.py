@@ -2,10 +2,11 @@
 
 import os
 import tomllib
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 from pydantic_settings import (
     BaseSettings,
     PydanticBaseSettingsSource,
@@ -143,38 +144,14 @@ class ControllerSettings(SettingsSection):
     )
 
 
-class PacingSettings(SettingsSection):
-    step_ratio: float = Field(
-        Policy.step_ratio,
-        description="The most that a tick multiplies or divides a bid by.",
-    )
-    deadband: float = Field(
-        Policy.deadband, description="A smaller relative change is not written."
-    )
-    prorate: bool = Field(
-        Policy.prorate, description="Give a short first period its share of the budget."
-    )
-    remember_days: int = Field(
-        Policy.remember_days, description="How long charges are kept to spot repeats."
-    )
-    bid_increment_micros: int = Field(
-        Policy.bid_increment_micros,
-        description="Bids are multiples of this: 10000 gives whole cents.",
-    )
-    max_waiting_charges: int = Field(
-        Policy.max_waiting_charges,
-        description="How many charges a shard keeps for unknown campaigns.",
-    )
-    require_opening_spend: bool = Field(
-        True,
-        description="Keep a campaign whose period began before the first event in shadow until its opening "
-        "spend is imported. Set it to false if nothing was spent before autobid started.",
-    )
+# Unlike a program that calls `Pacer`, a daemon usually joins a marketplace that is already spending.
+_DAEMON_POLICY = Policy(require_opening_spend=True)
 
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        Policy(**self.model_dump())
-        return self
+
+def _over_daemon_policy(given: object) -> object:
+    if isinstance(given, dict):
+        return asdict(_DAEMON_POLICY) | given
+    return given
 
 
 class RolloutSettings(SettingsSection):
@@ -228,6 +205,7 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         extra="forbid",
         frozen=True,
+        allow_inf_nan=False,
         env_prefix=_PREFIX,
         env_nested_delimiter="__",
         hide_input_in_errors=True,
@@ -238,7 +216,7 @@ class Settings(BaseSettings):
     events: EventSettings = EventSettings()
     tables: TableSettings = TableSettings()
     controller: ControllerSettings = ControllerSettings()
-    pacing: PacingSettings = PacingSettings()
+    pacing: Annotated[Policy, BeforeValidator(_over_daemon_policy)] = _DAEMON_POLICY
     rollout: RolloutSettings = RolloutSettings()
     models: ModelSettings = ModelSettings()
     logging: LoggingSettings = LoggingSettings()
@@ -316,7 +294,7 @@ def _beside(folder: Path, values: dict[str, Any]) -> dict[str, Any]:
     for name, section in values.items():
         annotation = Settings.model_fields[name].annotation
         model: Any = (get_args(annotation) or [annotation])[0]
-        for key, field in model.model_fields.items():
+        for key, field in getattr(model, "model_fields", {}).items():
             if (
                 "Path" in repr(field.annotation)
                 and isinstance(section, dict)
@@ -331,7 +309,7 @@ def _explain(error: ValidationError) -> list[str]:
     faults = []
     for fault in error.errors():
         key = ".".join(map(str, fault["loc"]))
-        if fault["type"] == "extra_forbidden":
+        if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
             faults.append(
                 f"unknown setting '{key}'; docs/configuration.md lists them all."
             )

@@ -64,7 +64,7 @@ async def installation(
 
 
 def _section(name: str, values: dict[str, Any]) -> Any:
-    return type(Settings.model_fields[name].default)(**values)
+    return getattr(Settings.model_validate({name: values}), name)
 
 
 def campaign_rows(campaigns: int) -> pl.DataFrame:

@@ -12,9 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from autobid.core.base.instants import DAY_US, QUARTER_HOUR_US
+from autobid.core.policy import Policy
 from autobid.service.runtime.context import Context
 from autobid.service.runtime.daemon import create_topics
-from autobid.service.settings.schema import PacingSettings, RolloutSettings, Settings
+from autobid.service.settings.schema import RolloutSettings, Settings
 from autobid_sim.latency.contestants import (
     Autobid,
     Contestant,
@@ -61,7 +62,7 @@ def bench_settings(live: Settings, folder: Path) -> Settings:
         # A periodic scan would fall into the rivals' turns as often as into ours.
         writer=live.writer.model_copy(update={"reconcile_seconds": 86_400}),
         rollout=RolloutSettings(mode="live"),
-        pacing=PacingSettings(require_opening_spend=False),
+        pacing=Policy(require_opening_spend=False),
     )
 
 

@@ -1,3 +1,4 @@
+import inspect
 import json
 import logging
 import re
@@ -8,6 +9,7 @@ from typing import get_args
 import pytest
 import structlog
 
+from autobid.core.policy import Policy
 from autobid.errors import InputError
 from autobid.service.intake.submit import table_options
 from autobid.service.runtime.logs import configure_logging
@@ -45,6 +47,8 @@ def test_the_environment_wins_over_the_file_key_by_key(tmp_path, monkeypatch):
         ("[controller]\ntick_seconds = 0", "'controller.tick_seconds'"),
         ("[events.fields]\ncots = 'x'", "cots"),
         ("[pacing]\nstep_ratio = 0.5", "step_ratio"),
+        ("[pacing]\nstep_ratio = inf", "'pacing.step_ratio'"),
+        ("[pacing]\nstep = 2", "unknown setting 'pacing.step'"),
         ("[events]\ntimezone = 'Europe/Vienna'", "time_format"),
         ("[rollout]\npercent = 5", "mode"),
         ("[controller", "not valid TOML"),
@@ -65,6 +69,14 @@ def test_an_unknown_variable_is_named(monkeypatch, variable):
     monkeypatch.setenv(variable, "2")
     with pytest.raises(InputError, match=r"(?i)controler|shrds"):
         load_settings()
+
+
+def test_pacing_is_the_policy_but_waits_for_opening_spend(tmp_path, monkeypatch):
+    assert load(tmp_path, "").pacing == Policy(require_opening_spend=True)
+
+    monkeypatch.setenv("AUTOBID_PACING__PRORATE", "false")
+    chosen = load(tmp_path, "[pacing]\nstep_ratio = 2").pacing
+    assert chosen == Policy(step_ratio=2, prorate=False, require_opening_spend=True)
 
 
 def test_files_are_found_beside_the_configuration_wherever_the_command_runs(tmp_path):
@@ -122,9 +134,8 @@ def test_the_manual_lists_every_setting():
 
     for name, section in Settings.model_fields.items():
         model = (get_args(section.annotation) or [section.annotation])[0]
-        assert set(re.findall(r"^\| `(\w+)` \|", parts[name], re.MULTILINE)) == set(
-            model.model_fields
-        ), name
+        listed = re.findall(r"^\| `(\w+)` \|", parts[name], re.MULTILINE)
+        assert set(listed) == set(inspect.signature(model).parameters), name
 
 
 @pytest.mark.parametrize(
