@@ -14,7 +14,7 @@ from autobid.cli.printing import print_json, print_result
 from autobid.errors import InputError
 
 if TYPE_CHECKING:
-    from autobid.models.ctr import Progress, Training
+    from autobid.models.ctr import Training, TrainingProgress
 
 app = typer.Typer(no_args_is_help=True, help="Train, use and check the click model.")
 
@@ -202,7 +202,7 @@ class _LossReport:
     def __init__(self) -> None:
         self._next_rows = 0
 
-    def __call__(self, progress: "Progress") -> None:
+    def __call__(self, progress: "TrainingProgress") -> None:
         if progress.rows >= self._next_rows:
             print(
                 f"{progress.rows:>14,} rows, progressive log loss {progress.log_loss:.5g}",

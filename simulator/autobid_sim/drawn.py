@@ -8,7 +8,7 @@ from autobid_sim.draws import draw_clicks, draw_impressions
 from autobid_sim.fleet import Fleet
 from autobid_sim.landscape import LEVELS, Landscapes, look_up
 from autobid_sim.scenarios import TICKS, Setup
-from autobid_sim.venue import PCTR_SPREAD, AuctionLog, Sales, Supply
+from autobid_sim.venue import PCTR_SPREAD, Sales, SampledAuctions, Supply
 
 _KINDS = 16
 _BLOCK_TICKS = 24  # history is kept as six-hour means, in which prices barely move
@@ -76,7 +76,7 @@ class DrawnVenue:
         chances, price, clicks, spend = drawn
         return Sales(impressions, chances, price, clicks, spend, campaign, paid)
 
-    def sample_log(self, conditions: Conditions, share: Floats) -> AuctionLog:
+    def sample_log(self, conditions: Conditions, share: Floats) -> SampledAuctions:
         """Fresh draws from the same landscapes: the fast mode has no single auctions to show."""
         supply, rng, tables = self.supply, self._log_rng, self.supply.landscapes
         campaign = np.repeat(
@@ -101,7 +101,7 @@ class DrawnVenue:
             / wins
             * rng.lognormal(-(PCTR_SPREAD**2) / 2, PCTR_SPREAD, len(kind))
         )
-        return AuctionLog(
+        return SampledAuctions(
             campaign,
             chance,
             np.exp(level + (supply.log_scale + conditions.price_shift)[campaign]),

@@ -8,7 +8,7 @@ from autobid_sim.conditions import Conditions
 from autobid_sim.fleet import Fleet
 from autobid_sim.landscape import LEVEL_STEP, LEVELS, Landscapes, look_up
 from autobid_sim.scenarios import Setup
-from autobid_sim.venue import PCTR_SPREAD, AuctionLog, Sales, Supply
+from autobid_sim.venue import PCTR_SPREAD, Sales, SampledAuctions, Supply
 
 BIDDERS = 8  # in one auction
 RESERVE = 0.15  # as a share of a campaign's price scale
@@ -31,7 +31,9 @@ class Exchange:
         self._curve_bids = self.supply.curve_bids(fleet)
         self._today = np.zeros((3, *self._curve_bids.shape))
         self._month = np.zeros_like(self._today)
-        self._last_log = AuctionLog(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))
+        self._last_log = SampledAuctions(
+            np.zeros(0, np.int64), np.zeros(0), np.zeros(0)
+        )
 
     def sell(self, tick: int, conditions: Conditions, bids: Floats) -> Sales:
         seats = self._seat(
@@ -44,7 +46,7 @@ class Exchange:
         chance = np.minimum(fit[taken] * self.supply.ctr[campaign], 1.0)
         thresholds = outcome.thresholds[:, taken[0], taken[1]] * scale[campaign]
         self._record(campaign, chance, thresholds)
-        self._last_log = AuctionLog(
+        self._last_log = SampledAuctions(
             campaign, chance * self._rules.slots[-1], thresholds[-1]
         )
 
@@ -66,10 +68,12 @@ class Exchange:
             price[clicked],
         )
 
-    def sample_log(self, conditions: Conditions, share: Floats) -> AuctionLog:
+    def sample_log(self, conditions: Conditions, share: Floats) -> SampledAuctions:
         log = self._last_log
         kept = self._log_rng.random(len(log.campaign)) < share[log.campaign]
-        return AuctionLog(log.campaign[kept], log.click_chance[kept], log.price[kept])
+        return SampledAuctions(
+            log.campaign[kept], log.click_chance[kept], log.price[kept]
+        )
 
     def close_day(self) -> Floats:
         day, self._today = self._today, np.zeros_like(self._today)

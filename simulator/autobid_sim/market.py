@@ -33,7 +33,7 @@ class Step:
 
 
 @dataclass
-class Books:
+class TrueTotals:
     """What has really happened so far, whatever the feed has told."""
 
     spend_micros: Ints
@@ -58,7 +58,7 @@ class Marketplace:
         )
         self.ticks = 0
         self.budget = fleet.budget.copy()
-        self.books = Books(
+        self.books = TrueTotals(
             *np.zeros((2, len(fleet)), np.int64), *np.zeros((2, len(fleet)))
         )
         self._hours = hourly_conditions(setup, fleet, weather_rng)

@@ -15,7 +15,7 @@ from autobid.replay.results import Timeline
 from autobid_sim.market import Marketplace, Step
 from autobid_sim.peers.informed import Informed
 from autobid_sim.scenarios import TICKS, Setup
-from autobid_sim.scoring import Tally, summarize
+from autobid_sim.scoring import BidTally, summarize
 from autobid_sim.strategies import PEERS, make_strategy
 
 INFORMED = "informed"
@@ -49,7 +49,7 @@ def run_month(
     engine.update(
         campaigns=market.campaigns, curves=market.first_curves, traffic=market.traffic
     )
-    tally = Tally(len(market.fleet))
+    tally = BidTally(len(market.fleet))
     for _ in range(TICKS):
         decisions = engine.tick(market.now_us)
         bids = decisions.bid_micros

@@ -39,7 +39,7 @@ class Score:
         return cls(*means.row(0))
 
 
-class Tally:
+class BidTally:
     """Counts what each campaign's bid did, tick by tick."""
 
     def __init__(self, campaigns: int) -> None:
@@ -65,7 +65,7 @@ class Tally:
         return pl.Series(late / before, nan_to_null=True)
 
 
-def summarize(market: Marketplace, tally: Tally) -> pl.DataFrame:
+def summarize(market: Marketplace, tally: BidTally) -> pl.DataFrame:
     """One row per campaign, at the end of the month."""
     books, budget = market.books, market.budget
     best_bid, best_clicks = market.venue.best_constant(budget)

@@ -27,7 +27,7 @@ class Sales:
 
 
 @dataclass(frozen=True)
-class AuctionLog:
+class SampledAuctions:
     """A sample of a quarter hour's auctions, won or lost, with a row per campaign in each."""
 
     campaign: Ints
@@ -79,7 +79,7 @@ class Venue(Protocol):
         """Run one quarter hour."""
         ...
 
-    def sample_log(self, conditions: Conditions, share: Floats) -> AuctionLog:
+    def sample_log(self, conditions: Conditions, share: Floats) -> SampledAuctions:
         """Log this share of each campaign's auctions in the last quarter hour, changing no result."""
         ...
 

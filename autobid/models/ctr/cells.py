@@ -18,14 +18,14 @@ from autobid.tables.numbers import read_both_ways
 
 
 @dataclass(frozen=True)
-class Cells:
+class TextCells:
     spans: Spans
     """By column and row, the address and length of the text. A missing value is empty."""
     owner: object
     """Keeps that memory alive."""
 
 
-def frame_cells(frame: pl.DataFrame, names: Sequence[str]) -> Cells:
+def frame_cells(frame: pl.DataFrame, names: Sequence[str]) -> TextCells:
     spans = np.empty((len(names), frame.height, 2), np.int64)
     owners = []
     for name, out in zip(names, spans, strict=True):
@@ -44,10 +44,10 @@ def frame_cells(frame: pl.DataFrame, names: Sequence[str]) -> Cells:
         assert done == frame.height, (
             "a span that was not filled in would be read as an address"
         )
-    return Cells(spans, owners)
+    return TextCells(spans, owners)
 
 
-def row_cells(values: Sequence[object]) -> Cells:
+def row_cells(values: Sequence[object]) -> TextCells:
     """The cells of a single row, without the cost of building a frame."""
     texts = [_utf8(value) for value in values]
     memory = np.frombuffer(b"".join(texts), np.uint8)
@@ -55,7 +55,7 @@ def row_cells(values: Sequence[object]) -> Cells:
     spans = np.empty((len(texts), 1, 2), np.int64)
     spans[:, 0, 0] = list(accumulate(lengths[:-1], initial=memory.ctypes.data))
     spans[:, 0, 1] = lengths
-    return Cells(spans, memory)
+    return TextCells(spans, memory)
 
 
 def row_frame(names: Sequence[str], values: Sequence[object]) -> pl.DataFrame:

@@ -12,7 +12,7 @@ import xxhash
 from autobid.core.base.arrays import Bools, Ints
 from autobid.errors import InputError
 from autobid.models.ctr.cells import (
-    Cells,
+    TextCells,
     frame_cells,
     row_cells,
     row_frame,
@@ -80,7 +80,7 @@ class Features:
         rows, odd = self._encode(row_cells(values))
         return self.of_frame(row_frame(self.names, values)) if odd.any() else rows
 
-    def _encode(self, cells: Cells) -> tuple[SparseRows, Bools]:
+    def _encode(self, cells: TextCells) -> tuple[SparseRows, Bools]:
         odd = np.zeros(len(self.names), np.bool_)
         rows = cells.spans.shape[1]
         starts = np.empty(rows + 1, np.int64)

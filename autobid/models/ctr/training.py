@@ -32,7 +32,7 @@ _COOLING_BLOCKS = 8
 
 
 @dataclass(frozen=True)
-class Settings:
+class TrainingSettings:
     """What is left out is chosen from the first rows, or kept from the model that training goes on from."""
 
     weight: str | None = None
@@ -56,7 +56,7 @@ class Settings:
 
 
 @dataclass
-class Progress:
+class TrainingProgress:
     rows: int = 0
     clicks: int = 0
     weight: float = 0.0
@@ -71,7 +71,7 @@ class Progress:
 @dataclass(frozen=True)
 class Training:
     model: ClickModel
-    progress: Progress
+    progress: TrainingProgress
 
 
 @dataclass(frozen=True)
@@ -92,14 +92,14 @@ def require_between(name: str, value: float | None, low: float, high: float) -> 
 def train(
     source: Source,
     label: str,
-    settings: Settings | None = None,
+    settings: TrainingSettings | None = None,
     *,
     start: ClickModel | None = None,
     options: ReadOptions | None = None,
-    report: Callable[[Progress], None] = lambda progress: None,
+    report: Callable[[TrainingProgress], None] = lambda progress: None,
 ) -> Training:
     """Fit a model to a log, or a copy of `start` further. Every other column is a feature."""
-    settings = settings or Settings()
+    settings = settings or TrainingSettings()
     if label == settings.weight:
         raise InputError(
             f"'{label}' cannot be both the label and the weight. Name another column."
@@ -120,7 +120,7 @@ def train(
         if start
         else _untrained(sample, label, settings)
     )
-    progress = Progress()
+    progress = TrainingProgress()
     prepare = partial(_examples, model.features, label, settings.weight)
     for examples in _cooled(in_parallel(prepare, chain(_drained(sample), blocks))):
         _learn(model.state, model.header, examples, progress)
@@ -162,7 +162,9 @@ def _cooled(stream: Iterable[_Examples]) -> Iterator[_Examples]:
         left -= len(heat)
 
 
-def _untrained(sample: list[Block], label: str, settings: Settings) -> ClickModel:
+def _untrained(
+    sample: list[Block], label: str, settings: TrainingSettings
+) -> ClickModel:
     clicked = np.concatenate([block.clicked(label) for block in sample])
     weights = np.concatenate([block.weights(settings.weight) for block in sample])
     prior = 0.5 * (weights.mean() or 1)
@@ -185,7 +187,7 @@ def _untrained(sample: list[Block], label: str, settings: Settings) -> ClickMode
 
 
 def _choose_columns(
-    sample: list[Block], label: str, settings: Settings, surprises: Floats
+    sample: list[Block], label: str, settings: TrainingSettings, surprises: Floats
 ) -> tuple[Column, ...]:
     frame = stacked([block.frame for block in sample])
     names = [
@@ -211,7 +213,10 @@ def _with_best_rate(header: Header, sample: Iterable[_Examples]) -> Header:
     """Try each rate on the first rows. The best one differs eightfold between kinds of log."""
 
     def trial_loss(trial: Header) -> float:
-        state, progress = np.zeros((2 ** min(trial.bits, _TRIAL_BITS), 2)), Progress()
+        state, progress = (
+            np.zeros((2 ** min(trial.bits, _TRIAL_BITS), 2)),
+            TrainingProgress(),
+        )
         for examples in sample:
             _learn(state, trial, examples, progress)
         return progress.loss
@@ -220,7 +225,7 @@ def _with_best_rate(header: Header, sample: Iterable[_Examples]) -> Header:
     return trials[int(np.argmin(list(in_parallel(trial_loss, trials))))]
 
 
-def _resumed(start: ClickModel, label: str, settings: Settings) -> ClickModel:
+def _resumed(start: ClickModel, label: str, settings: TrainingSettings) -> ClickModel:
     old = start.header
     conflicts = {
         "bits": settings.bits not in (None, old.bits),
@@ -251,7 +256,7 @@ def _examples(
 
 
 def _learn(
-    state: Floats, header: Header, examples: _Examples, progress: Progress
+    state: Floats, header: Header, examples: _Examples, progress: TrainingProgress
 ) -> None:
     clicked = examples.labels > 0
     importance = (

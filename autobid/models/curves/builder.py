@@ -13,8 +13,8 @@ from autobid.errors import InputError
 from autobid.models.curves import timeline, wins
 from autobid.models.curves.landscape import Landscape, landscape, used_bins
 from autobid.models.curves.members import Register
-from autobid.models.curves.tally import Tally
-from autobid.models.curves.timeline import HOURS_A_WEEK, Span, Timeline
+from autobid.models.curves.tally import PriceTally
+from autobid.models.curves.timeline import HOURS_A_WEEK, LogSpan, LogTimeline
 
 DEFAULT_HALF_LIFE_DAYS = 7.0
 _CHUNK_CAMPAIGNS = 1000
@@ -31,7 +31,7 @@ _MOST_UNCERTAINTY = 1.5
 class _Coverage:
     """The time that the log covers, as each zone's clock shows it."""
 
-    span: Span
+    span: LogSpan
     quarters: dict[
         int, Ints
     ]  # zone -> the quarter of the week of each of the span's quarter hours
@@ -55,7 +55,7 @@ class CurveBuilder:
                 f"the half-life is {half_life_days} days, but must be 0.1 or more, or inf."
             )
         self._register, self._given_traffic = Register(campaigns), traffic
-        self._tally, self._timeline = Tally(), Timeline(half_life_days)
+        self._tally, self._timeline = PriceTally(), LogTimeline(half_life_days)
         self._by_hour = np.zeros((self._register.markets.height, HOURS_A_WEEK))
         self.auctions = 0
 

@@ -8,7 +8,7 @@ import polars as pl
 from autobid.core.base.arrays import Bools, Floats, Ints
 from autobid.models.curves import censoring
 from autobid.models.curves.bins import BINS_A_DECADE, EDGES, MIDDLES, WIDTHS
-from autobid.models.curves.tally import Tally
+from autobid.models.curves.tally import PriceTally
 
 _BORROWED_AUCTIONS = 15.0
 _LOUDEST_VOICE = 200.0  # no one campaign should speak for its market
@@ -135,7 +135,7 @@ class Landscape:
         return chosen
 
 
-def used_bins(tally: Tally) -> slice:
+def used_bins(tally: PriceTally) -> slice:
     """Whole decades around all prices and bids, with room to extrapolate."""
     decades = np.append(tally.by_price.decades(), tally.by_bid.decades())
     return slice(
@@ -144,7 +144,9 @@ def used_bins(tally: Tally) -> slice:
     )
 
 
-def landscape(tally: Tally, campaigns: Ints, bins: slice, won_only: Bools) -> Landscape:
+def landscape(
+    tally: PriceTally, campaigns: Ints, bins: slice, won_only: Bools
+) -> Landscape:
     """What the campaigns' own rows say."""
     decades = slice(bins.start // BINS_A_DECADE, bins.stop // BINS_A_DECADE)
     impressions, clicks, spend = tally.by_price.dense(campaigns, decades)

@@ -13,7 +13,7 @@ from autobid.models.curves.wins import is_win
 
 
 @dataclass
-class Totals(Columns):
+class AuctionTotals(Columns):
     rows: Ints = column(0)
     wins: Ints = column(0)
     """Rows with a logged bid that met their price."""
@@ -30,9 +30,9 @@ class Totals(Columns):
         return np.maximum(self.clicks**2 / self.squared_clicks, by_spend)
 
 
-class Tally:
+class PriceTally:
     def __init__(self) -> None:
-        self.totals = Totals()
+        self.totals = AuctionTotals()
         self.by_price = Histograms(3)  # impressions, clicks, spend
         self.by_bid = Histograms(
             2

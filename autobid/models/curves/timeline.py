@@ -27,7 +27,7 @@ def quarter_of_week(local_us: Ints) -> Ints:
 
 
 @dataclass(frozen=True)
-class Span:
+class LogSpan:
     """The quarter hours that a log covers."""
 
     start_us: Ints
@@ -35,7 +35,7 @@ class Span:
     recency: Floats
 
 
-class Timeline:
+class LogTimeline:
     """Weighs each auction by its age. Weights are kept near one by moving the instant they refer to."""
 
     def __init__(self, half_life_days: float) -> None:
@@ -57,7 +57,7 @@ class Timeline:
     def recency(self, time_us: Ints) -> Floats:
         return np.exp2((time_us - self._reference_us) / self._half_life_us)
 
-    def span(self, first_us: int, last_us: int) -> Span:
+    def span(self, first_us: int, last_us: int) -> LogSpan:
         """From the first auction to the last, less any days that are missing from the log."""
         quarters, rows = np.array(sorted(self._rows.items())).T
         if last_us <= first_us:
@@ -82,7 +82,7 @@ class Timeline:
         )
         # n auctions have only n - 1 gaps between them.
         length_us = (end_us - start_us) * rows.sum() / (rows.sum() - 1)
-        return Span(start_us, length_us, self.recency((start_us + end_us) // 2))
+        return LogSpan(start_us, length_us, self.recency((start_us + end_us) // 2))
 
 
 def _refuse_stray_future(quarters: Ints, rows: Ints) -> None:
@@ -103,7 +103,7 @@ def _refuse_stray_future(quarters: Ints, rows: Ints) -> None:
         )
 
 
-def hours_covered(span: Span, quarter: Ints) -> Floats:
+def hours_covered(span: LogSpan, quarter: Ints) -> Floats:
     """The recency-weighted hours that the log holds of each hour of the week."""
     return np.bincount(
         quarter // 4, span.length_us * span.recency / HOUR_US, HOURS_A_WEEK
@@ -155,7 +155,7 @@ def with_given(shapes: Floats, markets: Sequence[str], traffic: pl.DataFrame) ->
 
 
 def months_covered(
-    span: Span, traffic: Floats, first_us: Ints, last_us: Ints, rows: Ints
+    span: LogSpan, traffic: Floats, first_us: Ints, last_us: Ints, rows: Ints
 ) -> Floats:
     """How much of 30 days' traffic, weighted by recency, each campaign was in the log for.
 

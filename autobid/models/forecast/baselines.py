@@ -12,7 +12,7 @@ import polars as pl
 import xgboost
 
 from autobid.core.base.arrays import Floats, Ints
-from autobid.models.forecast.columns import Columns, Singles, learn_columns
+from autobid.models.forecast.columns import FeatureColumns, Singles, learn_columns
 from autobid.models.forecast.inputs import Examples, conform, own_budgets
 from autobid.models.forecast.scorer import threads_for
 
@@ -47,7 +47,7 @@ _SIMILAR_ADVERTISERS = (
 class Flat:
     """Features as the thesis has them: numbers, and an indicator for each common label."""
 
-    columns: Columns
+    columns: FeatureColumns
 
     @classmethod
     def of(cls, features: pl.DataFrame) -> "Flat":

@@ -125,7 +125,7 @@ class Encoded:
 
 
 @dataclass(frozen=True)
-class Columns:
+class FeatureColumns:
     numbers: list[Number]
     categories: list[Category]
     crosses: list[Cross]
@@ -200,7 +200,7 @@ class Columns:
         )
 
 
-def learn_columns(features: pl.DataFrame) -> Columns:
+def learn_columns(features: pl.DataFrame) -> FeatureColumns:
     """Describe the Float64 and String columns that can tell campaigns apart."""
     numbers, counted = [], []
     for cells in features:
@@ -227,7 +227,7 @@ def learn_columns(features: pl.DataFrame) -> Columns:
             categories.append(
                 replace(column, often_missing=bool(unknown_share > _USUAL_SHARE))
             )
-    return Columns(numbers, categories, _learn_crosses(categories, labels))
+    return FeatureColumns(numbers, categories, _learn_crosses(categories, labels))
 
 
 def _learn_crosses(

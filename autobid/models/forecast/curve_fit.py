@@ -9,8 +9,8 @@ import polars as pl
 
 from autobid.core.base.arrays import Floats, Ints
 from autobid.models.forecast import ridge
-from autobid.models.forecast.columns import Columns
-from autobid.models.forecast.history import Curves, Report
+from autobid.models.forecast.columns import FeatureColumns
+from autobid.models.forecast.history import PastCurves, ReportRows
 from autobid.models.forecast.ladder import Ladder, measure_errors, rungs, score_terms
 from autobid.models.forecast.model import Model
 from autobid.models.forecast.scorer import fit_scorer
@@ -22,7 +22,10 @@ _DECODER_PENALTY = 4.0
 
 
 def fit_curves(
-    columns: Columns, features: pl.DataFrame, curves: Curves, report: Report
+    columns: FeatureColumns,
+    features: pl.DataFrame,
+    curves: PastCurves,
+    report: ReportRows,
 ) -> Model:
     """Campaigns with a single row join in with the curve forecast for them, moved to pass through it."""
     targets = _targets(curves)
@@ -40,7 +43,7 @@ def fit_curves(
     return _fit(columns, features, curves, campaigns, np.vstack([targets, scores.T]))
 
 
-def _targets(curves: Curves) -> Floats:
+def _targets(curves: PastCurves) -> Floats:
     """Log capacity, then the log budget per click at shares of it and at one budget common to all."""
     capacity = curves.capacity
     usual = np.full(len(capacity), _USUAL_DEPTH * np.median(capacity))
@@ -52,9 +55,9 @@ def _targets(curves: Curves) -> Floats:
 
 
 def _fit(
-    columns: Columns,
+    columns: FeatureColumns,
     features: pl.DataFrame,
-    curves: Curves,
+    curves: PastCurves,
     campaign: Ints,
     targets: Floats,
 ) -> Model:
@@ -84,7 +87,7 @@ def _decoder(terms: Floats, clicks: Floats) -> Floats:
     )
 
 
-def _markup(curves: Curves) -> float:
+def _markup(curves: PastCurves) -> float:
     """Where real bids lie between the average and the marginal cost of a click, in logarithms."""
     budgets = np.outer(curves.spend[curves.last], [0.24, 0.3, 0.375])
     clicks = curves.clicks_at(budgets)

@@ -19,7 +19,7 @@ _STRIDE = 200.0
 
 
 @dataclass(frozen=True)
-class Report:
+class ReportRows:
     """Rows with some spend. `campaign` is a row of the features table, and may repeat."""
 
     campaign: Ints
@@ -28,7 +28,7 @@ class Report:
 
 
 @dataclass(frozen=True)
-class Curves:
+class PastCurves:
     """The points with spend and clicks, by curve and then by spend. `curve` counts from 0."""
 
     campaign: Ints
@@ -66,12 +66,12 @@ class Curves:
     def _spend_scale(self) -> Floats:
         return self.headroom * self.clicks[self.last] * self.bid[self.last]
 
-    def take(self, curves: Ints) -> "Curves":
+    def take(self, curves: Ints) -> "PastCurves":
         sizes = (self.last - self.first + 1)[curves]
         curve = np.repeat(np.arange(len(curves)), sizes)
         rows = np.arange(len(curve)) + (self.last[curves] + 1 - np.cumsum(sizes))[curve]
         points = (self.bid[rows], self.spend[rows], self.clicks[rows])
-        return Curves(self.campaign[curves], curve, *points, self.has_bids)
+        return PastCurves(self.campaign[curves], curve, *points, self.has_bids)
 
     def clicks_at(self, budgets: Floats) -> Floats:
         """Clicks for each curve (rows) at the budgets (columns). Past its end a curve fades out."""
@@ -108,7 +108,7 @@ class Curves:
         return found
 
 
-def split_history(rows: pl.DataFrame) -> tuple[Curves, Report]:
+def split_history(rows: pl.DataFrame) -> tuple[PastCurves, ReportRows]:
     """Sort out rows of campaign (a number), bid (nullable), spend and clicks."""
     rows = rows.sort("campaign", "spend", "bid")
     campaign, bid, spend, clicks = (
@@ -123,10 +123,10 @@ def split_history(rows: pl.DataFrame) -> tuple[Curves, Report]:
     point, single = is_curve & (spend > 0) & (clicks > 0), ~is_curve & (spend > 0)
     distinct, curve = np.unique(campaign[point], return_inverse=True)
     bids = _rising_bids(curve, bid[point], spend[point], clicks[point])
-    curves = Curves(
+    curves = PastCurves(
         distinct, curve, bids, spend[point], clicks[point], bool(priced[distinct].all())
     )
-    return curves, Report(campaign[single], spend[single], clicks[single])
+    return curves, ReportRows(campaign[single], spend[single], clicks[single])
 
 
 def _rising_bids(curve: Ints, bid: Floats, spend: Floats, clicks: Floats) -> Floats:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from autobid.errors import InputError
-from autobid.models.forecast.columns import TAG_SEPARATOR, Columns
-from autobid.models.forecast.history import Curves, Report, split_history
+from autobid.models.forecast.columns import TAG_SEPARATOR, FeatureColumns
+from autobid.models.forecast.history import PastCurves, ReportRows, split_history
 from autobid.tables import InputWarning, ReadOptions, Source, read_outcomes, read_table
 from autobid.tables.headers import squash
 from autobid.tables.numbers import is_empty
@@ -37,8 +37,8 @@ class Examples:
 
     table: pl.DataFrame
     outcomes: pl.DataFrame
-    curves: Curves
-    report: Report
+    curves: PastCurves
+    report: ReportRows
 
     @classmethod
     def join(cls, table: pl.DataFrame, outcomes: pl.DataFrame) -> "Examples":
@@ -120,7 +120,7 @@ def one_row_each(table: pl.DataFrame) -> pl.DataFrame:
 
 
 def conform(
-    table: pl.DataFrame, columns: Columns, *, complete: bool = True
+    table: pl.DataFrame, columns: FeatureColumns, *, complete: bool = True
 ) -> pl.DataFrame:
     """The table with the model's columns in their types. Unless `complete`, absent ones are empty."""
     headers = {squash(header): header for header in table.columns} | {

@@ -9,8 +9,8 @@ from scipy.optimize import nnls
 
 from autobid.core.base.arrays import Floats, Ints
 from autobid.models.forecast import ridge
-from autobid.models.forecast.columns import Columns
-from autobid.models.forecast.history import Report
+from autobid.models.forecast.columns import FeatureColumns
+from autobid.models.forecast.history import ReportRows
 from autobid.models.forecast.ladder import Errors, Ladder, measure_errors, rungs
 from autobid.models.forecast.model import Model
 from autobid.models.forecast.scorer import fit_scorer
@@ -27,7 +27,9 @@ _WIDENING = 0.15
 _NEIGHBOURS = 150
 
 
-def fit_report(columns: Columns, features: pl.DataFrame, report: Report) -> Model:
+def fit_report(
+    columns: FeatureColumns, features: pl.DataFrame, report: ReportRows
+) -> Model:
     encoded = columns.encode(features[report.campaign])
     spend = np.log(report.spend)
     corners = np.quantile(spend, np.linspace(0, 1, _RAMPS + 1))
@@ -66,7 +68,7 @@ def _ramps(spend: Floats, corners: Floats) -> Floats:
 
 
 def _fit_slopes(
-    design: ridge.Design, groups: Ints, ramps: Floats, report: Report
+    design: ridge.Design, groups: Ints, ramps: Floats, report: ReportRows
 ) -> tuple[Floats, Floats, Floats]:
     """Reweighted least squares: each row's working log cost per click, its weight, and the ramps' slopes."""
     both = ridge.Design(np.insert(design.dense, [1], ramps, axis=1), design.levels)
@@ -85,7 +87,7 @@ def _fit_slopes(
     return *_working_costs(report, fitted), terms[1 : 1 + _RAMPS, 0].clip(0, _STEEPEST)
 
 
-def _working_costs(report: Report, fitted: Floats) -> tuple[Floats, Floats]:
+def _working_costs(report: ReportRows, fitted: Floats) -> tuple[Floats, Floats]:
     """A log cost per click that is finite with no click, and a weight that is lower for few clicks."""
     expected = report.spend * np.exp(-fitted)
     few = _FEW_CLICKS * (report.clicks == 0).any()

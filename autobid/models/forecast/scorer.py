@@ -8,7 +8,7 @@ import xgboost
 
 from autobid.core.base.arrays import Floats, Ints
 from autobid.models.forecast import ridge
-from autobid.models.forecast.columns import Columns, Encoded, Singles
+from autobid.models.forecast.columns import Encoded, FeatureColumns, Singles
 
 _FOLDS = 5
 # Fewer folds are fitted once this many rows have been held out: enough to calibrate on.
@@ -31,7 +31,7 @@ _TREES = {
 class Scorer:
     """`column_variances` is how much each column moves the last score, for when its value is unknown."""
 
-    columns: Columns
+    columns: FeatureColumns
     terms: Floats
     boosters: list[xgboost.Booster]
     column_variances: Floats
@@ -62,7 +62,11 @@ class Fitted:
 
 
 def fit_scorer(
-    columns: Columns, encoded: Encoded, targets: Floats, weights: Floats, campaign: Ints
+    columns: FeatureColumns,
+    encoded: Encoded,
+    targets: Floats,
+    weights: Floats,
+    campaign: Ints,
 ) -> Fitted:
     """Average a model per fold. `targets` has a column per score; a campaign's rows share a fold."""
     design = ridge.Design.of(encoded)

@@ -5,7 +5,7 @@ import numpy as np
 from autobid.errors import InputError
 from autobid.models.forecast.columns import learn_columns
 from autobid.models.forecast.curve_fit import fit_curves
-from autobid.models.forecast.history import Report
+from autobid.models.forecast.history import ReportRows
 from autobid.models.forecast.inputs import Examples
 from autobid.models.forecast.model import Model
 from autobid.models.forecast.report_fit import fit_report
@@ -30,7 +30,7 @@ def fit(examples: Examples) -> Model:
         return fit_curves(columns, features, curves, report)
     if len(curves.campaign):
         spend = curves.spend[curves.last] / 4
-        report = Report(
+        report = ReportRows(
             np.concatenate([report.campaign, curves.campaign]),
             np.concatenate([report.spend, spend]),
             np.concatenate([report.clicks, curves.clicks_at(spend[:, None])[:, 0]]),

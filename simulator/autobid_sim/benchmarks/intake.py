@@ -36,7 +36,7 @@ from autobid_sim.benchmarks.installation import (
 _PARTITIONS = 4
 
 
-class _Event(BaseModel):
+class _RivalEvent(BaseModel):
     event_id: str
     campaign_id: str
     time: datetime
@@ -60,7 +60,7 @@ async def _rival(kafka: str, context: Context, events: int) -> tuple[float, int]
         )
         started = time.process_time()
         for _ in range(events):
-            event = _Event.model_validate_json((await consumer.getone()).value)
+            event = _RivalEvent.model_validate_json((await consumer.getone()).value)
             spend[event.campaign_id] = spend.get(event.campaign_id, 0) + round(
                 event.cost * 1e6
             )

@@ -24,7 +24,7 @@ _ids = count()
 
 
 @dataclass(slots=True)
-class _Event:
+class _PlainEvent:
     event_id: int
     campaign: int
     cost: float
@@ -60,7 +60,7 @@ class _Seller:
             float(x[row]) for x in (supply.log_scale, supply.auctions, supply.ctr)
         )
 
-    def sell(self, bid: float, price_shift: float, traffic: float) -> list[_Event]:
+    def sell(self, bid: float, price_shift: float, traffic: float) -> list[_PlainEvent]:
         log_scale = self.log_scale + price_shift
         wins, clicks, cost = (
             _interpolate(_LEVELS, table, math.log(bid) - log_scale)
@@ -82,14 +82,14 @@ class _Seller:
             for _ in range(1 + _poisson(chances))
         ]
         price = mean + (prices.pop() - mean) / math.sqrt(shown)
-        impression = _Event(next(_ids), self.row, 0.0, chances * self.bias * price)
+        impression = _PlainEvent(next(_ids), self.row, 0.0, chances * self.bias * price)
         return [
             impression,
-            *(_Event(next(_ids), self.row, paid, 0.0) for paid in prices),
+            *(_PlainEvent(next(_ids), self.row, paid, 0.0) for paid in prices),
         ]
 
 
-class _Bidder:
+class _PlainBidder:
     def __init__(self, budget: float, bids: list[float], spends: list[float]) -> None:
         self.log_bids, self.log_spends = (
             [math.log(x + 1e-9) for x in xs] for xs in (bids, spends)
@@ -172,7 +172,7 @@ def run_plain_month(market: Marketplace) -> float:
     curves = market.first_curves.partition_by("campaign_id")
     sellers = [_Seller(market, row) for row in range(len(curves))]
     bidders = [
-        _Bidder(budget, curve["bid"].to_list(), curve["spend"].to_list())
+        _PlainBidder(budget, curve["bid"].to_list(), curve["spend"].to_list())
         for budget, curve in zip(market.budget.tolist(), curves, strict=True)
     ]
     plans, left = (
@@ -180,7 +180,7 @@ def run_plain_month(market: Marketplace) -> float:
         [1.0 + 1e-9] * len(curves),
     )
     scenario, known = market.setup.scenario, set[int]()
-    waiting = defaultdict[int, list[_Event]](list)
+    waiting = defaultdict[int, list[_PlainEvent]](list)
     hours = hourly_conditions(
         market.setup, market.fleet, np.random.default_rng(market.setup.seed)
     )

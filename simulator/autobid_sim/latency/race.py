@@ -24,8 +24,8 @@ from autobid_sim.latency.contestants import (
     stock_topic,
 )
 from autobid_sim.latency.stops import trace_stops
-from autobid_sim.latency.stores import Bids, Pace, SearchStore, SqliteStore, Store
-from autobid_sim.latency.trials import Trace, trace_singles, trace_update
+from autobid_sim.latency.stores import Bids, BulkPace, SearchStore, SqliteStore, Store
+from autobid_sim.latency.trials import LatencyTrace, trace_singles, trace_update
 from autobid_sim.market import Marketplace
 from autobid_sim.run import run_month
 from autobid_sim.scenarios import SCENARIOS, Setup
@@ -40,12 +40,12 @@ class Results:
     queue: str
     campaigns: int
     changed_share: float
-    floor_pace: Pace
-    traces: dict[str, dict[str, list[Trace]]] = field(
+    floor_pace: BulkPace
+    traces: dict[str, dict[str, list[LatencyTrace]]] = field(
         default_factory=dict
     )  # by work and contestant
 
-    def add(self, work: str, contestant: Contestant, trace: Trace) -> None:
+    def add(self, work: str, contestant: Contestant, trace: LatencyTrace) -> None:
         self.traces.setdefault(work, {}).setdefault(contestant.name, []).append(trace)
 
 
@@ -197,7 +197,7 @@ class _Race:
             "the writer left wrong bids in its index"
         )
 
-    async def _trace(self, contestant: Contestant, changed: Bids) -> Trace:
+    async def _trace(self, contestant: Contestant, changed: Bids) -> LatencyTrace:
         trace = await trace_update(contestant, changed, self._standing[contestant.name])
         self._standing[contestant.name] |= changed
         await contestant.store.settle()

@@ -9,7 +9,7 @@ from autobid.core.base.arrays import Floats
 from autobid.reports.charts import Axis, Series, chart
 from autobid.reports.pages import Section, page
 from autobid_sim.latency.race import Results
-from autobid_sim.latency.trials import Trace
+from autobid_sim.latency.trials import LatencyTrace
 
 _CONTESTANTS = ("autobid", "stock", "floor")
 _STAGES = ("queued", "written", "searchable")
@@ -133,13 +133,13 @@ def as_page(results: Results) -> str:
     return page("Bid propagation", sections, summary(document))
 
 
-def _headline(key: str, traces: list[Trace]) -> float:
+def _headline(key: str, traces: list[LatencyTrace]) -> float:
     if "p99" in key:
         return _percentiles(_pooled(traces, "searchable"))["p99"]
     return round(float(np.median([trace.searchable.max() for trace in traces])), 6)
 
 
-def _pooled(traces: list[Trace], stage: str) -> Floats:
+def _pooled(traces: list[LatencyTrace], stage: str) -> Floats:
     return np.concatenate([getattr(trace, stage) for trace in traces])
 
 

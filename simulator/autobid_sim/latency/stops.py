@@ -16,7 +16,7 @@ from autobid.service.runtime.clocks import ManualClock
 from autobid.service.runtime.context import Context
 from autobid.service.runtime.daemon import cancel, run_roles
 from autobid_sim.latency.contestants import Autobid
-from autobid_sim.latency.trials import Trace, trace_singles
+from autobid_sim.latency.trials import LatencyTrace, trace_singles
 
 _BUDGET = 300.0
 _CLICKS_SHARE = (
@@ -30,7 +30,7 @@ async def trace_stops(
     floor_micros: int,
     stops: int,
     update_seconds: float,
-) -> Trace:
+) -> LatencyTrace:
     """The clicks begin with the tick, so the first also wait while the bids are decided and published."""
     context = ours.context
     assert isinstance(context.clock, ManualClock)

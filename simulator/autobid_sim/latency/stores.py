@@ -28,14 +28,14 @@ _FIELDS |= {"title": "text", "text": "text", "category": "keyword"}
 
 
 @dataclass(frozen=True)
-class Pace:
+class BulkPace:
     batch_size: int
     concurrency: int
 
 
 class Store(Protocol):
     index: AdIndex
-    paces: Sequence[Pace]  # worth trying for the floor
+    paces: Sequence[BulkPace]  # worth trying for the floor
 
     async def backend(self) -> str: ...
 
@@ -52,7 +52,7 @@ class Store(Protocol):
     async def write_as_stock(self, messages: Sequence[dict[str, Any]]) -> None: ...
 
     def prepare_floor(
-        self, bids: Bids, pace: Pace
+        self, bids: Bids, pace: BulkPace
     ) -> Callable[[OnWritten], Awaitable[None]]:
         """Do beforehand all that is not the index's own work."""
         ...
@@ -61,8 +61,8 @@ class Store(Protocol):
 
 
 class SearchStore:
-    paces: Sequence[Pace] = [
-        Pace(size, lanes) for size in (1000, 3000) for lanes in (2, 3, 4)
+    paces: Sequence[BulkPace] = [
+        BulkPace(size, lanes) for size in (1000, 3000) for lanes in (2, 3, 4)
     ]
 
     def __init__(self, connection: IndexSettings, name: str) -> None:
@@ -148,7 +148,7 @@ class SearchStore:
         await async_bulk(self._stock, actions)
 
     def prepare_floor(
-        self, bids: Bids, pace: Pace
+        self, bids: Bids, pace: BulkPace
     ) -> Callable[[OnWritten], Awaitable[None]]:
         line = b'{"update":{"_id":"%b"}}\n{"doc":{"bid_micros":%d}}\n'
         bodies = [
@@ -193,7 +193,7 @@ class SearchStore:
 
 
 class SqliteStore:
-    paces: Sequence[Pace] = [Pace(size, 1) for size in (10_000, 1_000_000)]
+    paces: Sequence[BulkPace] = [BulkPace(size, 1) for size in (10_000, 1_000_000)]
 
     def __init__(self, path: Path, fsync: bool) -> None:
         self.index: AdIndex = SqliteAdIndex(path, fsync)
@@ -220,7 +220,7 @@ class SqliteStore:
         )
 
     def prepare_floor(
-        self, bids: Bids, pace: Pace
+        self, bids: Bids, pace: BulkPace
     ) -> Callable[[OnWritten], Awaitable[None]]:
         batches = [
             (names, [(bids[name], name) for name in names])

@@ -21,7 +21,7 @@ _PATIENCE_SECONDS = 120
 
 
 @dataclass(frozen=True)
-class Trace:
+class LatencyTrace:
     """For each bid, the seconds from its decision to the end of each stage."""
 
     queued: Floats
@@ -29,7 +29,9 @@ class Trace:
     searchable: Floats
 
 
-async def trace_update(contestant: Contestant, changed: Bids, standing: Bids) -> Trace:
+async def trace_update(
+    contestant: Contestant, changed: Bids, standing: Bids
+) -> LatencyTrace:
     """The changed bids must be above all that stand, so that a search can count them."""
     bids = {**standing, **changed} if contestant.sends_every_bid else changed
     send, lowest_micros = contestant.prepare(bids), min(changed.values())
@@ -50,7 +52,7 @@ async def trace_update(contestant: Contestant, changed: Bids, standing: Bids) ->
             _require_progress(contestant, next(reversed(written_at.values()), started))
             await asyncio.sleep(_LOOK_SECONDS)
     written = np.array([written_at[name] for name in changed]) - started
-    return Trace(
+    return LatencyTrace(
         np.full(len(changed), await queuing - started), np.sort(written), searchable
     )
 
@@ -60,7 +62,7 @@ async def trace_singles(
     sends: Mapping[str, tuple[int, Send]],
     gap_seconds: float,
     rng: random.Random,
-) -> Trace:
+) -> LatencyTrace:
     """Each campaign's bid and how to send it. They go at random times, without waiting for the last."""
     contestant.written_at.clear()
     decided: dict[str, float] = {}
@@ -82,7 +84,7 @@ async def trace_singles(
     written, found = (
         [times[name] for name in decided] for times in (contestant.written_at, found_at)
     )
-    return Trace(
+    return LatencyTrace(
         np.array(queued) - starts, np.array(written) - starts, np.array(found) - starts
     )
 
