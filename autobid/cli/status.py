@@ -13,7 +13,7 @@ from autobid.operations import wording
 
 if TYPE_CHECKING:
     from autobid.operations.status import Health
-    from autobid.operations.switches import SwitchEntry
+    from autobid.service.runtime.switch_log import ThrownSwitches
     from autobid.service.settings.schema import Settings
 
 
@@ -40,11 +40,11 @@ def status(
         raise typer.Exit(1)
 
 
-async def switch_entries(settings: Settings) -> list[SwitchEntry] | None:
+async def switch_entries(settings: Settings) -> ThrownSwitches | None:
     from autobid.cli.wiring import open_log
     from autobid.errors import Unavailable
     from autobid.operations.status import read_switches
-    from autobid.operations.switches import SwitchLog
+    from autobid.service.runtime.switch_log import SwitchLog
     from autobid.service.runtime.topics import Topics
 
     try:

@@ -88,11 +88,13 @@ def switches(config: Config = None, as_json: Json = False) -> None:
     import asyncio
 
     from autobid.errors import Unavailable
+    from autobid.operations.switches import as_entries
 
     with installation(config) as (settings, _):
-        entries = asyncio.run(switch_entries(settings))
-    if entries is None:
+        thrown = asyncio.run(switch_entries(settings))
+    if thrown is None:
         raise Unavailable("The switch topic cannot be read. `autobid doctor` says why.")
+    entries = as_entries(thrown.oldest_first)
     if as_json:
         print_json(entries)
     else:

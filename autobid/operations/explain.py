@@ -5,11 +5,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from autobid.core.campaigns.switches import obeyed
 from autobid.errors import InputError, Unavailable
 from autobid.operations import wording
-from autobid.operations.switches import SwitchEntry, covering
+from autobid.operations.switches import SwitchEntry
 from autobid.service.ports.ad_index import Ad
 from autobid.service.ports.history import Decision, History
+from autobid.service.runtime.switch_log import ThrownSwitches
 
 FindAds = Callable[[Sequence[str]], Awaitable[list[Ad]]]
 
@@ -60,20 +62,22 @@ def explain(
     history: History,
     campaign_id: str,
     at: datetime | None,
-    switches: list[SwitchEntry] | None,
+    switches: ThrownSwitches | None,
     ads: list[IndexedAd] | None,
 ) -> Explanation:
     change = next(iter(history.decisions(campaign_id, at, 1)), None)
     decision = change if at else history.campaign(campaign_id)
     if decision is None:
         raise UnknownCampaign(campaign_id, at)
-    thrown = [entry for entry in switches or [] if at is None or entry.time <= at]
+    thrown = switches.oldest_first if switches else []
+    earlier = [switch for switch in thrown if at is None or switch.time <= at]
+    holding = obeyed(earlier, campaign_id, decision.market)
     start = decision.period_start
     return Explanation(
         decision=decision,
         changed_at=change.time if change else None,
         spent_now_micros=history.spent_micros(campaign_id, start) if start else 0,
-        switch=covering(thrown, campaign_id, decision.market),
+        switch=SwitchEntry.of(holding) if holding else None,
         switch_known=switches is not None,
         ads=ads,
     )

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 from autobid.core.base.instants import to_us
 from autobid.errors import Unavailable
-from autobid.operations.switches import SwitchEntry, SwitchLog, in_force
+from autobid.operations.switches import SwitchEntry, as_entries
 from autobid.service.ports.history import (
     AlertSpell,
     Decision,
@@ -16,6 +16,7 @@ from autobid.service.ports.history import (
     ShardStatus,
     Vitals,
 )
+from autobid.service.runtime.switch_log import SwitchLog, ThrownSwitches
 from autobid.service.settings.schema import Settings
 
 NEEDED_ROLES = ("intake", "controller", "index-writer", "history-writer")
@@ -57,7 +58,7 @@ class Health:
     processes: list[Vitals] = field(default_factory=list)
 
 
-async def read_switches(switch_log: SwitchLog) -> list[SwitchEntry] | None:
+async def read_switches(switch_log: SwitchLog) -> ThrownSwitches | None:
     """None if the log cannot be read now, so that the rest can still be shown."""
     try:
         async with asyncio.timeout(_LOG_SECONDS):
@@ -67,10 +68,10 @@ async def read_switches(switch_log: SwitchLog) -> list[SwitchEntry] | None:
 
 
 def assess(
-    settings: Settings, history: History, switches: list[SwitchEntry] | None
+    settings: Settings, history: History, switches: ThrownSwitches | None
 ) -> Health:
     """Takes the same time for any size of fleet. A server that is down is a finding, not an error."""
-    health = Health(switches=in_force(switches or []))
+    health = Health(switches=as_entries(switches.in_force if switches else []))
     if switches is None:
         health.problems.append(
             "The switch topic cannot be read, so switches are not shown."

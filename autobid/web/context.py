@@ -10,10 +10,10 @@ from anyio import CapacityLimiter, to_thread
 from autobid.core.base.instants import from_us
 from autobid.operations.explain import Explanation, FindAds, explain, read_ads
 from autobid.operations.status import Health, assess, read_switches
-from autobid.operations.switches import SwitchLog
 from autobid.operations.wording import parse_time
 from autobid.service.ports.history import History
 from autobid.service.runtime.context import Context
+from autobid.service.runtime.switch_log import SwitchLog
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")

@@ -6,7 +6,7 @@ from typing import Literal
 from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
 
-from autobid.operations.switches import SwitchEntry, Thrown, in_force, throw
+from autobid.operations.switches import SwitchEntry, Thrown, as_entries, throw
 from autobid.service.formats.messages import SwitchMessage
 from autobid.web.context import RouteContext
 from autobid.web.lookups import Limit
@@ -40,8 +40,9 @@ def switch_router(desk: RouteContext) -> APIRouter:
     @router.get("/switches")
     async def switches(limit: Limit = 100) -> Switches:
         """The switches in force, and the log of all."""
-        entries = await desk.switch_log.read()
-        return Switches(in_force(entries), entries[::-1][:limit])
+        thrown = await desk.switch_log.read()
+        newest = thrown.oldest_first[::-1][:limit]
+        return Switches(as_entries(thrown.in_force), as_entries(newest))
 
     @router.post("/switches")
     async def throw_switch(request: SwitchRequest) -> Thrown:

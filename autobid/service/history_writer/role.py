@@ -8,12 +8,12 @@ from datetime import timedelta
 import structlog
 
 from autobid.core.base.instants import from_us
-from autobid.operations.switches import SwitchLog, in_force
 from autobid.service.formats.reports import decode_report
 from autobid.service.ports.history import History
 from autobid.service.ports.log import Batch, Reader
 from autobid.service.runtime import metrics
 from autobid.service.runtime.context import Context
+from autobid.service.runtime.switch_log import SwitchLog
 
 ROLE = "history-writer"
 
@@ -46,7 +46,8 @@ async def count_switches(context: Context) -> None:
     """So that an alert can say that a freeze was forgotten."""
     switch_log = SwitchLog(context.log, context.topics)
     while True:
-        actions = [entry.action for entry in in_force(await switch_log.read())]
+        thrown = await switch_log.read()
+        actions = [switch.action for switch in thrown.in_force]
         for action in ("freeze", "stop", "revert"):
             metrics.SWITCHES.labels(action).set(actions.count(action))
         await asyncio.sleep(_SWITCH_SECONDS)
