@@ -1,5 +1,7 @@
 """`autobid bench`: measurements against a team's own servers."""
 
+import sys
+import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -7,11 +9,18 @@ import typer
 
 from autobid.cli.options import Config, Json
 from autobid.cli.printing import print_json, print_rows
+from autobid.cli.signals import run_until_signalled
+from autobid.cli.wiring import open_context
+from autobid.errors import InputError
+from autobid.service.runtime.clocks import ManualClock
+from autobid.service.runtime.logs import configure_logging
+from autobid.service.settings.schema import LoggingSettings, load_settings
+from autobid.tables import replacing
+from autobid_sim.latency import report
+from autobid_sim.latency.race import Results, bench_settings, run_race
+from autobid_sim.scenarios import START_US
 
-app = typer.Typer(no_args_is_help=True, help="Measure autobid on your servers.")
 
-
-@app.command()
 def latency(
     config: Config = None,
     campaigns: Annotated[int, typer.Option(min=1, max=2_000_000)] = 75_600,
@@ -26,24 +35,6 @@ def latency(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Time bids from decision to searchable, beside a stock pipeline and the index's own limit.
-
-    It makes topics and indexes of its own, and removes them. It loads the servers fully while it runs.
-    """
-    import sys
-    import tempfile
-
-    from autobid.cli.signals import run_until_signalled
-    from autobid.cli.wiring import open_context
-    from autobid.errors import InputError
-    from autobid.service.runtime.clocks import ManualClock
-    from autobid.service.runtime.logs import configure_logging
-    from autobid.service.settings.schema import LoggingSettings, load_settings
-    from autobid.tables import replacing
-    from autobid_sim.latency import report
-    from autobid_sim.latency.race import Results, bench_settings, run_race
-    from autobid_sim.scenarios import START_US
-
     live = load_settings(config)
     configure_logging(LoggingSettings(level="error"))
     if out and (out.is_dir() or out.suffix != ".html"):

@@ -1,22 +1,18 @@
-"""`autobid ctr`: train the click model, predict with it, and check predictions."""
+"""`autobid ctr`: train the click model, and predict with it."""
 
-import atexit
-import gc
 import sys
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
+import polars as pl
 import typer
 
 from autobid.cli.options import Columns, DecimalMark, Json, read_options
 from autobid.cli.printing import print_json, print_result
 from autobid.errors import InputError
-
-if TYPE_CHECKING:
-    from autobid.models.ctr import Training, TrainingProgress
-
-app = typer.Typer(no_args_is_help=True, help="Train, use and check the click model.")
+from autobid.models import ctr
+from autobid.models.ctr import ClickModel, Training, TrainingProgress
+from autobid.tables import TableWriter, require_apart
 
 Log = Annotated[
     Path, typer.Argument(metavar="TABLE", help="One row for each impression.")
@@ -34,15 +30,6 @@ Kept = Annotated[
 ]
 
 
-@app.callback()
-def _start_quickly() -> None:
-    # Importing numba makes a great many lasting objects. Searching them for garbage, again and again
-    # and once more at exit, takes a third of a short command's time.
-    gc.set_threshold(1_000_000)
-    atexit.register(gc.freeze)
-
-
-@app.command()
 def train(
     table: Log,
     label: Label,
@@ -79,10 +66,6 @@ def train(
     decimal: DecimalMark = None,
     as_json: Json = False,
 ) -> None:
-    """Fit the click model in one pass. Every column but the label is a feature."""
-    from autobid.models import ctr
-    from autobid.tables import require_apart
-
     require_apart([model], [table])
     settings = ctr.Settings(
         weight=weight,
@@ -103,7 +86,6 @@ def train(
     _print_training(training, model, as_json=as_json)
 
 
-@app.command()
 def predict(
     table: Log,
     model: Annotated[Path, typer.Option(help="A model from `autobid ctr train`.")],
@@ -112,14 +94,9 @@ def predict(
     decimal: DecimalMark = None,
     as_json: Json = False,
 ) -> None:
-    """Write each row's probability of a click, in the input's order."""
-    import polars as pl
-
-    from autobid.models.ctr import ClickModel
-    from autobid.tables import TableWriter, require_apart
-
     require_apart([out], [table, model])
-    loaded, rows = ClickModel.load(model), 0
+    loaded = ClickModel.load(model)
+    rows = 0
     with TableWriter(out) as writer:
         writer.write(pl.DataFrame(schema={"pctr": pl.Float64}))
         for batch in loaded.predict_batches(
@@ -134,75 +111,13 @@ def predict(
     )
 
 
-@app.command()
-def check(
-    table: Log,
-    label: Label,
-    model: Annotated[Path | None, typer.Option(help="The model to check.")] = None,
-    predictions: Annotated[
-        str | None,
-        typer.Option(
-            metavar="COLUMN", help="Check this column of probabilities instead."
-        ),
-    ] = None,
-    plot: Annotated[
-        Path | None, typer.Option(help="Write the calibration plot: .html or .svg.")
-    ] = None,
-    weight: Weight = None,
-    non_click_rate: Kept = None,
-    error_rate: Annotated[
-        float, typer.Option(help="How often true probabilities may fail.")
-    ] = 0.05,
-    columns: Columns = None,
-    decimal: DecimalMark = None,
-    as_json: Json = False,
-) -> None:
-    """Report log loss, AUC and calibration on rows that the model has not seen."""
-    from autobid.models import ctr
-    from autobid.reports import calibration
-    from autobid.tables import replacing
-
-    if bool(model) == bool(predictions):
-        raise InputError("Give one of --model PATH and --predictions COLUMN.")
-    if plot and plot.suffix not in (".html", ".svg"):
-        raise InputError(f"cannot tell a format from {plot}. End it in .html or .svg.")
-    result = ctr.check(
-        table,
-        label,
-        ctr.ClickModel.load(model) if model else str(predictions),
-        weight=weight,
-        non_click_rate=1.0 if non_click_rate is None else non_click_rate,
-        error_rate=error_rate,
-        options=read_options(columns, None, decimal),
-    )
-    if plot:
-        draw = (
-            calibration.calibration_chart
-            if plot.suffix == ".svg"
-            else calibration.calibration_page
-        )
-        with replacing(plot) as draft:
-            draft.write_text(draw(result), encoding="utf-8")
-    if as_json:
-        print_json(asdict(result) | {"verdict": result.verdict})
-    else:
-        print(
-            *(
-                f"{name:<24}{text}"
-                for name, text in calibration.figures(result).items()
-            ),
-            sep="\n",
-        )
-        print(f"\n{result.verdict}")
-
-
 class _LossReport:
     """Prints the progressive loss each time the number of rows has doubled."""
 
     def __init__(self) -> None:
         self._next_rows = 0
 
-    def __call__(self, progress: "TrainingProgress") -> None:
+    def __call__(self, progress: TrainingProgress) -> None:
         if progress.rows >= self._next_rows:
             print(
                 f"{progress.rows:>14,} rows, progressive log loss {progress.log_loss:.5g}",
@@ -220,8 +135,9 @@ def _pair(text: str) -> tuple[str, str]:
     return first, second
 
 
-def _print_training(training: "Training", path: Path, *, as_json: bool) -> None:
-    header, progress = training.model.header, training.progress
+def _print_training(training: Training, path: Path, *, as_json: bool) -> None:
+    header = training.model.header
+    progress = training.progress
     amounts = [column.name for column in header.columns if column.knots]
     if as_json:
         summary = {
@@ -240,7 +156,8 @@ def _print_training(training: "Training", path: Path, *, as_json: bool) -> None:
         f"Learned from {progress.rows:,} rows with {progress.clicks:,} clicks, and saved {path}."
     )
     print(
-        f"Progressive log loss {progress.log_loss:.5g}, at a learning rate of {header.learning_rate:g}."
+        f"Progressive log loss {progress.log_loss:.5g}, "
+        f"at a learning rate of {header.learning_rate:g}."
     )
     print(
         f"Features: {len(header.columns)}. Also read as amounts: {', '.join(amounts) or 'none'}."

@@ -6,8 +6,10 @@ from typing import Annotated
 
 import typer
 
+from autobid import tables
 from autobid.cli.options import Columns, DateOrder, DecimalMark, Json, read_options
 from autobid.cli.printing import print_result
+from autobid.models.curves import CurveBuilder, CurveSummary
 
 
 def curves(
@@ -39,10 +41,6 @@ def curves(
     decimal: DecimalMark = None,
     as_json: Json = False,
 ) -> None:
-    """Build spend curves from an auction log."""
-    from autobid import tables
-    from autobid.models.curves import CurveBuilder, CurveSummary
-
     tables.require_apart([out, traffic_out], [*auctions, campaigns, traffic])
     options = read_options(columns, date_order, decimal)
     fleet = tables.read_campaigns(campaigns, options) if campaigns else None
@@ -51,7 +49,7 @@ def curves(
         tables.read_traffic(traffic, options) if traffic else None,
         half_life_days,
     )
-    # Opened first, so that a wrong path fails before a long read, and neither file changes on a failure.
+    # Opened first: a wrong path fails before a long read, and a failure changes neither file.
     with ExitStack() as stack:
         curves_writer = stack.enter_context(tables.TableWriter(out))
         traffic_writer = (

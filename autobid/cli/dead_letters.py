@@ -1,16 +1,18 @@
 """`autobid dead-letters`: input that was set aside, and feeding it in again."""
 
 from collections import deque
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
+import msgspec
 import typer
 
 from autobid.cli.options import Config, Json
 from autobid.cli.printing import print_result
+from autobid.cli.wiring import run_command
 from autobid.errors import InputError
-
-if TYPE_CHECKING:
-    from autobid.service.runtime.context import Context
+from autobid.operations.dead_letters import read_dead_letters, resend_events
+from autobid.service.formats.messages import DeadLetter
+from autobid.service.runtime.context import Context
 
 
 def dead_letters(
@@ -29,10 +31,7 @@ def dead_letters(
     config: Config = None,
     as_json: Json = False,
 ) -> None:
-    """Show the events and edits that could not be used, and why."""
-    from autobid.cli.wiring import run_command
-
-    async def work(context: "Context") -> tuple[dict[str, Any], list[str]]:
+    async def work(context: Context) -> tuple[dict[str, Any], list[str]]:
         if not await context.log.partitions(context.topics.dead_letters.name):
             raise InputError(
                 "No daemon has run here yet. Pass the daemon's --config, or run this in its folder."
@@ -46,13 +45,8 @@ def dead_letters(
 
 
 async def _list(
-    context: "Context", start: int, limit: int
+    context: Context, start: int, limit: int
 ) -> tuple[dict[str, Any], list[str]]:
-    import msgspec
-
-    from autobid.operations.dead_letters import read_dead_letters
-    from autobid.service.formats.messages import DeadLetter
-
     total = 0
     newest: deque[tuple[int, DeadLetter]] = deque(maxlen=limit)
     async for letters in read_dead_letters(context, start):
@@ -73,14 +67,10 @@ async def _list(
     ]
 
 
-async def _resend(context: "Context", start: int) -> tuple[dict[str, Any], list[str]]:
-    from autobid.operations.dead_letters import resend_events
-
+async def _resend(context: Context, start: int) -> tuple[dict[str, Any], list[str]]:
     resent = await resend_events(context, start)
-    unusable, commonest = (
-        resent.still_unusable.total(),
-        resent.still_unusable.most_common(10),
-    )
+    unusable = resent.still_unusable.total()
+    commonest = resent.still_unusable.most_common(10)
     lines = [f"Fed {resent.events:,} events in again; {unusable:,} are still unusable."]
     lines += [f"{count:>8,}  {problem!r}" for problem, count in commonest]
     return {

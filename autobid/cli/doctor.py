@@ -1,35 +1,31 @@
 """`autobid doctor`."""
 
-from __future__ import annotations
-
+import asyncio
+import logging
 from collections.abc import AsyncIterator, Iterable
-from typing import TYPE_CHECKING
+from contextlib import nullcontext
 
 import typer
 
+from autobid.backends import checks
+from autobid.backends.kafka import KafkaLog
 from autobid.cli.options import Config, Json
 from autobid.cli.printing import print_json, printable
-from autobid.errors import InputError
-
-if TYPE_CHECKING:
-    from autobid.operations.findings import Finding
-    from autobid.service.settings.schema import Settings
+from autobid.cli.wiring import open_log
+from autobid.errors import InputError, Unavailable
+from autobid.operations import input_checks
+from autobid.operations.findings import Finding
+from autobid.service.runtime.clocks import SystemClock
+from autobid.service.runtime.topics import Topics
+from autobid.service.settings.schema import Settings, load_settings
 
 
 def doctor(config: Config = None, as_json: Json = False) -> None:
-    """Check the servers, rights, topics, mapping and a few real events. It changes nothing; errors exit 1."""
-    import asyncio
-    import logging
-
-    from autobid.service.settings.schema import load_settings
-
     settings = load_settings(config)
     logging.disable(logging.CRITICAL)  # the clients' retries would bury the findings
     findings = asyncio.run(examine(settings))
-    errors, warnings = (
-        sum(found.level == level for found in findings)
-        for level in ("error", "warning")
-    )
+    errors = sum(found.level == "error" for found in findings)
+    warnings = sum(found.level == "warning" for found in findings)
     if as_json:
         print_json({"errors": errors, "warnings": warnings, "findings": findings})
     else:
@@ -43,12 +39,6 @@ def doctor(config: Config = None, as_json: Json = False) -> None:
 
 
 async def examine(settings: Settings) -> list[Finding]:
-    import asyncio
-
-    from autobid.backends import checks
-    from autobid.operations import input_checks
-    from autobid.service.runtime.clocks import SystemClock
-
     work = {
         "rollout": _each(input_checks.check_rollout(settings)),
         "storage": _each(input_checks.check_storage(settings)),
@@ -70,41 +60,26 @@ async def examine(settings: Settings) -> list[Finding]:
 
 
 async def _check_log(settings: Settings) -> AsyncIterator[Finding]:
-    from contextlib import nullcontext
-
-    from autobid.backends.checks import check_kafka
-    from autobid.backends.kafka import KafkaLog
-    from autobid.cli.wiring import open_log
-    from autobid.operations.input_checks import check_events
-    from autobid.service.runtime.clocks import SystemClock
-    from autobid.service.runtime.topics import Topics
-
-    exists = (
-        settings.kafka or (settings.storage.folder / "log.sqlite").exists()
-    )  # opening would create it
+    # Opening the embedded log would create it.
+    exists = settings.kafka or (settings.storage.folder / "log.sqlite").exists()
     async with open_log(settings) if exists else nullcontext() as log:
         if isinstance(log, KafkaLog):
-            async for finding in check_kafka(log, Topics(settings)):
+            async for finding in checks.check_kafka(log, Topics(settings)):
                 yield finding
         for finding in await _collect(
-            "events", check_events(settings, log, SystemClock().now_us())
+            "events", input_checks.check_events(settings, log, SystemClock().now_us())
         ):
             yield finding
 
 
 async def _each(findings: Iterable[Finding]) -> AsyncIterator[Finding]:
     """In a thread, so that a large file or a silent database does not time out the other checks."""
-    import asyncio
-
     for finding in await asyncio.to_thread(list, findings):
         yield finding
 
 
 async def _collect(subject: str, check: AsyncIterator[Finding]) -> list[Finding]:
     """A check that fails is one more finding, and the others go on."""
-    from autobid.errors import Unavailable
-    from autobid.operations.findings import Finding
-
     findings = []
     try:
         async for finding in check:
@@ -112,6 +87,9 @@ async def _collect(subject: str, check: AsyncIterator[Finding]) -> list[Finding]
     except InputError as error:
         findings.append(Finding("error", subject, str(error)))
     except Unavailable as error:
-        fix = f"Check that the server is up, and its address, TLS settings and account in [{subject}]."
+        fix = (
+            "Check that the server is up, "
+            f"and its address, TLS settings and account in [{subject}]."
+        )
         findings.append(Finding("error", subject, str(error), fix))
     return findings

@@ -1,22 +1,20 @@
 """`autobid explain`."""
 
-from __future__ import annotations
-
+import asyncio
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from autobid.cli.operating import installation
 from autobid.cli.options import Config, Json
 from autobid.cli.printing import print_columns, print_json
 from autobid.cli.status import switch_entries
-from autobid.errors import InputError
+from autobid.cli.wiring import installation, open_index
+from autobid.errors import InputError, Unavailable
+from autobid.operations import explain as explaining
+from autobid.operations.explain import IndexedAd, read_ads
 from autobid.operations.wording import parse_time
-
-if TYPE_CHECKING:
-    from autobid.operations.explain import IndexedAd
-    from autobid.service.settings.schema import Settings
+from autobid.service.settings.schema import Settings
 
 
 def explain(
@@ -32,17 +30,10 @@ def explain(
     config: Config = None,
     as_json: Json = False,
 ) -> None:
-    """Say why a campaign has its bid: spend, plan, curve, PID terms, guards and the index."""
-    import asyncio
-
-    from autobid.operations import explain as explaining
-
     time = None if at is None else parse_time(at, datetime.now(UTC))
     with installation(config) as (settings, history):
-        switches, ads = (
-            asyncio.run(switch_entries(settings)),
-            asyncio.run(_ads(settings, campaign)),
-        )
+        switches = asyncio.run(switch_entries(settings))
+        ads = asyncio.run(_ads(settings, campaign))
         explanation = explaining.explain(history, campaign, time, switches, ads)
     if as_json:
         print_json(explanation)
@@ -53,10 +44,6 @@ def explain(
 
 
 async def _ads(settings: Settings, campaign_id: str) -> list[IndexedAd] | None:
-    from autobid.cli.wiring import open_index
-    from autobid.errors import Unavailable
-    from autobid.operations.explain import read_ads
-
     try:
         async with open_index(settings) as index:
             return await read_ads(index.find, campaign_id)

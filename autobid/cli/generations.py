@@ -1,15 +1,15 @@
 """`autobid reshard` and `autobid recover`: both start a new generation of the journal."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from autobid.cli.options import Config, Json
 from autobid.cli.printing import print_json
-
-if TYPE_CHECKING:
-    from autobid.operations.generations import Generation
+from autobid.cli.wiring import run_command
+from autobid.operations import generations
+from autobid.operations.generations import Generation, change_shards
 
 
 def reshard(
@@ -19,27 +19,20 @@ def reshard(
     config: Config = None,
     as_json: Json = False,
 ) -> None:
-    """Change the number of shards, keeping spend and what was learned. The daemons may keep running."""
-    from autobid.cli.wiring import run_command
-    from autobid.operations.generations import change_shards
-
     _show(run_command(config, lambda context: change_shards(context, shards)), as_json)
 
 
 def recover(config: Config = None, as_json: Json = False) -> None:
-    """Accept that records or state were lost, and let bids rise again. Import corrections first."""
-    from autobid.cli.wiring import run_command
-    from autobid.operations import generations
-
     _show(run_command(config, generations.recover), as_json)
 
 
-def _show(result: "Generation", as_json: bool) -> None:
+def _show(result: Generation, as_json: bool) -> None:
     if as_json:
         print_json(asdict(result))
         return
     for loss in result.accepted_losses:
         print(f"Accepted: {loss}")
     print(
-        f"Generation {result.generation} has {result.campaigns:,} campaigns in {result.shards} shard(s)."
+        f"Generation {result.generation} has {result.campaigns:,} campaigns "
+        f"in {result.shards} shard(s)."
     )

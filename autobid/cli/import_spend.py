@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -15,10 +15,12 @@ from autobid.cli.options import (
     read_options,
 )
 from autobid.cli.printing import print_json
-from autobid.errors import InputError
-
-if TYPE_CHECKING:
-    from autobid.service.settings.schema import Settings
+from autobid.cli.wiring import open_history, run_command
+from autobid.errors import InputError, Unavailable
+from autobid.service.intake.submit import check_table, journal_table
+from autobid.service.runtime.clocks import SystemClock
+from autobid.service.runtime.context import Context
+from autobid.service.settings.schema import Settings
 
 _IDS_SHOWN = 5
 
@@ -33,21 +35,13 @@ def import_spend(
     decimal: DecimalMark = None,
     as_json: Json = False,
 ) -> None:
-    """State what each campaign had spent in its period as of a time. Importing twice counts nothing twice."""
-    from autobid.cli.wiring import run_command
-    from autobid.service.intake.submit import check_table, journal_table
-    from autobid.service.runtime.clocks import SystemClock
-    from autobid.service.runtime.context import Context
-
     options = read_options(columns, date_order, decimal)
     balances = check_table("balances", table, options, SystemClock().now_us())
     assert balances.good is not None, "balances are taken whole or refused"
-    rows, ids = (
-        balances.good.height,
-        balances.good["campaign_id"].unique(maintain_order=True).to_list(),
-    )
+    rows = balances.good.height
+    ids = balances.good["campaign_id"].unique(maintain_order=True).to_list()
 
-    async def send(context: Context) -> "Settings":
+    async def send(context: Context) -> Settings:
         await journal_table(context, balances)
         return context.settings
 
@@ -62,11 +56,8 @@ def import_spend(
         )
 
 
-def _warn_of_unknown(settings: "Settings", ids: list[str]) -> list[str] | None:
+def _warn_of_unknown(settings: Settings, ids: list[str]) -> list[str] | None:
     """The ids that the history lacks, or None if it cannot say. An import must not depend on it."""
-    from autobid.cli.ops_wiring import open_history
-    from autobid.errors import Unavailable
-
     try:
         with open_history(settings) as history:
             unknown = history.unknown_campaigns(ids)
@@ -82,7 +73,8 @@ def _warn_of_unknown(settings: "Settings", ids: list[str]) -> list[str] | None:
         )
         print(
             f"autobid: The history does not know {len(unknown):,} of these campaigns: {shown}. "
-            "A new one is known after its first tick. If an id is mistyped, the campaign that was meant "
+            "A new one is known after its first tick. "
+            "If an id is mistyped, the campaign that was meant "
             "has no balance and may stay in shadow: correct the id and import again.",
             file=sys.stderr,
         )

@@ -7,9 +7,13 @@ from typing import Annotated
 
 import typer
 
-from autobid.cli.operating import installation
 from autobid.cli.options import Config, Json
 from autobid.cli.printing import print_json
+from autobid.cli.wiring import installation
+from autobid.operations import ledger_export as books
+from autobid.operations.explain import UnknownCampaign
+from autobid.operations.status import gap_warning
+from autobid.tables import TableWriter
 
 _DAY = ["%Y-%m-%d"]
 
@@ -32,12 +36,6 @@ def ledger(
     config: Config = None,
     as_json: Json = False,
 ) -> None:
-    """Print delivered, refunded and billable spend per campaign and local day, as CSV."""
-    from autobid.operations import ledger_export as books
-    from autobid.operations.explain import UnknownCampaign
-    from autobid.operations.status import gap_warning
-    from autobid.tables import TableWriter
-
     with installation(config) as (_, history):
         if campaign is not None and history.campaign(campaign) is None:
             raise UnknownCampaign(campaign)

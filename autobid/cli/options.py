@@ -1,14 +1,12 @@
 """Options that many commands share. Give each a default of None, or False for `Json`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
+from autobid import tables
 from autobid.errors import InputError
-
-if TYPE_CHECKING:
-    from autobid.tables import ReadOptions
 
 Columns = Annotated[
     list[str] | None,
@@ -45,9 +43,7 @@ def read_options(
     columns: list[str] | None,
     date_order: Literal["dmy", "mdy"] | None,
     decimal: Literal[".", ","] | None,
-) -> "ReadOptions":
-    from autobid.tables import ReadOptions
-
+) -> "tables.ReadOptions":
     headers = {}
     for pair in columns or []:
         ours, equals, yours = pair.partition("=")
@@ -56,4 +52,4 @@ def read_options(
                 f"--column {pair!r} needs two names, as in --column budget='Monthly budget'."
             )
         headers[ours.strip()] = yours.strip()
-    return ReadOptions(columns=headers, date_order=date_order, decimal=decimal)
+    return tables.ReadOptions(columns=headers, date_order=date_order, decimal=decimal)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+import msgspec
+
 
 def print_json(document: object) -> None:
     """Valid JSON, in which NaN is null and a NumPy scalar is a plain number."""
-    import msgspec
-
     encoded = msgspec.json.encode(document, enc_hook=lambda scalar: scalar.item())
     print(msgspec.json.format(encoded).decode(), flush=True)
 
@@ -34,7 +34,7 @@ def print_columns(rows: Iterable[Sequence[str]], align: str) -> None:
 
 
 def print_rows(rows: Sequence[Mapping[str, str]]) -> None:
-    """Print a table of texts under their labels, the first column to the left and the others to the right."""
+    """Print texts under their labels: the first column to the left, the others to the right."""
     if rows:
         lines = [list(rows[0]), *([row[label] for label in rows[0]] for row in rows)]
         print_columns(lines, "<".ljust(len(rows[0]), ">"))

@@ -1,4 +1,7 @@
-"""`autobid replay`: bid through a log of auctions or events, or check a daemon's journal."""
+"""`autobid replay`: bid through a log of auctions or events, or check a daemon's journal.
+
+Each form is imported once it is chosen: the journal's needs the whole service, and the others none.
+"""
 
 from pathlib import Path
 from typing import Annotated
@@ -54,8 +57,8 @@ def replay(
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="autobid (the default), daily-batch, pid, traffic-pid, dual-descent, logged, or your own "
-            "module:Class. Repeat it to compare several.",
+            help="autobid (the default), daily-batch, pid, traffic-pid, dual-descent, logged, "
+            "or your own module:Class. Repeat it to compare several.",
         ),
     ] = None,
     delay: Annotated[
@@ -75,7 +78,6 @@ def replay(
     decimal: DecimalMark = None,
     as_json: Json = False,
 ) -> None:
-    """Bid through history: a log of auctions or of events, or a daemon's journal."""
     if sum(map(bool, (auctions, events, journal))) != 1:
         raise InputError(
             "replay needs exactly one of --auctions TABLE, --events TABLE and --journal."
@@ -110,12 +112,8 @@ def replay(
         )
 
     from autobid.cli import replay_logs
-    from autobid.cli.replay_folder import OUTPUTS
-    from autobid.tables import require_apart
 
-    require_apart(
-        [out / name for name in OUTPUTS], [*tables.values(), auctions, events]
-    )
+    replay_logs.require_inputs_apart(out, [*tables.values(), auctions, events])
     options = read_options(columns, date_order, decimal)
     job = replay_logs.make_job(tables, strategy or ["autobid"], options)
     if auctions:

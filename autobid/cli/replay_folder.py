@@ -16,7 +16,7 @@ OUTPUTS = ("bids.csv", "summary.csv", "report.html", *_EXTRAS)
 
 @contextmanager
 def results_folder(out: Path) -> Iterator[Path]:
-    """Give a folder to fill. If that succeeds, its files replace those of any earlier replay in `out`."""
+    """Give a folder to fill. On success, its files replace those of an earlier replay in `out`."""
     with replacing(out) as draft:
         draft.mkdir()
         yield draft

@@ -1,4 +1,4 @@
-"""The auction and event forms of `autobid replay`: reading their tables, and writing their results."""
+"""The auction and event forms of `autobid replay`: reading tables, and writing results."""
 
 import sys
 from collections.abc import Mapping, Sequence
@@ -9,7 +9,7 @@ import polars as pl
 
 from autobid import tables
 from autobid.cli.printing import print_json, print_rows
-from autobid.cli.replay_folder import results_folder
+from autobid.cli.replay_folder import OUTPUTS, results_folder
 from autobid.core.base.instants import SECOND_US, from_us
 from autobid.core.strategy import Strategy
 from autobid.replay.from_auctions import LOGGED, replay_auctions
@@ -17,6 +17,7 @@ from autobid.replay.from_events import replay_events
 from autobid.replay.job import Job, Replay, when
 from autobid.reports.pacing import readable_rows, render_report
 from autobid.tables import ReadOptions
+from autobid_sim.strategies import make_strategy
 
 _READERS = {
     "campaigns": tables.read_campaigns,
@@ -25,6 +26,10 @@ _READERS = {
     "seasons": tables.read_seasons,
     "budgets": tables.read_budgets,
 }
+
+
+def require_inputs_apart(out: Path, inputs: Sequence[Path | None]) -> None:
+    tables.require_apart([out / name for name in OUTPUTS], inputs)
 
 
 def make_job(
@@ -51,7 +56,7 @@ def auction_form(
 ) -> None:
     score = None
     if ctr_model:
-        from autobid.models.ctr import ClickModel
+        from autobid.models.ctr import ClickModel  # numba is slow to import
 
         score = ClickModel.load(ctr_model).predict
     read = partial(tables.scan_auctions, log, options, score)
@@ -78,8 +83,6 @@ def event_form(
 def _make_strategy(name: str) -> Strategy | None:
     if name in ("autobid", LOGGED):
         return None
-    from autobid_sim.strategies import make_strategy
-
     return make_strategy(name)
 
 

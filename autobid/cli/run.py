@@ -2,10 +2,16 @@
 
 from typing import Annotated
 
+import structlog
 import typer
 
 from autobid.cli.options import Config
+from autobid.cli.signals import run_until_signalled
+from autobid.cli.wiring import ROLES, open_context, with_companions
 from autobid.errors import InputError
+from autobid.service.runtime.daemon import run_roles
+from autobid.service.runtime.logs import configure_logging
+from autobid.service.settings.schema import load_settings
 
 
 def run(
@@ -19,16 +25,6 @@ def run(
         ),
     ] = None,
 ) -> None:
-    """Run the daemon. With no configuration it runs every role, on files in ./autobid-data."""
-    import structlog
-
-    from autobid.cli.ops_wiring import with_companions
-    from autobid.cli.signals import run_until_signalled
-    from autobid.cli.wiring import ROLES, open_context
-    from autobid.service.runtime.daemon import run_roles
-    from autobid.service.runtime.logs import configure_logging
-    from autobid.service.settings.schema import load_settings
-
     names = [name.strip() for given in role or ROLES for name in given.split(",")]
     if unknown := [name for name in names if name not in ROLES]:
         raise InputError(

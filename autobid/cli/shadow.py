@@ -1,19 +1,16 @@
 """`autobid shadow`."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from autobid.cli.operating import installation
 from autobid.cli.options import Config, Json
 from autobid.cli.printing import print_columns, print_json
+from autobid.cli.wiring import installation
 from autobid.operations import wording
-
-if TYPE_CHECKING:
-    from autobid.operations.shadow import Comparison, ShadowReport
+from autobid.operations.shadow import Comparison, ShadowReport, shadow_table, summarize
+from autobid.tables import write_table
 
 
 def shadow(
@@ -24,10 +21,6 @@ def shadow(
     config: Config = None,
     as_json: Json = False,
 ) -> None:
-    """Compare the bids decided in shadow with the ones that are live."""
-    from autobid.operations.shadow import shadow_table, summarize
-    from autobid.tables import write_table
-
     with installation(config) as (_, history):
         table = shadow_table(history)
     if out is not None:
@@ -58,7 +51,8 @@ def _print_report(report: ShadowReport) -> None:
     )
     if unknown := report.overall.no_live_bid:
         print(
-            f"\nNo live bid is known for {wording.count(unknown, 'campaign')}. Send `bid` in events, or set"
+            f"\nNo live bid is known for {wording.count(unknown, 'campaign')}. "
+            "Send `bid` in events, or set"
         )
         print("[index] so that autobid can read it there.")
     if report.largest:

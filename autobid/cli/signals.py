@@ -8,6 +8,10 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+# A batch holds thousands of short-lived records. At the default of 700, collecting took a fifth of
+# the index writer's time.
+_GC_THRESHOLD = 50_000
+
 
 def run_until_signalled(work: Coroutine[Any, Any, T]) -> T | None:
     """Return the result, or None if a signal cancelled the work."""
@@ -22,7 +26,5 @@ def run_until_signalled(work: Coroutine[Any, Any, T]) -> T | None:
         await asyncio.wait([working])
         return None if working.cancelled() else working.result()
 
-    # A batch holds thousands of short-lived records. At the default of 700, collecting took a fifth of the
-    # index writer's time.
-    gc.set_threshold(50_000)
+    gc.set_threshold(_GC_THRESHOLD)
     return asyncio.run(run())

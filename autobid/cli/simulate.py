@@ -5,30 +5,37 @@ from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from autobid.cli.options import Json
 from autobid.cli.printing import print_json, print_rows
 from autobid.errors import InputError
-
-if TYPE_CHECKING:
-    from autobid_sim.compare import Trial
-    from autobid_sim.scenarios import Setup
+from autobid.tables import progress_bar, replacing
+from autobid_sim.compare import (
+    Trial,
+    over_seeds,
+    readable_scores,
+    run_trials,
+    score_table,
+    write_results,
+)
+from autobid_sim.run import INFORMED
+from autobid_sim.scenarios import SCENARIOS, WORLDS, Setup
+from autobid_sim.strategies import OURS, PEERS, make_strategy
 
 _MAX_JOBS = 4
-_MAX_SIZES = {
-    False: 4_000_000,
-    True: 100_000,
-}  # the sum of budget factors, by whether auctions are real
+# The sum of budget factors, by whether auctions are real.
+_MAX_SIZES = {False: 4_000_000, True: 100_000}
 
 
 def simulate(
     scenario: Annotated[
         list[str] | None,
         typer.Option(
-            help="What goes wrong, such as steady, jumps or all (the default); 'each' runs every one."
+            help="What goes wrong, such as steady, jumps or all (the default); "
+            "'each' runs every one."
         ),
     ] = None,
     strategy: Annotated[
@@ -91,9 +98,6 @@ def simulate(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Run strategies side by side through a simulated month. --scenario and --strategy can be repeated."""
-    from autobid_sim.scenarios import WORLDS, Setup
-
     if export and out is None:
         raise InputError("--export needs a folder to write to. Add --out DIR.")
     if target_cpc_ratio is not None and not 0.01 <= target_cpc_ratio <= 100:
@@ -132,25 +136,22 @@ def _parse_sizes(text: str, campaigns: int, real_auctions: bool) -> tuple[int, .
     most = _MAX_SIZES[real_auctions] * len(sizes) // sum(sizes)
     if campaigns > most:
         raise InputError(
-            f"This mode runs at most {most:,} campaigns of sizes {text}. Lower --campaigns or --sizes."
+            f"This mode runs at most {most:,} campaigns of sizes {text}. "
+            "Lower --campaigns or --sizes."
         )
     return sizes
 
 
 def _trials(
-    setup: "Setup", scenarios: list[str], seeds: range, strategies: list[str] | None
-) -> "list[Trial]":
-    from autobid_sim.compare import Trial
-    from autobid_sim.run import INFORMED
-    from autobid_sim.scenarios import SCENARIOS
-    from autobid_sim.strategies import OURS, PEERS, make_strategy
-
+    setup: Setup, scenarios: list[str], seeds: range, strategies: list[str] | None
+) -> list[Trial]:
     names = dict.fromkeys(
         strategies or [OURS, *PEERS, *([] if setup.real_auctions else [INFORMED])]
     )
     if INFORMED in names and setup.real_auctions:
         raise InputError(
-            "The informed reference needs prices that no campaign moves. Drop it or --real-auctions."
+            "The informed reference needs prices that no campaign moves. "
+            "Drop it or --real-auctions."
         )
     for name in names.keys() - {INFORMED}:
         make_strategy(name)  # so that a mistyped name fails before any long run
@@ -171,17 +172,8 @@ def _trials(
 
 
 def _run(
-    trials: "Sequence[Trial]", jobs: int, out: Path | None, export: bool, as_json: bool
+    trials: Sequence[Trial], jobs: int, out: Path | None, export: bool, as_json: bool
 ) -> None:
-    from autobid.tables import progress_bar, replacing
-    from autobid_sim.compare import (
-        over_seeds,
-        readable_scores,
-        run_trials,
-        score_table,
-        write_results,
-    )
-
     with ExitStack() as stack:
         folder = stack.enter_context(replacing(out)) if out else None
         if folder:

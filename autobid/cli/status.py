@@ -1,20 +1,19 @@
 """`autobid status`."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Annotated
+import asyncio
+from typing import Annotated
 
 import typer
 
-from autobid.cli.operating import installation, missing_installation
 from autobid.cli.options import Config, Json
 from autobid.cli.printing import print_columns, print_json, printable
+from autobid.cli.wiring import installation, missing_installation, open_log
+from autobid.errors import Unavailable
 from autobid.operations import wording
-
-if TYPE_CHECKING:
-    from autobid.operations.status import Health
-    from autobid.service.runtime.switch_log import ThrownSwitches
-    from autobid.service.settings.schema import Settings
+from autobid.operations.status import Health, assess, read_switches
+from autobid.service.runtime.switch_log import SwitchLog, ThrownSwitches
+from autobid.service.runtime.topics import Topics
+from autobid.service.settings.schema import Settings, load_settings
 
 
 def status(
@@ -24,12 +23,6 @@ def status(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Show health, lag, alerts, switches and the campaigns most off plan."""
-    import asyncio
-
-    from autobid.operations.status import Health, assess
-    from autobid.service.settings.schema import load_settings
-
     if problem := missing_installation(load_settings(config)):
         health = Health(problems=[problem])
     else:
@@ -41,12 +34,6 @@ def status(
 
 
 async def switch_entries(settings: Settings) -> ThrownSwitches | None:
-    from autobid.cli.wiring import open_log
-    from autobid.errors import Unavailable
-    from autobid.operations.status import read_switches
-    from autobid.service.runtime.switch_log import SwitchLog
-    from autobid.service.runtime.topics import Topics
-
     try:
         async with open_log(settings) as log:
             return await read_switches(SwitchLog(log, Topics(settings)))

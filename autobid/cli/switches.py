@@ -1,29 +1,28 @@
 """`autobid freeze`, `stop`, `revert` and `resume`, and `switches`, their log."""
 
-from __future__ import annotations
-
+import asyncio
 import getpass
 import sys
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from autobid.cli.operating import installation
 from autobid.cli.options import Config, Json
 from autobid.cli.printing import print_json, printable
 from autobid.cli.status import switch_entries
+from autobid.cli.wiring import installation, open_log
+from autobid.errors import Unavailable
+from autobid.operations.switches import Thrown, as_entries, throw
 from autobid.operations.wording import parse_time
+from autobid.service.formats.messages import SwitchMessage
+from autobid.service.ports.history import History
+from autobid.service.runtime.topics import Topics
+from autobid.service.settings.schema import Settings
 
-if TYPE_CHECKING:
-    from autobid.operations.switches import Thrown
-    from autobid.service.formats.messages import SwitchMessage
-    from autobid.service.ports.history import History
-    from autobid.service.settings.schema import Settings
-
-# Lists, because of a repeated option only the last would count, and the others would go on unswitched.
+# Lists, or only the last of a repeated option would count, and the others go on unswitched.
 Markets = Annotated[
     list[str] | None,
     typer.Option("--market", metavar="NAME", help="Only this market. Can be repeated."),
@@ -37,9 +36,7 @@ Campaigns = Annotated[
 Note = Annotated[str, typer.Option(help="Why, for the log.")]
 
 
-def _command(
-    action: Literal["freeze", "stop", "resume"], text: str
-) -> Callable[..., None]:
+def _command(action: Literal["freeze", "stop", "resume"]) -> Callable[..., None]:
     def command(
         markets: Markets = None,
         campaigns: Campaigns = None,
@@ -49,16 +46,12 @@ def _command(
     ) -> None:
         _switch(config, markets, campaigns, as_json, action=action, note=note)
 
-    command.__name__, command.__doc__ = action, text
     return command
 
 
-freeze = _command(
-    "freeze",
-    "Hold bids where they are, for all campaigns or some. Budget stops still fire.",
-)
-stop = _command("stop", "Bid zero, for all campaigns or some.")
-resume = _command("resume", "End a freeze, stop or revert, for all campaigns or some.")
+freeze = _command("freeze")
+stop = _command("stop")
+resume = _command("resume")
 
 
 def revert(
@@ -71,7 +64,6 @@ def revert(
     config: Config = None,
     as_json: Json = False,
 ) -> None:
-    """Go back to the bids of a past time and hold them. Budget stops still fire."""
     _switch(
         config,
         markets,
@@ -84,12 +76,6 @@ def revert(
 
 
 def switches(config: Config = None, as_json: Json = False) -> None:
-    """List every freeze, stop, revert and resume so far."""
-    import asyncio
-
-    from autobid.errors import Unavailable
-    from autobid.operations.switches import as_entries
-
     with installation(config) as (settings, _):
         thrown = asyncio.run(switch_entries(settings))
     if thrown is None:
@@ -111,10 +97,6 @@ def _switch(
     as_json: bool,
     **fields: Any,
 ) -> None:
-    import asyncio
-
-    from autobid.service.formats.messages import SwitchMessage
-
     fields |= {"time": datetime.now(UTC), "by": _user()}
     scopes: list[dict[str, Any]] = [{"market": name} for name in markets or []] + [
         {"campaign_id": name} for name in campaigns or []
@@ -140,10 +122,6 @@ def _switch(
 async def _throw(
     settings: Settings, history: History, messages: list[SwitchMessage]
 ) -> list[Thrown]:
-    from autobid.cli.wiring import open_log
-    from autobid.operations.switches import throw
-    from autobid.service.runtime.topics import Topics
-
     async with open_log(settings) as log:
         return await throw(log, Topics(settings), history, messages)
 

@@ -1,34 +1,38 @@
-"""The public tables: their columns, one reader and one writer."""
+"""The public tables: their catalogue and columns, one reader and one writer."""
 
-from autobid.tables.api import (
-    check_budgets,
-    check_campaigns,
-    check_curves,
-    check_events,
-    read_ahead,
-    read_balances,
-    read_budgets,
-    read_campaigns,
-    read_curves,
-    read_outcomes,
-    read_seasons,
-    read_table,
-    read_traffic,
-    scan_auctions,
-    scan_events,
-    scan_table,
-)
-from autobid.tables.cells import Checked
-from autobid.tables.headers import InputWarning
-from autobid.tables.progress import progress_bar
-from autobid.tables.source import ReadOptions, Source, Upload
-from autobid.tables.writer import (
-    TableWriter,
-    replacing,
-    require_apart,
-    spreadsheet_safe,
-    write_table,
-)
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from autobid.tables.api import (
+        check_budgets,
+        check_campaigns,
+        check_curves,
+        check_events,
+        read_ahead,
+        read_balances,
+        read_budgets,
+        read_campaigns,
+        read_curves,
+        read_outcomes,
+        read_seasons,
+        read_table,
+        read_traffic,
+        scan_auctions,
+        scan_events,
+        scan_table,
+    )
+    from autobid.tables.cells import Checked
+    from autobid.tables.headers import InputWarning
+    from autobid.tables.progress import progress_bar
+    from autobid.tables.source import ReadOptions, Source, Upload
+    from autobid.tables.writer import (
+        TableWriter,
+        replacing,
+        require_apart,
+        spreadsheet_safe,
+        write_table,
+    )
 
 __all__ = [
     "Checked",
@@ -59,3 +63,15 @@ __all__ = [
     "spreadsheet_safe",
     "write_table",
 ]
+
+
+if not TYPE_CHECKING:  # or a mistyped name would pass the type checker
+
+    def __getattr__(name: str) -> object:
+        # Imported on first use: the settings need the catalogue, and must not wait for polars.
+        if name not in __all__:
+            raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+        for module in ("api", "cells", "headers", "progress", "source", "writer"):
+            defined = vars(import_module(f"{__name__}.{module}"))
+            globals().update({key: defined[key] for key in __all__ if key in defined})
+        return globals()[name]

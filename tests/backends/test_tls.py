@@ -5,7 +5,7 @@ import pytest
 from pydantic import ValidationError
 
 from autobid.backends.redis import RedisCheckpoints
-from autobid.cli import ops_wiring, wiring
+from autobid.cli import wiring
 from autobid.errors import InputError, Unavailable
 from autobid.service.ports.checkpoints import Checkpoint
 from autobid.service.ports.log import Topic
@@ -62,7 +62,7 @@ async def use_postgres(env, name, password, ca_file):
             settings = Settings(
                 history={"url": url.replace("/postgres?", f"/{database}?")}
             )
-            with ops_wiring.open_history(settings) as history:
+            with wiring.open_history(settings) as history:
                 assert history.campaign("nobody") is None
         finally:
             admin.execute(f"DROP DATABASE {database} WITH (FORCE)")

@@ -13,8 +13,7 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from autobid.cli.ops_wiring import open_history
-from autobid.cli.wiring import open_context, open_index
+from autobid.cli.wiring import open_context, open_history, open_index
 from autobid.errors import Unavailable
 from autobid.service.intake.submit import send_table
 from autobid.service.journal.journal import open_journal

@@ -11,12 +11,13 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from tenacity import wait_exponential
 
 from autobid.backends.embedded.checkpoints import SqliteCheckpoints
 from autobid.cli.wiring import open_index
 from autobid.errors import Unavailable
 from autobid.service.controller import saving
-from autobid.service.runtime import daemon as supervision
+from autobid.service.runtime import backoff
 from autobid.service.runtime.context import Context
 from autobid.service.runtime.daemon import cancel, run_roles
 from autobid.service.runtime.topics import Topics
@@ -37,7 +38,7 @@ _undisturbed = {}
 
 @pytest.fixture(autouse=True)
 def _hurry(monkeypatch):
-    monkeypatch.setattr(supervision, "_FIRST_PAUSE_SECONDS", 0.001)
+    monkeypatch.setattr(backoff, "_AFTER_FAILURE", wait_exponential(0.001, max=5))
     monkeypatch.setattr(saving, "_AT_MOST_EVERY_SECONDS", 0)
 
 

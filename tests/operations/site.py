@@ -10,8 +10,7 @@ from datetime import timedelta
 
 import httpx
 
-from autobid.cli.ops_wiring import with_companions
-from autobid.cli.wiring import ROLES, open_context
+from autobid.cli.wiring import ROLES, open_context, with_companions
 from autobid.core.base.instants import to_us
 from autobid.service.driver import drive
 from autobid.service.intake.submit import send_table

@@ -7,7 +7,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from autobid.cli.ops_wiring import open_history
+from autobid.cli.wiring import open_history
 from autobid.service.ports.log import Topic
 from tests.core.helpers import TICK
 from tests.servers import call
