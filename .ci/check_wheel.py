@@ -42,15 +42,6 @@ def check_commands(autobid: Path, folder: Path) -> None:
         output("bench", "latency", "--campaigns", "200", "--rounds", "1", "--json")
     )
     assert bench["backend"] == "embedded"
-    # The benchmark imports this only against a real index.
-    subprocess.run(
-        [
-            autobid.with_name("python"),
-            "-c",
-            "from opensearchpy.helpers import async_bulk",
-        ],
-        check=True,
-    )
 
 
 def check_dashboard(autobid: Path, folder: Path) -> None:

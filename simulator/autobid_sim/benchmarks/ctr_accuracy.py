@@ -13,6 +13,7 @@ import polars as pl
 from autobid.core.base.arrays import Floats
 from autobid.models import ctr
 from autobid_sim.benchmarks import vowpal
+from autobid_sim.benchmarks.extras import require
 from autobid_sim.click_logs import SHAPES, click_log
 
 SIZES = ((2_000, 0.2), (30_000, 0.05), (150_000, 0.004))
@@ -76,7 +77,7 @@ def main() -> None:
         "--seed", type=int, default=100, help="the defaults were chosen on seed 1"
     )
     arguments = parser.parse_args()
-    vowpal.require()
+    require("vowpalwabbit")
     print("| Log | Rows | autobid | VW | VW tuned | Constant |\n" + "| --- " * 6 + "|")
     for row in _rows(arguments.real, arguments.seed):
         print(f"| {row} |", flush=True)

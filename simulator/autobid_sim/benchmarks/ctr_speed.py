@@ -5,7 +5,6 @@ Commands are timed whole, with their start-up and the saving of the model, in al
 
 import argparse
 import os
-import sys
 import tempfile
 import timeit
 from collections.abc import Callable
@@ -13,15 +12,15 @@ from pathlib import Path
 
 import polars as pl
 from fastapi import FastAPI
-from fastapi.testclient import TestClient
 
 from autobid.models.ctr import ClickModel
 from autobid.web.prices import make_router
 from autobid_sim.benchmarks import vowpal
-from autobid_sim.benchmarks.processes import measure
+from autobid_sim.benchmarks.extras import require
+from autobid_sim.benchmarks.processes import AUTOBID, measure
 from autobid_sim.click_logs import click_log
 
-AUTOBID = (sys.executable, "-m", "autobid", "ctr")
+_CTR = (*AUTOBID, "ctr")
 
 
 def make_log(real: Path | None, shape: str, rows: int) -> pl.DataFrame:
@@ -44,7 +43,7 @@ def write_logs(folder: Path, table: pl.DataFrame) -> None:
 
 def time_commands(folder: Path, rows: int, repeats: int) -> None:
     def train(log: str) -> list[str]:
-        return [*AUTOBID, "train", log, "--label", "click", "--model", f"{log}.model"]
+        return [*_CTR, "train", log, "--label", "click", "--model", f"{log}.model"]
 
     model = ("--model", "log.csv.model")
     commands = {
@@ -55,13 +54,13 @@ def time_commands(folder: Path, rows: int, repeats: int) -> None:
         "autobid train, Parquet": (rows, train("log.parquet")),
         "autobid predict, CSV": (
             rows,
-            [*AUTOBID, "predict", "log.csv", *model, "--out", "pctr.csv"],
+            [*_CTR, "predict", "log.csv", *model, "--out", "pctr.csv"],
         ),
         # Without its output, which it writes unbuffered and which would triple its time.
         "VW predict": (rows, [*vowpal.COMMAND, "-t", "-d", "log.vw", "-i", "vw.model"]),
         "autobid check, CSV": (
             rows,
-            [*AUTOBID, "check", "log.csv", "--label", "click", *model],
+            [*_CTR, "check", "log.csv", "--label", "click", *model],
         ),
     }
     measure(train("small.csv"), folder)  # compiles, if this is the first start
@@ -89,12 +88,10 @@ def time_commands(folder: Path, rows: int, repeats: int) -> None:
 
 
 def time_calls(folder: Path) -> None:
-    import vowpalwabbit
-
     model = ClickModel.load(folder / "log.csv.model")
     frame = pl.read_csv(folder / "fifth.csv")
     row, line = frame.drop("click").row(0, named=True), vowpal.lines(frame[:1]).item()
-    peer = vowpalwabbit.Workspace(
+    peer = require("vowpalwabbit").Workspace(
         arg_list=["--quiet", "-t", "-i", str(folder / "vw.model")]
     )
     app = FastAPI()
@@ -102,7 +99,7 @@ def time_calls(folder: Path) -> None:
         make_router(folder / "log.csv.model", None, lambda _: (2_000_000, "USD", "cpc"))
     )
     body = [{"campaign_id": "a", "features": row}]
-    with TestClient(app) as client:
+    with require("fastapi.testclient").TestClient(app) as client:
         calls: dict[str, Callable[[], object]] = {
             "predict_one, from a dict": lambda: model.predict_one(row),
             "VW predict, from a ready line": lambda: peer.predict(line),
@@ -130,7 +127,8 @@ def main() -> None:
     )
     parser.add_argument("--repeats", type=int, default=2)
     arguments = parser.parse_args()
-    vowpal.require()
+    require("vowpalwabbit")
+    require("httpx")  # for the test client
     with tempfile.TemporaryDirectory() as name:
         write_logs(
             Path(name), make_log(arguments.real, arguments.shape, arguments.rows)

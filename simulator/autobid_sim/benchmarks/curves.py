@@ -7,7 +7,7 @@ from pathlib import Path
 
 from autobid import tables
 from autobid_sim.auction_log import AuctionLog
-from autobid_sim.benchmarks.processes import Usage, measure
+from autobid_sim.benchmarks.processes import AUTOBID, Usage, measure
 
 # The plain sums by campaign and price, with no checks, weights, borrowing or traffic shape. It is told the
 # time format, which makes it several times faster.
@@ -53,19 +53,8 @@ def main() -> None:
             if not (path := Path(arguments.keep or folder, name)).exists():
                 log.write(path)
             tables.write_table(log.campaign_table(), fleet)
-            ours = measure(
-                [
-                    sys.executable,
-                    "-m",
-                    "autobid",
-                    "curves",
-                    path,
-                    "--campaigns",
-                    fleet,
-                    "--out",
-                    out,
-                ]
-            )
+            options: list[str | Path] = ["--campaigns", fleet, "--out", out]
+            ours = measure([*AUTOBID, "curves", path, *options])
             query = measure([sys.executable, "-c", _QUERY, path, out])
             print(
                 f"| {millions:g} million | {path.stat().st_size / 1e9:.1f} GB | {_times(ours)} "

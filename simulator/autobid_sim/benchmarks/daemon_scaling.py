@@ -21,14 +21,9 @@ from autobid.service.intake.role import run_intake
 from autobid.service.intake.submit import send_table
 from autobid.service.ports.ad_index import Change, Failure
 from autobid.service.runtime.context import Context
-from autobid_sim.benchmarks.installation import (
-    START_US,
-    as_messages,
-    campaign_rows,
-    event_rows,
-    installation,
-)
 from autobid_sim.benchmarks.intake import through_the_daemon
+from autobid_sim.benchmarks.launcher import START_US, in_process
+from autobid_sim.benchmarks.sample_rows import as_messages, campaign_rows, event_rows
 
 _SOAK_CAMPAIGNS = 5000
 _SOAK_EVENTS_PER_TICK = 5000
@@ -53,7 +48,7 @@ async def _seconds(campaigns: int, events: int) -> tuple[Floats, Floats]:
         event_rows(events, campaigns, START_US, START_US + QUARTER_HOUR_US, 1.0)
     )
     async with (
-        installation() as context,
+        in_process() as context,
         drive(context, {"controller": run_controller}) as driver,
     ):
         started = _cpu()
@@ -83,7 +78,7 @@ async def _soak(weeks: int) -> list[float]:
     }
     megabytes = []
     async with (
-        installation(pacing={"remember_days": 7}) as context,
+        in_process(pacing={"remember_days": 7}) as context,
         drive(context, roles) as driver,
     ):
         await send_table(context, "campaigns", campaign_rows(_SOAK_CAMPAIGNS))

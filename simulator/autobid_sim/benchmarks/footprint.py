@@ -9,13 +9,8 @@ from autobid.service.intake.role import run_intake
 from autobid.service.intake.submit import send_table
 from autobid.service.runtime.context import Context
 from autobid.service.runtime.topics import read_to_end
-from autobid_sim.benchmarks.installation import (
-    START_US,
-    as_messages,
-    campaign_rows,
-    event_rows,
-    installation,
-)
+from autobid_sim.benchmarks.launcher import START_US, in_process
+from autobid_sim.benchmarks.sample_rows import as_messages, campaign_rows, event_rows
 
 _CAMPAIGNS = 20_000
 _EVENTS = 200_000
@@ -41,7 +36,7 @@ async def _journal_and_checkpoint_bytes(driver: Driver, now_us: int) -> tuple[in
 
 async def main() -> None:
     roles = {"intake": run_intake, "controller": run_controller}
-    async with installation() as context, drive(context, roles) as driver:
+    async with in_process() as context, drive(context, roles) as driver:
         await send_table(context, "campaigns", campaign_rows(_CAMPAIGNS))
         journal, checkpoint = await _journal_and_checkpoint_bytes(driver, START_US)
         bids, reports = [

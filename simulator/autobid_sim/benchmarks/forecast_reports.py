@@ -1,19 +1,21 @@
 """Forecasts from small simulated ad reports, against budget over a tuned random forest's cost per click.
 
-Needs scikit-learn, a development dependency.
+Needs scikit-learn, from the `bench` extra.
 """
 
 import argparse
 
 import numpy as np
 import polars as pl
-from sklearn.ensemble import RandomForestRegressor
 
 from autobid.core.base.arrays import Floats
 from autobid.models.forecast import Forecaster
 from autobid_sim.advertisers.reports import STYLES, Style, simulate_report
+from autobid_sim.benchmarks.extras import require
 
 _TESTED_SHARE = 0.25
+# The least rows in a leaf, the share of features at a split, and whether the target is the log.
+_FORESTS = ((1, 0.33, False), (1, 1.0, True), (3, 0.5, True), (8, 0.5, True))
 
 
 def forest_clicks(training: pl.DataFrame, testing: pl.DataFrame) -> Floats:
@@ -24,19 +26,18 @@ def forest_clicks(training: pl.DataFrame, testing: pl.DataFrame) -> Floats:
     least, best = np.inf, np.empty(0)
     for columns in (labels.columns, labels.select(pl.col(pl.String)).columns):
         inputs = labels.to_dummies(columns).to_numpy()
-        for leaf, share, logged in (
-            (1, 0.33, False),
-            (1, 1.0, True),
-            (3, 0.5, True),
-            (8, 0.5, True),
-        ):
-            forest = RandomForestRegressor(
-                100,
-                min_samples_leaf=leaf,
-                max_features=share,
-                oob_score=True,
-                random_state=0,
-            ).fit(inputs[: len(cpc)], np.log(cpc) if logged else cpc)
+        for leaf, share, logged in _FORESTS:
+            forest = (
+                require("sklearn.ensemble")
+                .RandomForestRegressor(
+                    100,
+                    min_samples_leaf=leaf,
+                    max_features=share,
+                    oob_score=True,
+                    random_state=0,
+                )
+                .fit(inputs[: len(cpc)], np.log(cpc) if logged else cpc)
+            )
             undo = np.exp if logged else np.asarray
             if (error := np.abs(cpc / undo(forest.oob_prediction_) - 1).mean()) < least:
                 least, best = error, undo(forest.predict(inputs[len(cpc) :]))

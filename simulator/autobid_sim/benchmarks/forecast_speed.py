@@ -2,12 +2,9 @@
 
 import argparse
 import json
-import socket
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,7 +19,8 @@ from autobid.models.forecast import Forecaster
 from autobid.tables import write_table
 from autobid_sim.advertisers.cohorts import market_features
 from autobid_sim.advertisers.market import LOCAL, simulate_market
-from autobid_sim.benchmarks.processes import measure
+from autobid_sim.benchmarks.launcher import as_process, ask_over
+from autobid_sim.benchmarks.processes import AUTOBID, measure
 
 BUDGETS = [300, 450, 750]
 _CALLS = (
@@ -68,60 +66,28 @@ def time_commands(folder: Path) -> None:
         ["train", "--curves", "curves.csv"],
         ["predict", "--budgets", "300,450,750", "--out", "forecast.csv"],
     ):
-        usage = measure(
-            [sys.executable, "-m", "autobid", "forecast", *command, *given], folder
-        )
-        print(
-            f"autobid forecast {command[0]} on CSV: {usage.seconds:.1f} s, {usage.peak_megabytes:.0f} MB"
-        )
+        usage = measure([*AUTOBID, "forecast", *command, *given], folder)
+        taken = f"{usage.seconds:.1f} s, {usage.peak_megabytes:.0f} MB"
+        print(f"autobid forecast {command[0]} on CSV: {taken}")
 
 
 def time_requests(folder: Path, features: pl.DataFrame) -> None:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
-    settings = {
-        "AUTOBID_HTTP__PORT": str(port),
-        "AUTOBID_MODELS__FORECAST_MODEL": "model.json",
-        "AUTOBID_MODELS__FORECAST_FEATURES": "features.csv",
-    }
-    daemon = subprocess.Popen(
-        [sys.executable, "-m", "autobid", "run"],
-        cwd=folder,
-        env=settings,
-        stderr=subprocess.DEVNULL,
-    )
-    try:
-        connection = _connect(port, daemon)
-        seconds = [
-            _ask(connection, name)
-            for name in features["campaign_id"].sample(300, seed=0)
-        ]
-    finally:
-        daemon.terminate()
-        daemon.wait()
-    median, slow = np.quantile(seconds, [0.5, 0.99]) * 1000
-    print(
-        f"POST /forecast to the daemon: median {median:.1f} ms, 99th percentile {slow:.1f} ms"
-    )
-
-
-def _connect(port: int, daemon: subprocess.Popen[bytes]) -> HTTPConnection:
-    while daemon.poll() is None:
-        with suppress(ConnectionRefusedError):
-            connection = HTTPConnection("127.0.0.1", port)
+    models = {"forecast_model": "model.json", "forecast_features": "features.csv"}
+    campaign_ids = features["campaign_id"].sample(300, seed=0)
+    with as_process(folder, models=models) as daemon:
+        daemon.wait_until_ready()
+        with closing(daemon.connect()) as connection:
             connection.connect()
-            return connection
-        time.sleep(0.1)
-    raise SystemExit("The daemon did not start.")
+            seconds = [_time_request(connection, name) for name in campaign_ids]
+    median, slow = np.quantile(seconds, [0.5, 0.99]) * 1000
+    taken = f"median {median:.1f} ms, 99th percentile {slow:.1f} ms"
+    print(f"POST /forecast to the daemon: {taken}")
 
 
-def _ask(connection: HTTPConnection, campaign_id: str) -> float:
+def _time_request(connection: HTTPConnection, campaign_id: str) -> float:
     body = json.dumps({"campaign_id": campaign_id, "budgets": BUDGETS}).encode()
     start = time.perf_counter()
-    connection.request("POST", "/forecast", body, {"Content-Type": "application/json"})
-    response = connection.getresponse()
-    answer = response.read()
-    assert response.status == 200, answer
+    ask_over(connection, "/forecast", body)
     return time.perf_counter() - start
 
 

@@ -6,48 +6,39 @@ python -m autobid_sim.benchmarks.index_writer [CAMPAIGNS ...]
 import asyncio
 import resource
 import sys
-import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
-from pathlib import Path
 
 import polars as pl
 
 from autobid.backends.embedded.ads import SqliteAdIndex
-from autobid.backends.embedded.checkpoints import SqliteCheckpoints
-from autobid.backends.embedded.log import SqliteLog
 from autobid.service.controller.bids import publish_bids, stamp_bids
 from autobid.service.index_writer.role import run_index_writer
-from autobid.service.runtime.clocks import SystemClock
 from autobid.service.runtime.context import Context
 from autobid.service.runtime.daemon import cancel, create_topics
-from autobid.service.runtime.topics import Topics
-from autobid.service.settings.schema import Settings
+from autobid_sim.benchmarks.launcher import in_process
+from autobid_sim.benchmarks.processes import peak_megabytes
 
 _UPDATES = 3
 _SLICE = 20_000  # published a little at a time, so that the peak memory is the writer's
 
 
-async def _measure(folder: Path, campaigns: int) -> tuple[list[float], list[float]]:
-    """The CPU seconds of each update of every bid, and the peak megabytes before the first and after each."""
-    settings, log = Settings(), SqliteLog(folder / "log", fsync=False)
-    topics = Topics(settings)
-    context = Context(
-        settings, topics, log, SystemClock(), SqliteCheckpoints(folder / "checkpoints")
-    )
-    await create_topics(context)
-    writer = asyncio.create_task(
-        run_index_writer(context, SqliteAdIndex(folder / "index", fsync=False))
-    )
-    await _update(context, 1000, version=1)
-    seconds, megabytes = [], [_peak_megabytes()]
-    for version in range(2, 2 + _UPDATES):
-        started = time.process_time()
-        await _update(context, campaigns, version)
-        seconds.append(time.process_time() - started)
-        megabytes.append(_peak_megabytes())
-    await cancel([writer])
+async def _measure(campaigns: int) -> tuple[list[float], list[float]]:
+    """Each full update's CPU seconds, and the peak megabytes before the first and after each."""
+    async with in_process(fsync=False) as context:
+        await create_topics(context)
+        index = SqliteAdIndex(context.settings.storage.folder / "index", fsync=False)
+        writer = asyncio.create_task(run_index_writer(context, index))
+        await _update(context, 1000, version=1)
+        seconds = []
+        megabytes = [_peak_megabytes()]
+        for version in range(2, 2 + _UPDATES):
+            started = time.process_time()
+            await _update(context, campaigns, version)
+            seconds.append(time.process_time() - started)
+            megabytes.append(_peak_megabytes())
+        await cancel([writer])
     return seconds, megabytes
 
 
@@ -73,14 +64,11 @@ async def _update(context: Context, campaigns: int, version: int) -> None:
 
 
 def _peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        1e6 if sys.platform == "darwin" else 1e3
-    )
+    return peak_megabytes(resource.getrusage(resource.RUSAGE_SELF))
 
 
 def _run(campaigns: int) -> tuple[list[float], list[float]]:
-    with tempfile.TemporaryDirectory() as folder:
-        return asyncio.run(_measure(Path(folder), campaigns))
+    return asyncio.run(_measure(campaigns))
 
 
 def main() -> None:

@@ -25,13 +25,8 @@ from autobid.service.intake.submit import send_table
 from autobid.service.ports.log import Topic
 from autobid.service.runtime.context import Context
 from autobid.service.runtime.daemon import cancel
-from autobid_sim.benchmarks.installation import (
-    START_US,
-    as_messages,
-    campaign_rows,
-    event_rows,
-    installation,
-)
+from autobid_sim.benchmarks.launcher import START_US, in_process
+from autobid_sim.benchmarks.sample_rows import as_messages, campaign_rows, event_rows
 
 _PARTITIONS = 4
 
@@ -81,7 +76,7 @@ async def through_the_daemon(driver: Driver) -> tuple[float, int]:
 async def _round(
     kafka: str, messages: list[bytes], campaigns: int, ours_first: bool
 ) -> tuple[float, float]:
-    async with installation(kafka) as context:
+    async with in_process(kafka) as context:
         await context.log.ensure(Topic(context.topics.events.name, _PARTITIONS))
         async with drive(context, {"controller": run_controller}) as driver:
             await send_table(

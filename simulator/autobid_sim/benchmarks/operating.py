@@ -1,34 +1,31 @@
-"""Each endpoint and operating command, in a small fleet and a large one, and what requests cost a tick.
+"""Each endpoint and operating command in a small and a large fleet, and what requests cost a tick.
 
     python -m autobid_sim.benchmarks.operating [--campaigns 1000,100000] [--history postgresql://...]
 
-It starts `autobid run` on the embedded default in a temporary folder. A PostgreSQL database must be empty,
-so it serves one size.
+It starts `autobid run` on the embedded default in a temporary folder. A PostgreSQL database must
+be empty, so it serves one size.
 """
 
 import argparse
 import json
-import socket
 import statistics
-import subprocess
-import sys
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from http.client import HTTPConnection
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from autobid_sim.benchmarks.processes import measure
+from autobid_sim.benchmarks.launcher import CONFIG_FILE, DaemonProcess, as_process
+from autobid_sim.benchmarks.processes import AUTOBID, measure
 
-_AUTOBID = [sys.executable, "-m", "autobid"]
 _LOOKUPS = (
     "/campaigns/{}",
     "/bids/{}",
@@ -63,82 +60,43 @@ _REPEATS = 40
 _CLIENTS = 8
 _TICK_SECONDS = 4
 _TICKS = 4
+_DAY_SECONDS = 86_400
+# Slow enough that looking at the daemon does not load it.
+_POLL_SECONDS = 0.2
 
 
-class Daemon:
-    def __init__(self, folder: Path, history: str | None) -> None:
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            self.port = listener.getsockname()[1]
-        self.folder, self.config, self.log = (
-            folder,
-            folder / "autobid.toml",
-            folder / "log.jsonl",
-        )
-        self._settings = f"""
-            http.port = {self.port}
-            pacing.require_opening_spend = false
-            rollout = {{ mode = "live", percent = 50 }}
-            {f"history.url = {json.dumps(history)}" if history else ""}
-        """
-
-    @contextmanager
-    def running(self, tick_seconds: float) -> Iterator[None]:
-        self.config.write_text(
-            f"controller.tick_seconds = {tick_seconds}\n{self._settings}"
-        )
-        with self.log.open("w") as log:
-            process = subprocess.Popen(
-                [*_AUTOBID, "run", "--config", self.config], cwd=self.folder, stderr=log
-            )
-        try:
-            _wait(lambda: process.poll() is not None or bool(self.request("/ready")))
-            assert process.poll() is None, self.log.read_text()
-            yield
-        finally:
-            process.terminate()
-            process.wait()
-
-    def request(
-        self, path: str, body: bytes | None = None, kind: str = "text/csv"
-    ) -> bytes:
-        connection = HTTPConnection("127.0.0.1", self.port)
-        try:
-            connection.request(
-                "GET" if body is None else "POST", path, body, {"Content-Type": kind}
-            )
-            answer = connection.getresponse()
-            content = answer.read()
-        finally:
-            connection.close()
-        assert answer.status == 200, (path, content[:300])
-        return content
-
-    def is_settled(self, campaigns: int) -> bool:
-        status = json.loads(self.request("/status"))
-        return status["campaigns"] == campaigns and not (
-            status["index_backlog"] or any(status["lag_records"].values())
-        )
-
-    def ticks(self) -> list[dict[str, Any]]:
-        lines = map(json.loads, self.log.read_text().split("\n")[:-1])
-        return [line for line in lines if line["event"] == "tick"]
-
-    def tick_delays(self) -> list[float]:
-        """From each tick's due time until its bids were published, by the daemon's log."""
-        return [
-            datetime.fromisoformat(tick["timestamp"]).timestamp() % _TICK_SECONDS
-            for tick in self.ticks()
-        ]
+@contextmanager
+def _running(
+    folder: Path, history: str | None, tick_seconds: float
+) -> Iterator[DaemonProcess]:
+    with as_process(
+        folder,
+        controller={"tick_seconds": tick_seconds},
+        pacing={"require_opening_spend": False},
+        rollout={"mode": "live", "percent": 50},
+        history={"url": history} if history else {},
+    ) as daemon:
+        daemon.wait_until_ready()
+        yield daemon
 
 
-def _wait(done: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + 300
-    while time.monotonic() < deadline:
-        with suppress(ConnectionError):
-            if done():
-                return
-        time.sleep(0.2)
-    raise TimeoutError("the daemon did not get there in five minutes")
+def _is_settled(daemon: DaemonProcess, campaigns: int) -> bool:
+    status = json.loads(daemon.ask("/status"))
+    is_behind = status["index_backlog"] or any(status["lag_records"].values())
+    return status["campaigns"] == campaigns and not is_behind
+
+
+def _ticks(daemon: DaemonProcess) -> list[dict[str, Any]]:
+    whole_lines = daemon.log.read_text().split("\n")[:-1]
+    return [line for line in map(json.loads, whole_lines) if line["event"] == "tick"]
+
+
+def _tick_delays(daemon: DaemonProcess) -> list[float]:
+    """From each tick's due time until its bids were published, by the daemon's log."""
+    return [
+        datetime.fromisoformat(tick["timestamp"]).timestamp() % _TICK_SECONDS
+        for tick in _ticks(daemon)
+    ]
 
 
 def _tables(size: int) -> dict[str, bytes]:
@@ -165,15 +123,27 @@ def _seconds(work: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - started
 
 
-def _time_requests(daemon: Daemon, size: int) -> dict[str, float]:
+def _time_filling(daemon: DaemonProcess, size: int) -> dict[str, float]:
+    wait = partial(daemon.wait_until, poll_seconds=_POLL_SECONDS)
+    times = {}
+    for name, body in _tables(size).items():
+        seconds = _seconds(daemon.ask, f"/{name}", body, "text/csv")
+        times[f"POST /{name}, every campaign"] = seconds
+    wait(lambda: any(tick["campaigns"] for tick in _ticks(daemon)))
+    times["History of a tick that changes every bid"] = _seconds(
+        wait, lambda: json.loads(daemon.ask("/status"))["campaigns"] == size
+    )
+    wait(lambda: _is_settled(daemon, size))
+    return times
+
+
+def _time_requests(daemon: DaemonProcess, size: int) -> dict[str, float]:
     ids = [f"c{number * 7919 % size}" for number in range(_REPEATS)]
-    times = {
-        f"GET {path.format('ID')}": statistics.median(
-            _seconds(daemon.request, path.format(one)) for one in ids
-        )
-        for path in (*_LOOKUPS, *_PAGES, "/dashboard/campaigns")
-    }
-    times["GET /ledger"] = _seconds(daemon.request, "/ledger")
+    times = {}
+    for path in (*_LOOKUPS, *_PAGES, "/dashboard/campaigns"):
+        seconds = [_seconds(daemon.ask, path.format(one)) for one in ids]
+        times[f"GET {path.format('ID')}"] = statistics.median(seconds)
+    times["GET /ledger"] = _seconds(daemon.ask, "/ledger")
     now = datetime.now(UTC).isoformat()
     rows: dict[str, dict[str, object]] = {
         "/events": {"event_id": "2", "time": now, "type": "click", "cost": 1},
@@ -181,14 +151,13 @@ def _time_requests(daemon: Daemon, size: int) -> dict[str, float]:
         "/switches": {"action": "resume"},
     }
     for path, row in rows.items():
-        bodies = (json.dumps(row | {"campaign_id": one}).encode() for one in ids[:10])
-        times[f"POST {path}, one campaign"] = statistics.median(
-            _seconds(daemon.request, path, body, "application/json") for body in bodies
-        )
+        bodies = [json.dumps(row | {"campaign_id": one}).encode() for one in ids[:10]]
+        seconds = [_seconds(daemon.ask, path, body) for body in bodies]
+        times[f"POST {path}, one campaign"] = statistics.median(seconds)
     return times
 
 
-def _time_ticks(daemon: Daemon) -> dict[str, float]:
+def _time_ticks(daemon: DaemonProcess) -> dict[str, float]:
     """The same process serves the requests, which is the worst case."""
     finished = threading.Event()
 
@@ -196,51 +165,43 @@ def _time_ticks(daemon: Daemon) -> dict[str, float]:
         for path in cycle((*_LOOKUPS, *_PAGES)):
             if finished.is_set():
                 return
-            daemon.request(path.format("c7"))
+            daemon.ask(path.format("c7"))
+
+    def wait_for_ticks(count: int) -> None:
+        daemon.wait_until(lambda: len(_ticks(daemon)) >= count, _POLL_SECONDS)
 
     def next_ticks() -> float:
-        seen = len(daemon.tick_delays())
-        _wait(lambda: len(daemon.tick_delays()) >= seen + _TICKS)
-        return statistics.median(daemon.tick_delays()[seen:])
+        seen = len(_ticks(daemon))
+        wait_for_ticks(seen + _TICKS)
+        return statistics.median(_tick_delays(daemon)[seen:])
 
-    _wait(lambda: len(daemon.tick_delays()) >= 2)
-    times = {"Tick, due to published: no requests": next_ticks()}
+    wait_for_ticks(2)
+    quiet = next_ticks()
     with ThreadPoolExecutor(_CLIENTS) as pool:
         clients = [pool.submit(ask) for _ in range(_CLIENTS)]
         try:
-            times[f"Tick, due to published: {_CLIENTS} clients without pause"] = (
-                next_ticks()
-            )
+            busy = next_ticks()
         finally:
             finished.set()
     for client in clients:
         client.result()
-    return times
+    return {
+        "Tick, due to published: no requests": quiet,
+        f"Tick, due to published: {_CLIENTS} clients without pause": busy,
+    }
 
 
 def time_fleet(size: int, history: str | None) -> dict[str, float]:
-    with tempfile.TemporaryDirectory() as folder:
-        daemon = Daemon(Path(folder), history)
-        with daemon.running(tick_seconds=86_400):
-            times = {
-                f"POST /{name}, every campaign": _seconds(
-                    daemon.request, f"/{name}", body
-                )
-                for name, body in _tables(size).items()
-            }
-            _wait(lambda: any(tick["campaigns"] for tick in daemon.ticks()))
-            times["History of a tick that changes every bid"] = _seconds(
-                _wait,
-                lambda: json.loads(daemon.request("/status"))["campaigns"] == size,
-            )
-            _wait(lambda: daemon.is_settled(size))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        with _running(folder, history, _DAY_SECONDS) as daemon:
+            times = _time_filling(daemon, size)
             times |= _time_requests(daemon, size)
-        with daemon.running(_TICK_SECONDS):
+        with _running(folder, history, _TICK_SECONDS) as daemon:
             times |= _time_ticks(daemon)
         for command in _COMMANDS:
-            usage = measure(
-                [*_AUTOBID, *command.split(), "--config", daemon.config], daemon.folder
-            )
+            arguments = [*command.split(), "--config", CONFIG_FILE]
+            usage = measure([*AUTOBID, *arguments], folder)
             times[f"autobid {command}"] = usage.seconds
     return times
 
@@ -259,9 +220,8 @@ def main() -> None:
     print(f"| Milliseconds | {' | '.join(f'{size:,} campaigns' for size in sizes)} |")
     print(f"| --- |{' ---: |' * len(sizes)}")
     for name in results[0]:
-        print(
-            f"| {name} | {' | '.join(f'{1000 * times[name]:,.1f}' for times in results)} |"
-        )
+        cells = [f"{1000 * times[name]:,.1f}" for times in results]
+        print(f"| {name} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

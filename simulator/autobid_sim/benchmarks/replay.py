@@ -10,7 +10,7 @@ from pathlib import Path
 
 from autobid import tables
 from autobid_sim.auction_log import AuctionLog
-from autobid_sim.benchmarks.processes import measure
+from autobid_sim.benchmarks.processes import AUTOBID, measure
 
 _DAYS_PER_MILLION = 0.28
 _PLAIN_MOST_MILLIONS = 10
@@ -63,7 +63,7 @@ def _row(millions: float, campaigns: int, folder: Path) -> str:
         "--out",
         folder / "out",
     ]
-    ours = measure([sys.executable, "-m", "autobid", "replay", *arguments])
+    ours = measure([*AUTOBID, "replay", *arguments])
     reading = measure([sys.executable, "-c", _READ_ONLY, path])
     plain = "not run"
     if millions <= _PLAIN_MOST_MILLIONS:

@@ -11,6 +11,7 @@ import polars as pl
 
 from autobid import tables
 from autobid_sim.auction_log import AuctionLog
+from autobid_sim.benchmarks.extras import require
 
 _WORKBOOK_ROWS = 100_000
 
@@ -50,6 +51,7 @@ def _forms(rows: int, folder: Path) -> dict[str, tuple[Path, Callable[[Path], ob
         ),
     }
     if rows <= _WORKBOOK_ROWS:
+        require("xlsxwriter")
         fleet.with_columns(pl.col("start", "end").dt.date()).write_excel(
             folder / "c.xlsx"
         )

@@ -1,6 +1,5 @@
 """Vowpal Wabbit as the click model's peer: its text format, and its command line."""
 
-import importlib.util
 import sys
 from collections.abc import Collection
 from pathlib import Path
@@ -9,16 +8,10 @@ import numpy as np
 import polars as pl
 
 from autobid.core.base.arrays import Floats
+from autobid_sim.benchmarks.extras import require
 
 _OPTIONS = ("--quiet", "--loss_function", "logistic", "-b", "22")
 COMMAND = (sys.executable, "-m", "vowpalwabbit", *_OPTIONS)
-
-
-def require() -> None:
-    if importlib.util.find_spec("vowpalwabbit") is None:
-        sys.exit(
-            'This benchmark needs Vowpal Wabbit. From the checkout, run: pip install ".[bench]"'
-        )
 
 
 def lines(table: pl.DataFrame, amounts: Collection[str] = ()) -> pl.DataFrame:
@@ -61,8 +54,7 @@ def write(text: pl.DataFrame, path: Path) -> None:
 
 
 def learn_and_predict(train: Path, test: Path, *options: str) -> Floats:
-    import vowpalwabbit
-
+    vowpalwabbit = require("vowpalwabbit")
     model, out = str(train.with_suffix(".model")), test.with_suffix(".predictions")
     vowpalwabbit.Workspace(
         arg_list=[*_OPTIONS, *options, "-d", str(train), "-f", model]

@@ -150,11 +150,8 @@ class Stock(Contestant):
 
     async def _write(self, batches: AsyncIterator[Sequence[bytes]]) -> None:
         async for values in batches:
-            # async_bulk would cut the same chunks; doing it here only shows when each was written.
-            for some in chunks(
-                values,
-                _STOCK_CHUNK if self.context.settings.index else len(values) or 1,
-            ):
+            chunk_size = _STOCK_CHUNK if self.context.settings.index else len(values)
+            for some in chunks(values, max(chunk_size, 1)):
                 messages = [json.loads(value) for value in some]
                 await self.store.write_as_stock(messages)
                 self.note_written([message["campaign_id"] for message in messages])

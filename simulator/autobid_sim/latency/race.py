@@ -16,6 +16,7 @@ from autobid.core.policy import Policy
 from autobid.service.runtime.context import Context
 from autobid.service.runtime.daemon import create_topics
 from autobid.service.settings.schema import RolloutSettings, Settings
+from autobid_sim.benchmarks.launcher import remove_topics, throwaway_settings
 from autobid_sim.latency.contestants import (
     Autobid,
     Contestant,
@@ -52,13 +53,14 @@ class Results:
 def bench_settings(live: Settings, folder: Path) -> Settings:
     """Only the ways to reach Kafka and the index are kept. Every name is new, and the rest is embedded."""
     prefix = f"{live.topics.prefix}.bench-{secrets.token_hex(6)}"
-    # Not through the constructor, which would let the environment put the live names back.
-    return Settings.model_construct(
+    index = None
+    if live.index:
+        index = live.index.model_copy(update={"name": prefix.lower().lstrip("_-")})
+    return throwaway_settings(
         storage=live.storage.model_copy(update={"folder": folder}),
         topics=live.topics.model_copy(update={"prefix": prefix, "bid_partitions": 1}),
         kafka=live.kafka,
-        index=live.index
-        and live.index.model_copy(update={"name": prefix.lower().lstrip("_-")}),
+        index=index,
         # A periodic scan would fall into the rivals' turns as often as into ours.
         writer=live.writer.model_copy(update={"reconcile_seconds": 86_400}),
         rollout=RolloutSettings(mode="live"),
@@ -86,10 +88,10 @@ async def run_race(
 ) -> Results:
     """`context` must come from `bench_settings`, with a manual clock."""
     async with AsyncExitStack() as stack:
-        await context.log.partitions(
-            context.topics.bids.name
-        )  # fail now if Kafka cannot be reached
-        stack.push_async_callback(_remove_topics, context)
+        # Fail now if Kafka cannot be reached.
+        await context.log.partitions(context.topics.bids.name)
+        stack.push_async_callback(remove_topics, context)
+        stack.push_async_callback(context.log.delete, stock_topic(context))
         await create_topics(context)
         ours, stock, floor = (
             Autobid(context, _store(context, "autobid", stack)),
@@ -226,13 +228,3 @@ def _store(context: Context, contestant: str, stack: AsyncExitStack) -> Store:
     )
     stack.push_async_callback(store.remove)
     return store
-
-
-async def _remove_topics(context: Context) -> None:
-    topics = context.topics
-    for name in (
-        *(topic.name for topic in topics.owned),
-        topics.journal(1, 1).name,
-        stock_topic(context),
-    ):
-        await context.log.delete(name)

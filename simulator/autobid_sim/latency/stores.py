@@ -1,6 +1,7 @@
 """A contestant's own copy of the ads, and the rivals' ways of writing to it."""
 
 import asyncio
+import json
 import random
 import sqlite3
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
@@ -12,7 +13,7 @@ from typing import Any, Protocol
 
 import msgspec
 
-from autobid.backends.elasticsearch.client import SearchClient, authorization
+from autobid.backends.elasticsearch.client import SearchClient
 from autobid.backends.elasticsearch.index import SearchAdIndex
 from autobid.backends.embedded.ads import SqliteAdIndex
 from autobid.errors import InputError, Unavailable
@@ -25,6 +26,7 @@ OnWritten = Callable[[Sequence[str]], None]
 
 _FIELDS = {"campaign_id": "keyword", "bid_micros": "long", "autobid_version": "long"}
 _FIELDS |= {"title": "text", "text": "text", "category": "keyword"}
+_compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,6 @@ class SearchStore:
         )
         self.index: AdIndex = SearchAdIndex(self._settings)
         self._client = SearchClient(self._settings)
-        self._stock = _stock_client(self._settings)
         self._path = f"/{name}"
 
     async def backend(self) -> str:
@@ -134,18 +135,18 @@ class SearchStore:
             await asyncio.sleep(0.05)
 
     async def write_as_stock(self, messages: Sequence[dict[str, Any]]) -> None:
-        from opensearchpy.helpers import async_bulk
+        """Send the request that `async_bulk` makes of one chunk, and read the whole answer.
 
-        actions = (
-            {
-                "_op_type": "update",
-                "_index": self._settings.name,
-                "_id": message["campaign_id"],
-                "doc": {"bid_micros": message["bid_micros"]},
-            }
-            for message in messages
-        )
-        await async_bulk(self._stock, actions)
+        The helper itself needs the `elasticsearch` client, which refuses OpenSearch.
+        """
+        lines = []
+        for message in messages:
+            target = {"_id": message["campaign_id"], "_index": self._settings.name}
+            lines.append(_compact_json({"update": target}))
+            lines.append(_compact_json({"doc": {"bid_micros": message["bid_micros"]}}))
+        body = "\n".join(lines) + "\n"
+        answer = await self._client.send("POST", "/_bulk", body.encode())
+        _require_no_errors(json.loads(answer))
 
     def prepare_floor(
         self, bids: Bids, pace: BulkPace
@@ -174,9 +175,7 @@ class SearchStore:
         try:
             await self._client.json("DELETE", self._path, ignore_unavailable="true")
         finally:
-            await asyncio.gather(
-                self._client.close(), self._stock.close(), self.index.close()
-            )
+            await asyncio.gather(self._client.close(), self.index.close())
 
     async def _merges(self) -> int:
         stats = await self._client.json("GET", f"{self._path}/_stats/merge")
@@ -184,12 +183,8 @@ class SearchStore:
 
     async def _bulk(self, body: bytes, refresh: bool = False) -> None:
         query = {"filter_path": "errors", "refresh": str(refresh).lower()}
-        if msgspec.json.decode(
-            await self._client.send("POST", f"{self._path}/_bulk", body, **query)
-        )["errors"]:
-            raise Unavailable(
-                "The index refused some of the benchmark's writes. Try again when it is less busy."
-            )
+        answer = await self._client.send("POST", f"{self._path}/_bulk", body, **query)
+        _require_no_errors(msgspec.json.decode(answer))
 
 
 class SqliteStore:
@@ -243,18 +238,11 @@ class SqliteStore:
             db.executemany("UPDATE bids SET bid_micros = ? WHERE campaign_id = ?", rows)
 
 
-def _stock_client(settings: IndexSettings) -> Any:
-    """OpenSearch's client, whose `async_bulk` is a fork of Elasticsearch's and talks to both servers."""
-    from opensearchpy import AsyncOpenSearch
-
-    tls: dict[str, Any] = (
-        {"ssl_context": settings.ssl_context()}
-        if settings.url.startswith("https")
-        else {}
-    )
-    return AsyncOpenSearch(
-        settings.nodes, headers=authorization(settings), timeout=60, **tls
-    )
+def _require_no_errors(bulk_answer: dict[str, Any]) -> None:
+    if bulk_answer["errors"]:
+        raise Unavailable(
+            "The index refused some of the benchmark's writes. Try again when it is less busy."
+        )
 
 
 def _ads(campaign_ids: Sequence[str]) -> Iterator[list[dict[str, Any]]]:

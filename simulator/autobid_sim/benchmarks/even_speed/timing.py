@@ -1,13 +1,10 @@
 """One measurement, and how a command gets one."""
 
 import shlex
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from autobid_sim.benchmarks.processes import measure
-
-AUTOBID = (sys.executable, "-m", "autobid")
+from autobid_sim.benchmarks.processes import AUTOBID, measure
 
 
 @dataclass(frozen=True)
