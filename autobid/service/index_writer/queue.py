@@ -1,34 +1,42 @@
-"""Each campaign's newest bid, and which campaigns wait to be written: one entry each, at most."""
+"""Each campaign's newest bid, and which campaigns wait to be written: each once, at most."""
 
 import asyncio
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
 import msgspec
 
-from autobid.service.formats.messages import Bid
-from autobid.service.index_writer.overrides import Scope
+from autobid.service.formats.messages import Bid, SwitchMessage
 from autobid.service.ports.ad_index import Ad
+from autobid.service.runtime.backoff import spread_pause_seconds
+
+# The offset that the next bid will get, by partition of the bid topic.
+EndOffsets = Mapping[int, int]
 
 
 class QueuedBid(msgspec.Struct, gc=False, eq=False):
+    """A campaign's newest bid, with what the writer knows of the campaign's ads."""
+
     bid: Bid
     partition: int
     ads: dict[Hashable, Ad] | None = None  # by address; None until they are looked up
-    in_force_micros: int | None = None  # what was last written
-    awaited: bool = False  # the bid was just decided, so its delay is worth measuring
+    written_micros: int | None = None  # what was last written
+    is_timed: bool = False  # the bid was just decided, so its delay is worth measuring
     dropped: bool = False  # another writer has its partition now
-    failures: int = 0
-    refused_version: int = -1
-    read_at_offset: int = (
-        0  # the end of the partition just after its ads were last read
-    )
+    failures: int = 0  # in a row
+    refused_version: int = -1  # of the last bid that was set aside
+    # The end of the partition just after its ads were last read.
+    read_at_offset: int = 0
 
     def known_ads(self) -> Iterable[Ad]:
         return self.ads.values() if self.ads else ()
 
-    def remember(self, ad: Ad, ends: dict[int, int]) -> None:
-        """Take an ad as it was read before `Writer.catch_up` returned `ends`."""
+    def known_as(self, ad: Ad) -> Ad | None:
+        """The same ad as it was last read or written."""
+        return self.ads.get(ad.address) if self.ads else None
+
+    def remember(self, ad: Ad, ends: EndOffsets) -> None:
+        """Take an ad as it was read before `BidWriter.catch_up` returned `ends`."""
         if self.ads is not None:
             self.ads[ad.address] = ad
             self.read_at_offset = max(self.read_at_offset, ends[self.partition])
@@ -39,9 +47,12 @@ class QueuedBid(msgspec.Struct, gc=False, eq=False):
 
 
 class BidQueue:
-    def __init__(self, rule: Callable[[Bid], int | None]) -> None:
-        self.entries: dict[str, QueuedBid] = {}
-        self._rule = rule
+    """A campaign is idle, waiting, taken by a worker, or resting after failures."""
+
+    def __init__(self, allowed_micros: Callable[[Bid], int | None]) -> None:
+        self.by_campaign: dict[str, QueuedBid] = {}
+        self._allowed_micros = allowed_micros
+        # Those that wait, as sets that keep their order.
         self._stops: OrderedDict[QueuedBid, None] = OrderedDict()
         self._others: OrderedDict[QueuedBid, None] = OrderedDict()
         self._resting: set[QueuedBid] = set()
@@ -65,109 +76,124 @@ class BidQueue:
     def backlog(self) -> int:
         return self.waiting + len(self._resting) + len(self._taken)
 
-    def is_taken(self, entry: QueuedBid) -> bool:
-        return entry in self._taken
+    def is_taken(self, queued: QueuedBid) -> bool:
+        return queued in self._taken
 
-    def accept(self, partition: int, bids: Iterable[Bid], awaited: bool) -> None:
-        entries = self.entries
+    def is_newer(self, bid: Bid) -> bool:
+        queued = self.by_campaign.get(bid.campaign_id)
+        return queued is None or queued.bid.version < bid.version
+
+    def accept(self, partition: int, bids: Iterable[Bid], is_timed: bool) -> None:
+        by_campaign = self.by_campaign
         for bid in bids:
-            entry = entries.get(bid.campaign_id)
-            if entry is None:
-                entry = entries[bid.campaign_id] = QueuedBid(bid, partition)
-            elif bid.version < entry.bid.version:
+            queued = by_campaign.get(bid.campaign_id)
+            if queued is None:
+                queued = QueuedBid(bid, partition)
+                by_campaign[bid.campaign_id] = queued
+            elif bid.version < queued.bid.version:
                 continue
-            elif (
-                bid.version == entry.bid.version
-            ):  # a repair: do not trust what was written
-                for ad in entry.known_ads():
+            elif bid.version == queued.bid.version:
+                # A repair: do not trust what was written.
+                for ad in queued.known_ads():
                     ad.written = False
-            entry.bid, entry.partition, entry.awaited = bid, partition, awaited
+            queued.bid = bid
+            queued.partition = partition
+            queued.is_timed = is_timed
             if bid.live:
-                self.mark(entry)
-            else:  # the entry stays, so that a stale bid cannot bring the campaign back
-                entry.ads = entry.in_force_micros = None
+                self.enqueue(queued)
+            else:
+                # The campaign stays known, so that a stale bid cannot bring it back.
+                queued.ads = None
+                queued.written_micros = None
 
     def drop(self, partitions: frozenset[int]) -> None:
-        for name in [
-            name
-            for name, entry in self.entries.items()
-            if entry.partition in partitions
-        ]:
-            self.entries.pop(name).dropped = True
+        """Forget the campaigns of partitions that went to another writer."""
+        fleet = self.by_campaign.values()
+        lost = [queued for queued in fleet if queued.partition in partitions]
+        for queued in lost:
+            del self.by_campaign[queued.bid.campaign_id]
+            queued.dropped = True
 
-    def reconsider(self, scopes: set[Scope]) -> None:
+    def reconsider(self, switches: Sequence[SwitchMessage]) -> None:
         """After switches: queue the campaigns whose bid they change."""
-        markets = {market for market, campaign_id in scopes if campaign_id is None}
-        covered = [self.entries[name] for _, name in scopes if name in self.entries]
-        if markets:
-            everyone = None in markets
-            covered += [
-                entry
-                for entry in self.entries.values()
-                if everyone or entry.bid.market in markets
-            ]
-        for entry in covered:
-            if entry.bid.live and (
-                entry in self._taken
-                or self._rule(entry.bid) not in (None, entry.in_force_micros)
-            ):
-                self.mark(entry)
+        for queued in self._in_scope_of(switches):
+            if not queued.bid.live:
+                continue
+            allowed_micros = self._allowed_micros(queued.bid)
+            changes = allowed_micros not in (None, queued.written_micros)
+            # One that is taken may be on its way to the index with what was allowed before.
+            if changes or queued in self._taken:
+                self.enqueue(queued)
+
+    def _in_scope_of(self, switches: Sequence[SwitchMessage]) -> Iterable[QueuedBid]:
+        """Switches for single campaigns cause no pass over the fleet, and the others only one."""
+        named: dict[str, QueuedBid] = {}
+        markets = set()
+        for switch in switches:
+            if switch.campaign_id is None:
+                markets.add(switch.market)
+            elif switch.campaign_id in self.by_campaign:
+                named[switch.campaign_id] = self.by_campaign[switch.campaign_id]
+        fleet = self.by_campaign.values()
+        if not markets:
+            return named.values()
+        if None in markets:
+            return fleet
+        in_markets = [queued for queued in fleet if queued.bid.market in markets]
+        return [*named.values(), *in_markets]
 
     def forget_ads(self) -> None:
-        for entry in self.entries.values():
-            entry.ads = None
-            self.mark(entry)
+        for queued in self.by_campaign.values():
+            queued.ads = None
+            self.enqueue(queued)
 
-    def mark(self, entry: QueuedBid) -> None:
-        """Queue a campaign. A stop goes ahead of the others, and cuts a back-off short."""
-        if entry in self._taken:
-            self._taken[entry] = True
-        elif self._rule(entry.bid) == 0:
-            self._others.pop(entry, None)
-            self._resting.discard(entry)
-            self._stops[entry] = None
+    def enqueue(self, queued: QueuedBid) -> None:
+        """A stop goes ahead of the others, and cuts a back-off short."""
+        if queued in self._taken:
+            self._taken[queued] = True
+        elif self._allowed_micros(queued.bid) == 0:
+            self._others.pop(queued, None)
+            self._resting.discard(queued)
+            self._stops[queued] = None
             self._has_stops.set()
             self._has_any.set()
-        elif entry not in self._resting and entry not in self._stops:
+        elif queued not in self._resting and queued not in self._stops:
             if not self._others:
                 self._has_any.set()
-            self._others[entry] = None
+            self._others[queued] = None
 
     async def wait(self, only_stops: bool) -> None:
+        """Return once there is something to take."""
         event = self._has_stops if only_stops else self._has_any
         while not (self._stops if only_stops else self.waiting):
             event.clear()
             await event.wait()
 
     def take(self, limit: int) -> list[QueuedBid]:
-        """Stops if there are any, else those that have waited longest. Give them back by `release`."""
-        queue = self._stops or self._others
-        batch = [queue.popitem(last=False)[0] for _ in range(min(limit, len(queue)))]
+        """Stops if there are any, else those that have waited longest. `release` them after."""
+        waiting = self._stops or self._others
+        size = min(limit, len(waiting))
+        batch = [waiting.popitem(last=False)[0] for _ in range(size)]
         self._taken.update(dict.fromkeys(batch, False))
         return batch
 
-    def release(
-        self,
-        batch: Sequence[QueuedBid],
-        again: Iterable[QueuedBid],
-        pause: Callable[[int], float],
-    ) -> None:
-        """`again` failed, and each waits for the `pause` that its run of failures has earned."""
-        failed = set(again)
-        by_failures: dict[int, list[QueuedBid]] = {}
-        for entry in batch:
-            changed = self._taken.pop(entry)
-            entry.failures = entry.failures + 1 if entry in failed else 0
-            if entry.failures > 1:
-                self._resting.add(entry)
-                by_failures.setdefault(entry.failures, []).append(entry)
-            if changed or entry.failures == 1:
-                self.mark(entry)
-        for failures, entries in by_failures.items():
-            asyncio.get_running_loop().call_later(pause(failures), self._wake, entries)
+    def release(self, batch: Sequence[QueuedBid], failed: set[QueuedBid]) -> None:
+        """A first failure is tried again at once. Later ones rest, for longer each time."""
+        resting_by_failures: dict[int, list[QueuedBid]] = defaultdict(list)
+        for queued in batch:
+            has_changed = self._taken.pop(queued)
+            queued.failures = queued.failures + 1 if queued in failed else 0
+            if queued.failures > 1:
+                self._resting.add(queued)
+                resting_by_failures[queued.failures].append(queued)
+            if has_changed or queued.failures == 1:
+                self.enqueue(queued)
+        loop = asyncio.get_running_loop()
+        for failures, resting in resting_by_failures.items():
+            loop.call_later(spread_pause_seconds(failures), self._wake, resting)
 
-    def _wake(self, entries: list[QueuedBid]) -> None:
-        for entry in entries:
-            if entry in self._resting:
-                self._resting.remove(entry)
-                self.mark(entry)
+    def _wake(self, rested: list[QueuedBid]) -> None:
+        for queued in rested:
+            if queued in self._resting:
+                self._resting.remove(queued)
+                self.enqueue(queued)

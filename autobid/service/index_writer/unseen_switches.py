@@ -1,0 +1,60 @@
+"""The switches that a bid's controller had not seen, and what they make of the bid."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable
+from operator import itemgetter
+
+from autobid.core.campaigns.switches import held_bid_micros, obeyed
+from autobid.service.formats.messages import Bid
+from autobid.service.runtime.switch_log import SwitchAtOffset
+
+_offset_of = itemgetter(0)
+_switch_of = itemgetter(1)
+
+
+class UnseenSwitches:
+    """Keeps switches by scope, so that a bid costs no more for other campaigns' switches."""
+
+    def __init__(self) -> None:
+        self._last_offset = -1
+        self._for_all: list[SwitchAtOffset] = []
+        self._by_market: dict[str, list[SwitchAtOffset]] = defaultdict(list)
+        self._by_campaign: dict[str, list[SwitchAtOffset]] = defaultdict(list)
+
+    def add(self, thrown: Iterable[SwitchAtOffset]) -> None:
+        """Take the next messages of the switch topic."""
+        for message in thrown:
+            switch = message.switch
+            if switch.campaign_id is not None:
+                self._by_campaign[switch.campaign_id].append(message)
+            elif switch.market is not None:
+                self._by_market[switch.market].append(message)
+            else:
+                self._for_all.append(message)
+            self._last_offset = message.offset
+
+    def allowed_micros(self, bid: Bid) -> int | None:
+        """The bid that may be in force, or None to hold the one that is."""
+        # No switch lifts a controller's stop: the budget may be spent.
+        if bid.switches_seen > self._last_offset or bid.bid_micros == 0:
+            return bid.bid_micros
+        unseen = self._unseen_by(bid)
+        if not unseen:
+            return bid.bid_micros
+        holding = obeyed(map(_switch_of, unseen), bid.campaign_id, bid.market)
+        if holding is None:
+            return bid.bid_micros
+        return held_bid_micros(holding, bid.campaign_id)
+
+    def _unseen_by(self, bid: Bid) -> list[SwitchAtOffset]:
+        """Those in the campaign's scopes that came after the bid was decided, oldest first."""
+        for_market = self._by_market.get(bid.market)
+        for_campaign = self._by_campaign.get(bid.campaign_id)
+        unseen: list[SwitchAtOffset] = []
+        for in_scope in (self._for_all, for_market, for_campaign):
+            if in_scope:
+                first = bisect_left(in_scope, bid.switches_seen, key=_offset_of)
+                unseen += in_scope[first:]
+        unseen.sort()  # by offset, which no two share
+        return unseen
