@@ -1,6 +1,7 @@
 """Why a campaign's bid is what it is, now or at a past time. Light to import."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,6 +16,7 @@ from autobid.service.runtime.switch_log import ThrownSwitches
 
 FindAds = Callable[[Sequence[str]], Awaitable[list[Ad]]]
 
+# A person is waiting, and the rest of the explanation is of use without the index.
 _INDEX_SECONDS = 5
 
 
@@ -36,9 +38,8 @@ class IndexedAd:
 
 @dataclass(frozen=True)
 class Explanation:
-    decision: (
-        Decision  # for a past time, the one that set the bid; else the newest report
-    )
+    # For a past time, the one that set the bid; else the newest report.
+    decision: Decision
     changed_at: datetime | None
     spent_now_micros: int  # in the decision's period, as of the last tick
     switch: SwitchEntry | None
@@ -50,12 +51,10 @@ async def read_ads(find_ads: FindAds, campaign_id: str) -> list[IndexedAd] | Non
     """An index that is down must not hide the rest of the explanation."""
     try:
         async with asyncio.timeout(_INDEX_SECONDS):
-            return [
-                IndexedAd(ad.id, ad.bid_micros, ad.version)
-                for ad in await find_ads([campaign_id])
-            ]
+            ads = await find_ads([campaign_id])
     except (Unavailable, TimeoutError, InputError):
         return None
+    return [IndexedAd(ad.id, ad.bid_micros, ad.version) for ad in ads]
 
 
 def explain(
@@ -65,70 +64,98 @@ def explain(
     switches: ThrownSwitches | None,
     ads: list[IndexedAd] | None,
 ) -> Explanation:
-    change = next(iter(history.decisions(campaign_id, at, 1)), None)
-    decision = change if at else history.campaign(campaign_id)
+    changes = history.decisions(campaign_id, at, 1)
+    last_change = changes[0] if changes else None
+    decision = last_change if at else history.campaign(campaign_id)
     if decision is None:
         raise UnknownCampaign(campaign_id, at)
-    thrown = switches.oldest_first if switches else []
-    earlier = [switch for switch in thrown if at is None or switch.time <= at]
-    holding = obeyed(earlier, campaign_id, decision.market)
-    start = decision.period_start
+    spent_micros = 0
+    if decision.period_start:
+        spent_micros = history.spent_micros(campaign_id, decision.period_start)
+    switch = None
+    if switches is not None:
+        switch = holding_switch(switches, campaign_id, decision.market, at)
     return Explanation(
         decision=decision,
-        changed_at=change.time if change else None,
-        spent_now_micros=history.spent_micros(campaign_id, start) if start else 0,
-        switch=SwitchEntry.of(holding) if holding else None,
+        changed_at=last_change.time if last_change else None,
+        spent_now_micros=spent_micros,
+        switch=switch,
         switch_known=switches is not None,
         ads=ads,
     )
 
 
+def holding_switch(
+    switches: ThrownSwitches, campaign_id: str, market: str, at: datetime | None = None
+) -> SwitchEntry | None:
+    """The switch that holds a campaign now, or that held it at a past time."""
+    thrown = switches.oldest_first
+    if at is not None:
+        thrown = [switch for switch in thrown if switch.time <= at]
+    holding = obeyed(thrown, campaign_id, market)
+    return None if holding is None else SwitchEntry.of(holding)
+
+
 def in_words(explanation: Explanation) -> dict[str, str]:
     """Each step from spend to the index, under its label."""
-    it = explanation.decision
-    currency, terms = it.currency, {"P": it.p, "I": it.i, "D": it.d}
-    no_switch = (
-        "none"
-        if explanation.switch_known
-        else "unknown: the switch topic cannot be read"
-    )
-    theirs = (
-        wording.bid(it.bid_in_force_micros, currency)
-        if it.bid_in_force_micros
-        else "zero or unknown"
-    )
+    decision = explanation.decision
+    currency = decision.currency
+    bid = wording.bid(decision.bid_micros, currency)
+    period_start = wording.when(decision.period_start)
+    period_end = wording.when(decision.period_end)
+    planned = wording.money(decision.planned_micros, currency)
+    off_plan = wording.share(decision.off_plan, signed=True)
     return {
-        "Bid": f"{wording.bid(it.bid_micros, currency)} since {wording.when(explanation.changed_at)}",
-        "Reason": it.reason,
-        "Rollout": "live"
-        if it.live
-        else f"in shadow, so not written; the live bid is {theirs}",
-        "Switch": explanation.switch.in_words if explanation.switch else no_switch,
-        "Period": f"{wording.when(it.period_start)} to {wording.when(it.period_end)}",
-        "Budget": wording.money(it.budget_micros, currency),
-        "Figures as of": wording.when(it.time),
-        "Spent": wording.money(it.spent_micros, currency),
-        "Planned": f"{wording.money(it.planned_micros, currency)} "
-        f"(spend is off by {wording.share(it.off_plan, signed=True)} of the budget)",
-        "Curve's bid": wording.bid(it.curve_bid_micros, currency),
-        "Correction": ", ".join(
-            f"{name} {term:+z.4f}" for name, term in terms.items() if term is not None
-        ),
-        "Wanted bid": wording.bid(it.wanted_bid_micros, currency),
-        "Guards": it.guards or "none",
+        "Bid": f"{bid} since {wording.when(explanation.changed_at)}",
+        "Reason": decision.reason,
+        "Rollout": _rollout_in_words(decision),
+        "Switch": _switch_in_words(explanation),
+        "Period": f"{period_start} to {period_end}",
+        "Budget": wording.money(decision.budget_micros, currency),
+        "Figures as of": wording.when(decision.time),
+        "Spent": wording.money(decision.spent_micros, currency),
+        "Planned": f"{planned} (spend is off by {off_plan} of the budget)",
+        "Curve's bid": wording.bid(decision.curve_bid_micros, currency),
+        "Correction": _correction_in_words(decision),
+        "Wanted bid": wording.bid(decision.wanted_bid_micros, currency),
+        "Guards": decision.guards or "none",
         "Spent at last tick": wording.money(explanation.spent_now_micros, currency),
         "In the index now": _ads_in_words(explanation.ads, currency),
     }
 
 
+def _rollout_in_words(decision: Decision) -> str:
+    if decision.live:
+        return "live"
+    live_bid = "zero or unknown"
+    if decision.bid_in_force_micros:
+        live_bid = wording.bid(decision.bid_in_force_micros, decision.currency)
+    return f"in shadow, so not written; the live bid is {live_bid}"
+
+
+def _switch_in_words(explanation: Explanation) -> str:
+    if not explanation.switch_known:
+        return "unknown: the switch topic cannot be read"
+    return explanation.switch.in_words if explanation.switch else "none"
+
+
+def _correction_in_words(decision: Decision) -> str:
+    terms = {"P": decision.p, "I": decision.i, "D": decision.d}
+    known = [f"{name} {term:+z.4f}" for name, term in terms.items() if term is not None]
+    return ", ".join(known)
+
+
 def _ads_in_words(ads: list[IndexedAd] | None, currency: str) -> str:
     if ads is None:
         return "unknown: the index cannot be read"
-    bids = [
-        wording.bid(ad.bid_micros, currency) if ad.bid_micros is not None else "no bid"
-        for ad in ads
+    ads_by_bid: Counter[str] = Counter()
+    for ad in ads:
+        bid = (
+            "no bid" if ad.bid_micros is None else wording.bid(ad.bid_micros, currency)
+        )
+        ads_by_bid[bid] += 1
+    groups = [
+        f"{bid} on {wording.count(count, 'ad')}"
+        for bid, count in sorted(ads_by_bid.items())
     ]
-    counts = (
-        f"{bid} on {wording.count(bids.count(bid), 'ad')}" for bid in sorted(set(bids))
-    )
-    return "; ".join(counts) or "no ad"
+    return "; ".join(groups) or "no ad"

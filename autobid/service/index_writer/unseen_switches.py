@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from operator import itemgetter
 
 from autobid.core.campaigns.switches import held_bid_micros, obeyed
-from autobid.service.formats.messages import Bid
-from autobid.service.runtime.switch_log import SwitchAtOffset
+from autobid.service.formats.messages import Bid, SwitchMessage
+from autobid.service.runtime.switch_log import SwitchAtOffset, is_next_piece
 
 _offset_of = itemgetter(0)
 _switch_of = itemgetter(1)
@@ -23,16 +23,32 @@ class UnseenSwitches:
         self._by_campaign: dict[str, list[SwitchAtOffset]] = defaultdict(list)
 
     def add(self, thrown: Iterable[SwitchAtOffset]) -> None:
-        """Take the next messages of the switch topic."""
-        for message in thrown:
-            switch = message.switch
-            if switch.campaign_id is not None:
-                self._by_campaign[switch.campaign_id].append(message)
-            elif switch.market is not None:
-                self._by_market[switch.market].append(message)
+        """Take the next messages of the switch topic, which are this object's to change."""
+        for offset, switch in thrown:
+            in_scope = self._in_scope_of(switch)
+            if self._is_next_piece(switch, in_scope):
+                # Kept apart, each of a large revert's pieces would be tried for every bid.
+                revert = in_scope.pop().switch
+                revert.bids.update(switch.bids)
+                in_scope.append(SwitchAtOffset(offset, revert))
             else:
-                self._for_all.append(message)
-            self._last_offset = message.offset
+                in_scope.append(SwitchAtOffset(offset, switch))
+            self._last_offset = offset
+
+    def _in_scope_of(self, switch: SwitchMessage) -> list[SwitchAtOffset]:
+        if switch.campaign_id is not None:
+            return self._by_campaign[switch.campaign_id]
+        if switch.market is not None:
+            return self._by_market[switch.market]
+        return self._for_all
+
+    def _is_next_piece(
+        self, switch: SwitchMessage, in_scope: list[SwitchAtOffset]
+    ) -> bool:
+        # A switch that came between two pieces keeps its place in the order.
+        if not in_scope or in_scope[-1].offset != self._last_offset:
+            return False
+        return is_next_piece(switch, in_scope[-1].switch)
 
     def allowed_micros(self, bid: Bid) -> int | None:
         """The bid that may be in force, or None to hold the one that is."""

@@ -110,17 +110,18 @@ def _switches_in(batch: Batch) -> Iterator[SwitchAtOffset]:
 
 
 def _join_pieces(messages: Iterable[SwitchMessage]) -> list[SwitchMessage]:
-    """Neighbours that differ only in their bids become one switch. The messages stay as given."""
+    """The messages stay as they were given, since earlier readers still hold them."""
     switches: list[SwitchMessage] = []
     for message in messages:
-        if switches and _continues(switches[-1], message):
+        if switches and is_next_piece(message, switches[-1]):
             switches[-1].bids.update(message.bids)
         else:
             switches.append(msgspec.structs.replace(message, bids=dict(message.bids)))
     return switches
 
 
-def _continues(switch: SwitchMessage, piece: SwitchMessage) -> bool:
-    if not piece.bids:
+def is_next_piece(message: SwitchMessage, previous: SwitchMessage) -> bool:
+    """Whether a message has more bids of the revert just before it: all else is the same."""
+    if not message.bids:
         return False
-    return msgspec.structs.replace(piece, bids=switch.bids) == switch
+    return msgspec.structs.replace(message, bids=previous.bids) == previous

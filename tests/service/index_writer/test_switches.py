@@ -5,6 +5,10 @@ import asyncio
 import pytest
 
 from autobid.cli.wiring import open_index
+from autobid.service.formats.messages import Bid, SwitchMessage
+from autobid.service.index_writer.unseen_switches import UnseenSwitches
+from autobid.service.runtime.switch_log import SwitchAtOffset
+from tests.core.helpers import JUNE
 from tests.service.index_writer.helpers import Gate, eventually, open_rig
 
 
@@ -108,3 +112,21 @@ async def test_a_frozen_writer_that_wakes_undoes_nothing(rig, overtaken_by):
         assert await rig.bids() == expected
     assert [("a", 500)] in gate.sent
     assert not frozen.done()
+
+
+def test_a_switch_between_the_pieces_of_a_revert_keeps_its_place():
+    messages = [
+        SwitchMessage("revert", JUNE, bids={"a": 1}),
+        SwitchMessage("revert", JUNE, bids={"b": 2}),
+        SwitchMessage("stop", JUNE, market="north"),
+        SwitchMessage("revert", JUNE, bids={"c": 3}),
+    ]
+    switches = UnseenSwitches()
+    switches.add(SwitchAtOffset(*numbered) for numbered in enumerate(messages))
+
+    def allowed(market):
+        bids = [Bid(name, 99, "USD", 1, JUNE, "", market) for name in "abcd"]
+        return [switches.allowed_micros(bid) for bid in bids]
+
+    assert allowed("south") == [1, 2, 3, None]
+    assert allowed("north") == [0, 0, 3, 0]
