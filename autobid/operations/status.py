@@ -1,12 +1,12 @@
 """The state of a whole installation, as `status` and the dashboard show it. Light to import."""
 
 import asyncio
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from autobid.core.base.instants import to_us
+from autobid.core.base.instants import SECOND_US, to_us
 from autobid.errors import Unavailable
 from autobid.operations.switches import SwitchEntry, as_entries
 from autobid.service.ports.history import (
@@ -19,11 +19,17 @@ from autobid.service.ports.history import (
 from autobid.service.runtime.switch_log import SwitchLog, ThrownSwitches
 from autobid.service.settings.schema import Settings
 
+# Unless some process runs each of these, bids or their history stand still.
 NEEDED_ROLES = ("intake", "controller", "index-writer", "history-writer")
 
+# As many campaigns as fit on a screen with the rest.
 _MOST_OFF_PLAN = 10
+# Bounds the query. The history gives active alerts first, so ended ones are left out first.
 _MOST_ALERTS = 200
+# Long enough to connect to a broker, and short enough for a person to wait.
 _LOG_SECONDS = 10
+# A shard is late once it has missed a whole tick, not while the next one is being decided.
+_LATE_AFTER_TICKS = 2
 
 
 @dataclass(frozen=True)
@@ -70,27 +76,15 @@ async def read_switches(switch_log: SwitchLog) -> ThrownSwitches | None:
 def assess(
     settings: Settings, history: History, switches: ThrownSwitches | None
 ) -> Health:
-    """Takes the same time for any size of fleet. A server that is down is a finding, not an error."""
-    health = Health(switches=as_entries(switches.in_force if switches else []))
+    """Takes the same time for any fleet. A server that is down is a finding, not an error."""
+    health = Health()
     if switches is None:
-        health.problems.append(
-            "The switch topic cannot be read, so switches are not shown."
-        )
+        problem = "The switch topic cannot be read, so switches are not shown."
+        health.problems.append(problem)
+    else:
+        health.switches = as_entries(switches.in_force)
     try:
-        _add_processes(
-            health, [vitals for vitals in history.vitals() if vitals.is_fresh]
-        )
-        _add_shards(health, history.shards(), settings)
-        health.alerts = [
-            alert for alert in history.alerts(_MOST_ALERTS) if alert.until is None
-        ]
-        gap = history.position().gap
-        if (
-            gap
-            and health.last_tick
-            and (health.last_tick - gap).days < settings.history.keep_bids_days
-        ):
-            health.problems.append(gap_warning(gap))
+        _add_history(health, history, settings)
     except Unavailable as error:
         health.problems.append(str(error))
     health.healthy = not (health.problems or health.alerts)
@@ -98,77 +92,115 @@ def assess(
 
 
 def gap_warning(gap: datetime) -> str:
-    return f"Reports before {gap:%Y-%m-%d %H:%M} UTC expired unread: the ledger and bid history lack some."
+    return (
+        f"Reports before {gap:%Y-%m-%d %H:%M} UTC expired unread: "
+        "the ledger and bid history lack some."
+    )
+
+
+def _add_history(health: Health, history: History, settings: Settings) -> None:
+    """Fills in `health` query by query, so that a failure keeps what came before it."""
+    running = [process for process in history.vitals() if process.is_fresh]
+    _add_processes(health, running)
+    health.problems += _process_problems(running)
+
+    shards = history.shards()
+    _add_shards(health, shards)
+    health.problems += _late_shards(shards, running, settings)
+
+    alerts = history.alerts(_MOST_ALERTS)
+    health.alerts = [alert for alert in alerts if alert.until is None]
+
+    gap = history.position().gap
+    if gap and health.last_tick:
+        age = health.last_tick - gap
+        if age.days < settings.history.keep_bids_days:
+            health.problems.append(gap_warning(gap))
 
 
 def _add_processes(health: Health, processes: list[Vitals]) -> None:
     health.processes = processes
-    running = {role for process in processes for role in process.roles}
-    if not running:
-        health.problems.append("autobid is not running.")
-    elif missing := [role for role in NEEDED_ROLES if role not in running]:
-        health.problems.append(f"No process runs: {', '.join(missing)}.")
+    delays = []
+    for process in processes:
+        health.index_backlog += process.index_backlog
+        for role, lag in process.lag_records.items():
+            health.lag_records[role] = health.lag_records.get(role, 0) + lag
+        if process.propagation_seconds is not None:
+            delays.append(process.propagation_seconds)
+    health.propagation_seconds = max(delays, default=None)
+
+
+def _process_problems(processes: Sequence[Vitals]) -> list[str]:
+    problems = []
+    roles: set[str] = set()
+    for process in processes:
+        roles.update(process.roles)
+    missing = [role for role in NEEDED_ROLES if role not in roles]
+    if not roles:
+        problems.append("autobid is not running.")
+    elif missing:
+        problems.append(f"No process runs: {', '.join(missing)}.")
     for process in processes:
         for role, count in process.recent_errors.items():
-            health.problems.append(
+            problems.append(
                 f"{role} on {process.name} has just failed {count} times. See its log."
             )
         for shard in process.lost_shards:
-            health.problems.append(
+            problems.append(
                 f"Shard {shard} has lost its state and sends no bids. See `autobid recover`."
             )
-        for role, lag in process.lag_records.items():
-            health.lag_records[role] = health.lag_records.get(role, 0) + lag
-    health.index_backlog = sum(process.index_backlog for process in processes)
-    delays = [process.propagation_seconds for process in processes]
-    health.propagation_seconds = max(
-        (delay for delay in delays if delay is not None), default=None
-    )
+    return problems
 
 
-def _add_shards(
-    health: Health, shards: Sequence[ShardStatus], settings: Settings
-) -> None:
-    statuses = [shard.status for shard in shards]
-    health.last_tick = max((shard.time for shard in shards), default=None)
-    for name in ("campaigns", "serving", "live", "changed"):
-        setattr(health, name, sum(getattr(status, name) for status in statuses))
-    health.reasons = dict(
-        sum((Counter(status.reasons) for status in statuses), Counter()).most_common()
-    )
+def _add_shards(health: Health, shards: Sequence[ShardStatus]) -> None:
+    reasons: Counter[str] = Counter()
+    off_plan = []
+    newest_events_us = []
+    for shard in shards:
+        status = shard.status
+        health.campaigns += status.campaigns
+        health.serving += status.serving
+        health.live += status.live
+        health.changed += status.changed
+        reasons += Counter(status.reasons)
+        off_plan += shard.off_plan
+        if status.newest_event_us is not None:
+            newest_events_us.append(status.newest_event_us)
+    off_plan.sort(key=lambda decision: -abs(decision.off_plan))
+    health.off_plan = off_plan[:_MOST_OFF_PLAN]
+    health.reasons = dict(reasons.most_common())
     health.money = _money(shards)
-    furthest = sorted(
-        (one for shard in shards for one in shard.off_plan),
-        key=lambda one: -abs(one.off_plan),
-    )
-    health.off_plan = furthest[:_MOST_OFF_PLAN]
-    newest = [
-        status.newest_event_us
-        for status in statuses
-        if status.newest_event_us is not None
+    health.last_tick = max((shard.time for shard in shards), default=None)
+    if newest_events_us and health.last_tick:
+        lag_us = to_us(health.last_tick) - max(newest_events_us)
+        health.feed_lag_seconds = max(0, lag_us) / SECOND_US
+
+
+def _late_shards(
+    shards: Sequence[ShardStatus], processes: Sequence[Vitals], settings: Settings
+) -> list[str]:
+    if not processes:
+        return []
+    now = max(process.clock for process in processes)
+    ticks_seconds = _LATE_AFTER_TICKS * settings.controller.tick_seconds
+    patience = timedelta(seconds=ticks_seconds + settings.controller.grace_seconds)
+    return [
+        f"Shard {shard.shard} has not ticked since {shard.time:%Y-%m-%d %H:%M} UTC."
+        for shard in shards
+        if now - shard.time > patience
     ]
-    if newest and health.last_tick:
-        health.feed_lag_seconds = max(0, to_us(health.last_tick) - max(newest)) / 1e6
-    if health.processes:
-        now = max(process.clock for process in health.processes)
-        patience = timedelta(
-            seconds=2 * settings.controller.tick_seconds
-            + settings.controller.grace_seconds
-        )
-        for shard in (shard for shard in shards if now - shard.time > patience):
-            health.problems.append(
-                f"Shard {shard.shard} has not ticked since {shard.time:%Y-%m-%d %H:%M} UTC."
-            )
 
 
 def _money(shards: Sequence[ShardStatus]) -> list[Money]:
-    sums: dict[str, Counter[str]] = {}
-    names = ("campaigns", "budget_micros", "planned_micros", "spent_micros")
-    for totals in (totals for shard in shards for totals in shard.status.totals):
-        sums.setdefault(totals.currency, Counter()).update(
-            {name: getattr(totals, name) for name in names}
-        )
-    return sorted(
-        (Money(currency, **sums[currency]) for currency in sums),
-        key=lambda money: -money.campaigns,
-    )
+    """The currency with the most campaigns comes first."""
+    sums_by_currency: dict[str, Counter[str]] = defaultdict(Counter)
+    for shard in shards:
+        for totals in shard.status.totals:
+            sums_by_currency[totals.currency].update(
+                campaigns=totals.campaigns,
+                budget_micros=totals.budget_micros,
+                planned_micros=totals.planned_micros,
+                spent_micros=totals.spent_micros,
+            )
+    money = [Money(currency, **sums) for currency, sums in sums_by_currency.items()]
+    return sorted(money, key=lambda sums: -sums.campaigns)

@@ -7,14 +7,28 @@ from autobid.errors import InputError
 
 NOTHING = "–"
 
-_AGO = re.compile(r"(\d{1,5})\s*([smhd])(?: ago)?")
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+# Five digits of days stay within the years that a datetime can hold.
+_AGO = re.compile(r"(?P<number>\d{1,5})\s*(?P<unit>[smhd])(?: ago)?")
+_UNIT_SECONDS = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
+_UNIT_NAMES = {"d": "d", "h": "h", "m": "min", "s": "s"}
+# A duration is shown in a unit only from this many, since 1.4 hours would be rounded to 1.
+_FEWEST_UNITS = 2
+_MILLISECONDS = 1000
+
+# As in `core.base.money`, which is slow to import.
+_MICROS = 1_000_000
+_CENT_MICROS = 10_000
+# Bids are not rounded to cents, and one under a cent keeps all its digits.
+_BID_DECIMALS = 4
+_SMALL_BID_DECIMALS = 6
 
 
 def parse_time(text: str, now: datetime) -> datetime:
     """ISO 8601, in UTC unless it has an offset, or a time ago such as `90m`."""
-    if ago := _AGO.fullmatch(text.strip()):
-        return now - timedelta(seconds=int(ago[1]) * _UNIT_SECONDS[ago[2]])
+    ago = _AGO.fullmatch(text.strip())
+    if ago:
+        seconds = int(ago["number"]) * _UNIT_SECONDS[ago["unit"]]
+        return now - timedelta(seconds=seconds)
     try:
         moment = datetime.fromisoformat(text.strip())
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
@@ -25,32 +39,39 @@ def parse_time(text: str, now: datetime) -> datetime:
 
 
 def money(micros: int | None, currency: str = "") -> str:
-    return NOTHING if micros is None else f"{micros / 1e6:,.2f} {currency}".strip()
+    if micros is None:
+        return NOTHING
+    return f"{micros / _MICROS:,.2f} {currency}".strip()
 
 
 def bid(micros: int | None, currency: str = "") -> str:
-    """Bids are not rounded to cents, so a small one keeps all its digits."""
     if micros is None:
         return NOTHING
-    return f"{micros / 1e6:,.{6 if 0 < micros < 10_000 else 4}f} {currency}".strip()
+    decimals = _SMALL_BID_DECIMALS if 0 < micros < _CENT_MICROS else _BID_DECIMALS
+    return f"{micros / _MICROS:,.{decimals}f} {currency}".strip()
 
 
 def share(value: float | None, *, signed: bool = False) -> str:
-    return NOTHING if value is None else f"{value:{'+' if signed else ''}z.1%}"
+    if value is None:
+        return NOTHING
+    return f"{value:+z.1%}" if signed else f"{value:z.1%}"
 
 
 def when(moment: datetime | None) -> str:
-    return NOTHING if moment is None else f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z"
+    if moment is None:
+        return NOTHING
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z"
 
 
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return NOTHING
-    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1)):
-        if seconds >= 2 * size:
-            return f"{seconds / size:.0f} {unit}"
-    return f"{seconds * 1000:.0f} ms"
+    for unit, unit_seconds in _UNIT_SECONDS.items():
+        if seconds >= _FEWEST_UNITS * unit_seconds:
+            return f"{seconds / unit_seconds:.0f} {_UNIT_NAMES[unit]}"
+    return f"{seconds * _MILLISECONDS:.0f} ms"
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    plural = "" if number == 1 else "s"
+    return f"{number:,} {noun}{plural}"
