@@ -12,7 +12,7 @@ __all__ = ["InputError", "Pacer", "Policy"]
 
 
 def __getattr__(name: str) -> object:
-    # Imported on first use: every command loads this package, and most do not need numpy or polars.
+    # Imported on first use: every command loads this package, and most need no numpy or polars.
     if name == "Pacer":
         from autobid.pacer import Pacer
 

@@ -2,8 +2,8 @@
 
 
 class InputError(ValueError):
-    """Bad input. The message says where, what was found and what to do; commands exit 2 with it."""
+    """Bad input. The message says where, what was found and what to do. Commands exit 2."""
 
 
 class Unavailable(Exception):
-    """A server or disk failed. The operation may or may not have happened, and may be tried again."""
+    """A server or disk failed. The operation may have happened or not, and may be tried again."""

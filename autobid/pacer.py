@@ -8,9 +8,8 @@ import polars as pl
 
 from autobid import tables
 from autobid.core.base.alerts import Alert
-from autobid.core.base.arrays import Ints
 from autobid.core.base.instants import to_us
-from autobid.core.base.money import MICROS
+from autobid.core.base.money import in_currency
 from autobid.core.base.reasons import reason_texts
 from autobid.core.engine import Engine
 from autobid.core.events.batch import Events
@@ -18,13 +17,14 @@ from autobid.core.policy import Policy
 from autobid.core.strategy import Strategy
 from autobid.errors import InputError
 from autobid.tables import InputWarning, ReadOptions, Source
+from autobid.tables.catalogue import TableName
 
 
 class Pacer:
-    """Decides bids from spend events. It is synchronous, needs no server and never reads the clock.
+    """Decides bids from spend events. It is synchronous, needs no server and reads no clock.
 
-    Every table is a path, a polars or pandas frame, or a list of dicts. A bad table raises `InputError`
-    with the row, column and value, and changes nothing.
+    Every table is a path, a polars or pandas frame, or a list of dicts. A bad table raises
+    `InputError` with the row, column and value, and changes nothing.
     """
 
     def __init__(
@@ -63,27 +63,22 @@ class Pacer:
         budgets: Source | None = None,
         balances: Source | None = None,
     ) -> None:
-        """Add or replace by `campaign_id`, or by `market` for traffic and seasons. The rest is kept."""
-        given = {
-            "campaigns": (campaigns, tables.read_campaigns),
-            "curves": (curves, tables.read_curves),
-            "traffic": (traffic, tables.read_traffic),
-            "seasons": (seasons, tables.read_seasons),
-            "budgets": (budgets, tables.read_budgets),
-            "balances": (balances, tables.read_balances),
+        """Add or replace by `campaign_id` (traffic and seasons: by `market`). The rest is kept."""
+        given: dict[TableName, Source | None] = {
+            "campaigns": campaigns,
+            "curves": curves,
+            "traffic": traffic,
+            "seasons": seasons,
+            "budgets": budgets,
+            "balances": balances,
         }
-        frames = {
-            name: read(source, self._options)
-            for name, (source, read) in given.items()
+        frames: dict[str, pl.DataFrame] = {
+            name: tables.read_named(name, source, self._options)
+            for name, source in given.items()
             if source is not None
         }
-        if "campaigns" in frames and len(
-            refusals := self._engine.refusals(frames["campaigns"])
-        ):
-            row, campaign_id, problem = refusals.row(0)
-            raise InputError(
-                f"campaigns, row {row + 1} (campaign '{campaign_id}'): {problem}"
-            )
+        if "campaigns" in frames:
+            _raise_first(self._engine.refusals(frames["campaigns"]))
         for campaign_id, problem in self._engine.update(**frames).iter_rows():
             warnings.warn(
                 f"balances, campaign '{campaign_id}': {problem}",
@@ -94,7 +89,7 @@ class Pacer:
     def observe(self, events: Source) -> pl.DataFrame:
         """Take events in any order, as often as they come.
 
-        Returns the rows that could not be used, with a `problem` column. The others count, each once.
+        Returns the rows that could not be used, with a `problem` column. The others count once.
         """
         checked = tables.check_events(events, self._options, self._engine.billed_types)
         refused = self._engine.observe(Events.from_frame(checked.good))
@@ -110,10 +105,10 @@ class Pacer:
         stopped = self._engine.describe(self._engine.pending())
         return stopped.select(
             "campaign_id",
-            bid=_in_currency(stopped["bid_micros"].to_numpy()),
+            bid=in_currency(stopped["bid_micros"]),
             changed=pl.repeat(True, pl.len()),
             reason="reason",
-            spent=_in_currency(stopped["spent_micros"].to_numpy()),
+            spent=in_currency(stopped["spent_micros"]),
         )
 
     def tick(
@@ -121,24 +116,22 @@ class Pacer:
     ) -> pl.DataFrame:
         """Decide every campaign's bid from the events up to `now`.
 
-        `complete_through` says that every event up to then has been given. Without it, a silence that
-        chance cannot explain is taken for a stalled feed. Returns `campaign_id`, `bid` (0 when it must
-        not serve), `changed`, `reason` and `spent` (this period, net of refunds).
+        `complete_through` says that every event up to then has been given. Without it, a silence
+        that chance cannot explain is taken for a stalled feed. Returns `campaign_id`, `bid` (0 when
+        it must not serve), `changed`, `reason` and `spent` (this period, net of refunds).
         """
-        through_us = (
-            None
-            if complete_through is None
-            else _instant_us(complete_through, "complete_through")
-        )
+        through_us = None
+        if complete_through is not None:
+            through_us = _instant_us(complete_through, "complete_through")
         decisions = self._engine.tick(_instant_us(now, "now"), through_us)
         self.alerts = decisions.alerts
         return pl.DataFrame(
             {
                 "campaign_id": self._engine.campaign_ids,
-                "bid": _in_currency(decisions.bid_micros),
+                "bid": in_currency(pl.Series(decisions.bid_micros)),
                 "changed": decisions.changed,
                 "reason": reason_texts(decisions.reason),
-                "spent": _in_currency(decisions.spent_micros),
+                "spent": in_currency(pl.Series(decisions.spent_micros)),
             }
         )
 
@@ -147,14 +140,19 @@ class Pacer:
         return self._engine.describe()
 
 
-def _in_currency(micros: Ints) -> pl.Series:
-    # Divided by numpy: polars multiplies by the reciprocal, which turns 5,000 into 4,999.999999999999.
-    return pl.Series(micros / MICROS)
+def _raise_first(refusals: pl.DataFrame) -> None:
+    """The engine would skip these rows and apply the rest, but a bad table must change nothing."""
+    if not refusals.is_empty():
+        row, campaign_id, problem = refusals.row(0)
+        raise InputError(
+            f"campaigns, row {row + 1} (campaign '{campaign_id}'): {problem}"
+        )
 
 
 def _instant_us(instant: datetime, name: str) -> int:
     if not isinstance(instant, datetime) or instant.utcoffset() is None:
         raise InputError(
-            f"{name} is {instant!r}; it must be a datetime with a time zone, such as datetime.now(UTC)."
+            f"{name} is {instant!r}; it must be a datetime with a time zone, "
+            "such as datetime.now(UTC)."
         )
     return to_us(instant)

@@ -14,7 +14,8 @@ from autobid.cli.wiring import open_context
 from autobid.errors import InputError
 from autobid.service.runtime.clocks import ManualClock
 from autobid.service.runtime.logs import configure_logging
-from autobid.service.settings.schema import LoggingSettings, load_settings
+from autobid.service.settings.loading import load_settings
+from autobid.service.settings.schema import LoggingSettings
 from autobid.tables import replacing
 from autobid_sim.latency import report
 from autobid_sim.latency.race import Results, bench_settings, run_race

@@ -17,7 +17,8 @@ from autobid.operations import input_checks
 from autobid.operations.findings import Finding
 from autobid.service.runtime.clocks import SystemClock
 from autobid.service.runtime.topics import Topics
-from autobid.service.settings.schema import Settings, load_settings
+from autobid.service.settings.loading import load_settings
+from autobid.service.settings.schema import Settings
 
 
 def doctor(config: Config = None, as_json: Json = False) -> None:

@@ -10,11 +10,15 @@ from autobid.cli.printing import print_json
 from autobid.cli.wiring import run_command
 from autobid.operations import generations
 from autobid.operations.generations import Generation, change_shards
+from autobid.service.settings.schema import MAX_PARTITIONS
 
 
 def reshard(
     shards: Annotated[
-        int, typer.Option("--shards", min=1, max=1024, help="The new number of shards.")
+        int,
+        typer.Option(
+            "--shards", min=1, max=MAX_PARTITIONS, help="The new number of shards."
+        ),
     ],
     config: Config = None,
     as_json: Json = False,

@@ -17,7 +17,8 @@ from autobid.cli.options import (
 from autobid.cli.printing import print_json
 from autobid.cli.wiring import open_history, run_command
 from autobid.errors import InputError, Unavailable
-from autobid.service.intake.submit import check_table, journal_table
+from autobid.service.intake.checking import check_table
+from autobid.service.intake.journaling import journal_table
 from autobid.service.runtime.clocks import SystemClock
 from autobid.service.runtime.context import Context
 from autobid.service.settings.schema import Settings

@@ -17,6 +17,7 @@ from autobid.cli.options import (
     read_options,
 )
 from autobid.errors import InputError
+from autobid.tables.catalogue import TableName
 
 _LONGEST_DELAY_SECONDS = 86_400
 
@@ -86,7 +87,7 @@ def replay(
         raise InputError(
             f"--delay is {delay:g}, but must be from 0 to {_LONGEST_DELAY_SECONDS:,} seconds."
         )
-    tables = {
+    tables: dict[TableName, Path | None] = {
         "campaigns": campaigns,
         "curves": curves,
         "traffic": traffic,
@@ -101,7 +102,9 @@ def replay(
             strategy="logged" in (strategy or ()),
         )
     if journal:
-        _refuse("--auctions or --events", **tables, strategy=strategy)
+        for name, path in tables.items():
+            _refuse("--auctions or --events", **{name: path})
+        _refuse("--auctions or --events", strategy=strategy)
         from autobid.cli.replay_journal import check_journal
 
         raise typer.Exit(check_journal(config, out, as_json))

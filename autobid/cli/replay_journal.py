@@ -14,7 +14,8 @@ from autobid.errors import InputError
 from autobid.operations.audit import audit, audit_starts
 from autobid.reports.pages import Section, page
 from autobid.service.runtime.logs import configure_logging
-from autobid.service.settings.schema import Settings, load_settings
+from autobid.service.settings.loading import load_settings
+from autobid.service.settings.schema import Settings
 from autobid.tables import TableWriter, progress_bar, write_table
 
 _SUMMARY = (

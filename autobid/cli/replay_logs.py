@@ -17,15 +17,8 @@ from autobid.replay.from_events import replay_events
 from autobid.replay.job import Job, Replay, when
 from autobid.reports.pacing import readable_rows, render_report
 from autobid.tables import ReadOptions
+from autobid.tables.catalogue import TableName
 from autobid_sim.strategies import make_strategy
-
-_READERS = {
-    "campaigns": tables.read_campaigns,
-    "curves": tables.read_curves,
-    "traffic": tables.read_traffic,
-    "seasons": tables.read_seasons,
-    "budgets": tables.read_budgets,
-}
 
 
 def require_inputs_apart(out: Path, inputs: Sequence[Path | None]) -> None:
@@ -33,15 +26,18 @@ def require_inputs_apart(out: Path, inputs: Sequence[Path | None]) -> None:
 
 
 def make_job(
-    paths: Mapping[str, Path | None], strategies: Sequence[str], options: ReadOptions
+    paths: Mapping[TableName, Path | None],
+    strategies: Sequence[str],
+    options: ReadOptions,
 ) -> Job:
-    frames = {
-        name: _READERS[name](path, options) for name, path in paths.items() if path
+    frames: dict[str, pl.DataFrame] = {
+        name: tables.read_named(name, path, options)
+        for name, path in paths.items()
+        if path
     }
-    return Job(
-        **frames,
-        strategies={name: partial(_make_strategy, name) for name in strategies},
-    )
+    campaigns = frames.pop("campaigns")
+    makers = {name: partial(_make_strategy, name) for name in strategies}
+    return Job(campaigns, frames, makers)
 
 
 def auction_form(

@@ -11,7 +11,7 @@ from autobid.cli.wiring import ROLES, open_context, with_companions
 from autobid.errors import InputError
 from autobid.service.runtime.daemon import run_roles
 from autobid.service.runtime.logs import configure_logging
-from autobid.service.settings.schema import load_settings
+from autobid.service.settings.loading import load_settings
 
 
 def run(

@@ -13,7 +13,8 @@ from autobid.operations import wording
 from autobid.operations.status import Health, assess, read_switches
 from autobid.service.runtime.switch_log import SwitchLog, ThrownSwitches
 from autobid.service.runtime.topics import Topics
-from autobid.service.settings.schema import Settings, load_settings
+from autobid.service.settings.loading import load_settings
+from autobid.service.settings.schema import Settings
 
 
 def status(

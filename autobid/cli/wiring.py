@@ -21,7 +21,8 @@ from autobid.service.runtime.clocks import SystemClock
 from autobid.service.runtime.context import Context, Role
 from autobid.service.runtime.logs import configure_logging
 from autobid.service.runtime.topics import Topics
-from autobid.service.settings.schema import Settings, load_settings
+from autobid.service.settings.loading import load_settings
+from autobid.service.settings.schema import Settings
 
 if TYPE_CHECKING:
     from autobid.backends.sql.database import Database

@@ -9,8 +9,8 @@ import msgspec
 from autobid.core.events.batch import Events
 from autobid.service.formats.messages import DeadLetter
 from autobid.service.intake.decoding import EventDecoder
-from autobid.service.intake.role import timely_events
-from autobid.service.intake.submit import journal_events
+from autobid.service.intake.events import timely_events
+from autobid.service.intake.journaling import journal_events
 from autobid.service.runtime.context import Context
 from autobid.service.runtime.topics import read_to_end
 

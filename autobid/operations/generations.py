@@ -25,7 +25,7 @@ from autobid.service.formats.records import (
     encode_record,
     shards_of,
 )
-from autobid.service.intake.edits import switch_records
+from autobid.service.intake.switches import switch_records
 from autobid.service.journal.journal import (
     Journal,
     announce,

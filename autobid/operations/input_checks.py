@@ -11,8 +11,8 @@ from autobid.core.base.money import MICROS
 from autobid.errors import InputError
 from autobid.operations.findings import Finding
 from autobid.service.formats.messages import TableName
+from autobid.service.intake.checking import check_table, table_options
 from autobid.service.intake.decoding import EventDecoder
-from autobid.service.intake.submit import check_table, table_options
 from autobid.service.ports.log import Log
 from autobid.service.runtime.topics import Topics, read_to_end
 from autobid.service.settings.schema import Settings

@@ -30,10 +30,8 @@ class Job:
     """Canonical tables, and the strategies to compare by name."""
 
     campaigns: pl.DataFrame
-    curves: pl.DataFrame | None = None
-    traffic: pl.DataFrame | None = None
-    seasons: pl.DataFrame | None = None
-    budgets: pl.DataFrame | None = None
+    other_tables: Mapping[str, pl.DataFrame] = field(default_factory=dict)
+    """By their names in the catalogue."""
     strategies: Mapping[str, MakeStrategy] = field(
         default_factory=lambda: {"autobid": lambda: None}
     )
@@ -46,22 +44,15 @@ class Job:
 
     def engine(self, strategy: str) -> Engine:
         engine = Engine(Policy(), strategy=self.strategies[strategy]())
-        engine.update(
-            campaigns=self.campaigns,
-            curves=self.curves,
-            traffic=self.traffic,
-            seasons=self.seasons,
-            budgets=self.budgets,
-        )
+        engine.update(campaigns=self.campaigns, **self.other_tables)
         return engine
 
     @property
     def start_us(self) -> int:
         """The first quarter hour at which a campaign has started."""
-        return (
-            -(-int(self.campaigns["start_us"].to_numpy().min()) // QUARTER_HOUR_US)
-            * QUARTER_HOUR_US
-        )
+        earliest_us = int(self.campaigns["start_us"].to_numpy().min())
+        until_next_us = -earliest_us % QUARTER_HOUR_US
+        return earliest_us + until_next_us
 
     def run(
         self,
@@ -69,7 +60,7 @@ class Job:
         play: Callable[[Iterable[pl.DataFrame], BidLog], Result],
         bids_path: Path,
     ) -> Result:
-        """Play a log in time order. One that turns out not to be sorted is read and played a second time."""
+        """Play a log in time order. One that proves unsorted is read and played again."""
 
         def attempt(batches: Iterable[pl.DataFrame]) -> Result:
             with TableWriter(bids_path) as writer:

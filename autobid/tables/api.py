@@ -3,6 +3,7 @@
 `read_*` refuses a table with a bad row. `check_*` sets bad rows aside. `scan_*` reads in batches.
 """
 
+import pkgutil
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -11,10 +12,11 @@ from functools import partial
 import polars as pl
 
 from autobid.core.base.arrays import Floats
-from autobid.tables import campaigns, logs, plans
+from autobid.tables import logs, plans
+from autobid.tables.catalogue import TABLES, Spoils, TableName, TableSpec
 from autobid.tables.cells import Cells, Checked, Formats
-from autobid.tables.free import as_given, with_numbers, with_points
-from autobid.tables.headers import Layout
+from autobid.tables.free import as_given, free_schema, with_numbers, with_points
+from autobid.tables.headers import TableSchema
 from autobid.tables.progress import progress_bar
 from autobid.tables.reader import read_rows, scan_rows
 from autobid.tables.source import ReadOptions, Source
@@ -22,12 +24,34 @@ from autobid.tables.source import ReadOptions, Source
 Build = Callable[[Cells], pl.DataFrame]
 
 
+def read_named(
+    name: TableName, source: Source, options: ReadOptions | None = None
+) -> pl.DataFrame:
+    """Any table of the catalogue."""
+    spec = TABLES[name]
+    return _strictly(_builder(spec), _cells(spec, source, options))
+
+
+def check_named(
+    name: TableName, source: Source, options: ReadOptions | None = None
+) -> Checked:
+    """Any table of the catalogue, which says how much a bad row spoils. If all, this raises."""
+    spec = TABLES[name]
+    cells = _cells(spec, source, options)
+    frame = _builder(spec)(cells)
+    if spec.bad_row_spoils is Spoils.TABLE:
+        cells.refuse_bad_rows()
+    elif spec.bad_row_spoils is Spoils.CAMPAIGN:
+        plans.flag_whole_campaigns(cells, frame["campaign_id"])
+    return cells.checked(frame)
+
+
 def read_campaigns(source: Source, options: ReadOptions | None = None) -> pl.DataFrame:
-    return _strictly(campaigns.campaigns, _whole(source, campaigns.CAMPAIGNS, options))
+    return read_named("campaigns", source, options)
 
 
 def read_curves(source: Source, options: ReadOptions | None = None) -> pl.DataFrame:
-    return _strictly(plans.curves, _whole(source, plans.CURVES, options))
+    return read_named("curves", source, options)
 
 
 def read_outcomes(source: Source, options: ReadOptions | None = None) -> pl.DataFrame:
@@ -36,32 +60,31 @@ def read_outcomes(source: Source, options: ReadOptions | None = None) -> pl.Data
 
 
 def read_traffic(source: Source, options: ReadOptions | None = None) -> pl.DataFrame:
-    return _strictly(plans.traffic, _whole(source, plans.TRAFFIC, options))
+    return read_named("traffic", source, options)
 
 
 def read_seasons(source: Source, options: ReadOptions | None = None) -> pl.DataFrame:
-    return _strictly(plans.seasons, _whole(source, plans.SEASONS, options))
+    return read_named("seasons", source, options)
 
 
 def read_budgets(source: Source, options: ReadOptions | None = None) -> pl.DataFrame:
-    return _strictly(plans.budgets, _whole(source, plans.BUDGETS, options))
+    return read_named("budgets", source, options)
 
 
 def read_balances(source: Source, options: ReadOptions | None = None) -> pl.DataFrame:
-    return _strictly(plans.balances, _whole(source, plans.BALANCES, options))
+    return read_named("balances", source, options)
 
 
 def check_campaigns(source: Source, options: ReadOptions | None = None) -> Checked:
-    cells = _whole(source, campaigns.CAMPAIGNS, options)
-    return cells.checked(campaigns.campaigns(cells))
+    return check_named("campaigns", source, options)
 
 
 def check_curves(source: Source, options: ReadOptions | None = None) -> Checked:
-    return _by_campaign(plans.curves, _whole(source, plans.CURVES, options))
+    return check_named("curves", source, options)
 
 
 def check_budgets(source: Source, options: ReadOptions | None = None) -> Checked:
-    return _by_campaign(plans.budgets, _whole(source, plans.BUDGETS, options))
+    return check_named("budgets", source, options)
 
 
 def check_events(
@@ -71,7 +94,7 @@ def check_events(
 ) -> Checked:
     """`good` also has `row`: each event's position in `original`.
 
-    In pandas, an event of the type that its campaign is billed for (by default a click) needs a cost.
+    In pandas, an event of the type that its campaign pays for (by default a click) needs a cost.
     """
     cells = _whole(source, logs.EVENTS, options)
     return cells.checked(logs.events(cells, billed_types))
@@ -122,7 +145,7 @@ def read_table(
     source: Source, options: ReadOptions | None = None, *, required: Sequence[str] = ()
 ) -> pl.DataFrame:
     """Any table, with a text column as numbers if all of its cells are. Ids stay text."""
-    return with_numbers(_whole(source, _free_layout(required, options), options))
+    return with_numbers(_whole(source, free_schema(required, options), options))
 
 
 def scan_table(
@@ -132,40 +155,36 @@ def scan_table(
     required: Sequence[str] = (),
     numbers: Sequence[str] = (),
 ) -> Generator[pl.DataFrame, None, None]:
-    """Any table in batches. Text stays text, so that batches agree, except in the `numbers` columns."""
-    for cells in _batches(
-        source, _free_layout([*required, *numbers], options), options
-    ):
+    """Any table in batches. So that they agree, text stays text except in the `numbers` columns."""
+    for cells in _batches(source, free_schema([*required, *numbers], options), options):
         yield with_points(cells, as_given(cells, numbers))
 
 
-def _free_layout(required: Sequence[str], options: ReadOptions | None) -> Layout:
-    wanted = ("campaign_id", "budget", *(options.columns if options else ()))
-    optional = tuple(dict.fromkeys(name for name in wanted if name not in required))
-    return Layout("table", tuple(dict.fromkeys(required)), optional, open_ended=True)
+def _builder(spec: TableSpec) -> Build:
+    build: Build = pkgutil.resolve_name(f"autobid.tables.{spec.build}")
+    return build
 
 
-def _whole(source: Source, layout: Layout, options: ReadOptions | None) -> Cells:
+def _cells(spec: TableSpec, source: Source, options: ReadOptions | None) -> Cells:
+    schema = pkgutil.resolve_name(f"autobid.tables.{spec.schema}")
+    return _whole(source, schema, options if spec.public else None)
+
+
+def _whole(source: Source, schema: TableSchema, options: ReadOptions | None) -> Cells:
     options = options or ReadOptions()
-    return Cells(read_rows(source, layout, options), layout, options)
+    return Cells(read_rows(source, schema, options), schema, options)
 
 
 def _batches(
-    source: Source, layout: Layout, options: ReadOptions | None
+    source: Source, schema: TableSchema, options: ReadOptions | None
 ) -> Iterator[Cells]:
     options, formats = options or ReadOptions(), Formats()
-    with progress_bar(f"Reading {layout.name}") as progress:
-        for rows in scan_rows(source, layout, options, progress):
-            yield Cells(rows, layout, options, formats)
+    with progress_bar(f"Reading {schema.name}") as progress:
+        for rows in scan_rows(source, schema, options, progress):
+            yield Cells(rows, schema, options, formats)
 
 
 def _strictly(build: Build, cells: Cells) -> pl.DataFrame:
     frame = build(cells)
     cells.refuse_bad_rows()
     return frame
-
-
-def _by_campaign(build: Build, cells: Cells) -> Checked:
-    frame = build(cells)
-    plans.flag_whole_campaigns(cells, frame["campaign_id"])
-    return cells.checked(frame)

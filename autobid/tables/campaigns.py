@@ -11,11 +11,11 @@ from autobid.core.base.zones import to_utc
 from autobid.core.campaigns.schedule import parse_schedule
 from autobid.errors import InputError
 from autobid.tables.cells import Cells, nullable
-from autobid.tables.headers import Layout
+from autobid.tables.headers import TableSchema
 from autobid.tables.times import Times
 
 _LIMITS = ("min_bid", "max_bid", "initial_bid", "target_cpc", "daily_cap")
-CAMPAIGNS = Layout(
+CAMPAIGNS = TableSchema(
     "campaigns",
     required=("campaign_id", "budget", "start"),
     optional=(

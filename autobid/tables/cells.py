@@ -12,7 +12,7 @@ from autobid.core.base.arrays import Bools, Floats, Ints
 from autobid.core.campaigns.schedule import MAX_SCHEDULE_CHARACTERS
 from autobid.errors import InputError
 from autobid.tables import numbers, times
-from autobid.tables.headers import Layout, match_columns, missing_column, squash
+from autobid.tables.headers import TableSchema, match_columns, missing_column, squash
 from autobid.tables.source import Origin, ReadOptions, Rows
 
 MAX_AMOUNT = 1e12  # in micros, nine of these still fit in 64 bits
@@ -23,7 +23,8 @@ _MAX_CHARACTERS = {
     "auction_id": 2000,
 }
 _ORDINARY_TEXT = r"^[0-9A-Za-z][!-*,-~]{0,63}$"
-# Text that a spreadsheet would run. The writer puts an apostrophe before it, and the reader takes it off.
+# Text that a spreadsheet would run. The writer puts an apostrophe before it, and the reader
+# takes it off.
 FORMULA = r"'*[=+\-@\t\r]"
 _FORMULA_ERROR = (
     r"^#(?:N/A|DIV/0!|NAME\?|(?:VALUE|REF|NUM|NULL|SPILL|CALC|ERROR|UNCALCULATED)!)$"
@@ -39,9 +40,7 @@ class Checked:
     bad: pl.DataFrame  # as given, plus `problem`
     original: pl.DataFrame  # every row as given
     bad_rows: Ints  # where the bad rows are in `original`
-    bad_ids: list[str] = field(
-        default_factory=list
-    )  # the campaigns that they name, sorted
+    bad_ids: list[str] = field(default_factory=list)  # their campaigns, sorted
 
 
 @dataclass
@@ -58,14 +57,14 @@ class Cells:
     def __init__(
         self,
         rows: Rows,
-        layout: Layout,
+        schema: TableSchema,
         options: ReadOptions,
         formats: Formats | None = None,
     ) -> None:
-        self.rows, self.layout, self.options = rows, layout, options
+        self.rows, self.schema, self.options = rows, schema, options
         self.height = rows.frame.height
         self.formats = formats or Formats()
-        self.headers = match_columns(rows.frame.columns, layout, options, rows.source)
+        self.headers = match_columns(rows.frame.columns, schema, options, rows.source)
         self._faults: list[tuple[Ints, str | None, str]] = []
         self.bad = np.zeros(self.height, np.bool_)
         for position, problem in rows.broken.items():
@@ -75,7 +74,7 @@ class Cells:
             self._check_headers()
 
     def _check_headers(self) -> None:
-        for name in self.layout.required:
+        for name in self.schema.required:
             if name not in self.headers and (
                 self.height or self.rows.origin is not Origin.FRAME
             ):
@@ -86,7 +85,8 @@ class Cells:
             if len(headers) > 1:
                 raise InputError(
                     f"{self.rows.source} has {len(headers)} columns for '{name}': "
-                    f"{', '.join(repr(header.strip()) for header in headers)}. Remove or rename all but one."
+                    f"{', '.join(repr(header.strip()) for header in headers)}. "
+                    "Remove or rename all but one."
                 )
 
     def raw(self, name: str) -> pl.Series | None:
@@ -99,7 +99,7 @@ class Cells:
             column = self.rows.frame.select(
                 pl.coalesce(pl.nth(self._indexes(headers)))
             ).to_series()
-        if name in self.layout.nan_is_empty and column.dtype.is_float():
+        if name in self.schema.nan_is_empty and column.dtype.is_float():
             column = column.fill_nan(None)
         if column.null_count() == self.height:
             return None
@@ -123,7 +123,7 @@ class Cells:
             self.bad |= wrong
 
     def _require(self, name: str, empty: Bools) -> None:
-        if name in self.layout.required:
+        if name in self.schema.required:
             self.flag(empty, None, f"{name} is empty, but every row needs one")
 
     def text(self, name: str, default: str | None = None) -> pl.Series:
@@ -180,7 +180,7 @@ class Cells:
     def lookup(
         self, name: str, default: str | None, resolve: Callable[[str], str]
     ) -> pl.Series:
-        """Text with few distinct values. `resolve` gives each its right spelling, or raises InputError."""
+        """Text with few distinct values. `resolve` spells each rightly, or raises InputError."""
         column = self.text(name, default)
         respelled, complaints = {}, {}
         for value in column.drop_nulls().unique().to_list():
@@ -340,7 +340,7 @@ class Cells:
 
     def _shown_mark(self) -> str | None:
         """The decimal mark that the table's other columns show."""
-        sample = self._sample(self.layout.numbers)
+        sample = self._sample(self.schema.numbers)
         return None if sample is None else numbers.read_both_ways(sample).mark()
 
     def _sample(self, names: Sequence[str]) -> pl.Series | None:
@@ -375,7 +375,10 @@ class Cells:
                 given[rest] = ~numbers.is_empty(column.gather(rest))
                 found.put(rest, self._written_times(name, column.gather(rest), rest))
         self._require(name, ~given)
-        complaint = "is not a date or time from 1970 on. Write it like 2027-03-15 or 2027-03-15T14:00:00Z"
+        complaint = (
+            "is not a date or time from 1970 on. "
+            "Write it like 2027-03-15 or 2027-03-15T14:00:00Z"
+        )
         self.flag(given & ~found.valid, name, complaint)
         found.us[~found.valid] = 0
         return found
@@ -390,7 +393,7 @@ class Cells:
         if (
             not order
             and written.ambiguous().any()
-            and (sample := self._sample(self.layout.times)) is not None
+            and (sample := self._sample(self.schema.times)) is not None
         ):
             order = times.WrittenTimes(sample).order()
         found = written.read(order)

@@ -13,7 +13,12 @@ import numpy as np
 import polars as pl
 
 from autobid.errors import InputError
-from autobid.tables.headers import HEADER_SEARCH_ROWS, Layout, find_header, name_columns
+from autobid.tables.headers import (
+    HEADER_SEARCH_ROWS,
+    TableSchema,
+    find_header,
+    name_columns,
+)
 from autobid.tables.records import from_records
 from autobid.tables.source import Origin, ReadOptions, Rows
 
@@ -31,7 +36,7 @@ _CELL = re.compile(rf' *"[^"]*"|[^{_DELIMITERS}]+')
 
 
 def read_json_lines(
-    stream: IO[bytes], source: str, layout: Layout, options: ReadOptions
+    stream: IO[bytes], source: str, schema: TableSchema, options: ReadOptions
 ) -> Iterator[Rows]:
     first = 1
     blocks = _blocks(stream, source, is_csv=False)
@@ -39,7 +44,7 @@ def read_json_lines(
     if _ARRAY_OF_OBJECTS.match(head):
         records = _json_array(b"".join([head, *blocks]), source)
         yield from_records(
-            records, np.arange(len(records)) + 1, source, layout, options
+            records, np.arange(len(records)) + 1, source, schema, options
         )
         return
     for block in chain([head], blocks):
@@ -51,7 +56,7 @@ def read_json_lines(
         ]
         records = [lines[position] for position in kept]
         yield from_records(
-            records, np.array(kept, np.int64) + first, source, layout, options
+            records, np.array(kept, np.int64) + first, source, schema, options
         )
         first += len(lines)
 
@@ -67,7 +72,7 @@ def _json_array(data: bytes, source: str) -> list[Any]:
 
 
 def read_delimited(
-    stream: IO[bytes], source: str, layout: Layout, options: ReadOptions
+    stream: IO[bytes], source: str, schema: TableSchema, options: ReadOptions
 ) -> Iterator[Rows]:
     """Every row below the header, blank ones too, with each cell as text."""
     blocks = _blocks(stream, source, is_csv=True)
@@ -75,7 +80,7 @@ def read_delimited(
     if not block.strip():
         raise InputError(f"{source} is empty. It needs at least a header row.")
     try:
-        delimiter, header, first, body_at = _read_head(block, layout, options)
+        delimiter, header, first, body_at = _read_head(block, schema, options)
         names = name_columns(header, source)
         origin = Origin.COMMAS if delimiter == "," else Origin.OTHER_DELIMITER
         for body in chain([block[body_at:]], blocks):
@@ -154,34 +159,35 @@ def _utf8(stream: IO[bytes], source: str, *, is_csv: bool) -> Iterator[bytes]:
             data = following
     except UnicodeError as error:
         raise InputError(
-            f"{source} is not text in one encoding ({error}). Save it as UTF-8, or if it is not a CSV file, "
-            "give it its own extension: .gz, .parquet or .xlsx."
+            f"{source} is not text in one encoding ({error}). Save it as UTF-8, "
+            "or if it is not a CSV file, give it its own extension: "
+            ".gz, .parquet or .xlsx."
         ) from None
 
 
 def _read_head(
-    block: bytes, layout: Layout, options: ReadOptions
+    block: bytes, schema: TableSchema, options: ReadOptions
 ) -> tuple[str, list[str], int, int]:
     """The delimiter, the header, the first data row's number and the byte at which it starts."""
     head = block[: block.find(b"\n", _SAMPLE_BYTES) + 1 or None].decode()
-    delimiter = _delimiter(head, layout, options)
+    delimiter = _delimiter(head, schema, options)
     text = io.StringIO(head)
     rows = [
         (row, text.tell())
         for row in islice(_reader(text, delimiter), HEADER_SEARCH_ROWS)
     ]
-    position = find_header([row for row, _ in rows], layout, options)
+    position = find_header([row for row, _ in rows], schema, options)
     cells, end = rows[position]
     return delimiter, cells, position + 2, len(head[:end].encode())
 
 
-def _delimiter(head: str, layout: Layout, options: ReadOptions) -> str:
+def _delimiter(head: str, schema: TableSchema, options: ReadOptions) -> str:
     """Sniffed from the header alone, since titles, totals and decimal commas all mislead."""
     lines = [
         line[:_SNIFFED_CHARACTERS] for line in head.split("\n")[:HEADER_SEARCH_ROWS]
     ]
     header = lines[
-        find_header([_CELL.findall(line) for line in lines], layout, options)
+        find_header([_CELL.findall(line) for line in lines], schema, options)
     ]
     outline = _CELL.sub("x", header)
     if not outline.strip("x"):
@@ -196,7 +202,7 @@ def _reader(text: IO[str], delimiter: str) -> Iterator[list[str]]:
 
 
 def _has_padded_quotes(body: bytes, delimiter: str) -> bool:
-    """Polars misreads `a, "b"` without complaint. Numpy finds that ten times faster than `bytes.find`."""
+    """Polars misreads `a, "b"` silently. Numpy finds that ten times faster than `bytes.find`."""
     if b'"' not in body:
         return False
     data = np.frombuffer(body, np.uint8)
@@ -219,7 +225,8 @@ def _split(
     for position, row in enumerate(_reader(io.StringIO(body.decode()), delimiter)):
         if any(cell.strip() for cell in row[width:]):
             broken[position] = (
-                f"it has {len(row)} cells under {width} headers. Put quotes around cells with a {delimiter!r}"
+                f"it has {len(row)} cells under {width} headers. "
+                f"Put quotes around cells with a {delimiter!r}"
             )
         elif row and row[-1].endswith("\n"):
             raise csv.Error(f"a cell that starts with {row[-1][:30]!r} never ends")

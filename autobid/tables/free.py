@@ -11,7 +11,7 @@ import polars as pl
 from autobid.core.base.arrays import Bools
 from autobid.tables import numbers
 from autobid.tables.cells import Cells
-from autobid.tables.headers import InputWarning, Layout
+from autobid.tables.headers import InputWarning, TableSchema
 from autobid.tables.source import Origin, ReadOptions
 
 _ID_HEADER = re.compile(r"(?:^|[\W_])(?i:id)$|[a-z]I[dD]$")
@@ -21,6 +21,16 @@ _SAMPLE_ROWS = 200
 _MOSTLY = 2 / 3
 
 
+def free_schema(
+    required: Sequence[str], options: ReadOptions | None = None
+) -> TableSchema:
+    wanted = ("campaign_id", "budget", *(options.columns if options else ()))
+    optional = tuple(dict.fromkeys(name for name in wanted if name not in required))
+    return TableSchema(
+        "table", tuple(dict.fromkeys(required)), optional, open_ended=True
+    )
+
+
 def as_given(cells: Cells, numeric: Sequence[str] = ()) -> pl.DataFrame:
     """The rows under our names where we have one, with `campaign_id` as text."""
     ours = {headers[0]: name for name, headers in cells.headers.items()}
@@ -28,7 +38,7 @@ def as_given(cells: Cells, numeric: Sequence[str] = ()) -> pl.DataFrame:
         name for name in ours.values() if name in cells.rows.frame and name not in ours
     ]
     frame = cells.rows.frame.drop(shadowed).rename(ours)
-    for name in cells.layout.required:
+    for name in cells.schema.required:
         if name not in frame:
             frame = frame.with_columns(cells.text(name))
     if "campaign_id" in frame:
@@ -72,15 +82,16 @@ def _warn_if_spoiled(text: pl.Series, cells: Cells) -> None:
         return
     if len(odd := np.flatnonzero(_not_numbers(text))):
         message = (
-            f"{cells.rows.source}, row {cells.rows.numbers[odd[0]]}: {text.name} {text[int(odd[0])][:60]!r} "
-            f"is not a number like most of its column ({len(odd):,} such in all), so the whole column is "
-            "read as text. If it holds numbers, correct or empty those cells."
+            f"{cells.rows.source}, row {cells.rows.numbers[odd[0]]}: "
+            f"{text.name} {text[int(odd[0])][:60]!r} is not a number like most of its column "
+            f"({len(odd):,} such in all), so the whole column is read as text. "
+            "If it holds numbers, correct or empty those cells."
         )
         warnings.warn(message, InputWarning, stacklevel=2)
 
 
 def with_points(cells: Cells, frame: pl.DataFrame) -> pl.DataFrame:
-    """The frame with its decimal commas as points, where its source may have any. Text stays text."""
+    """The frame with decimal commas as points, where its source may have any. Text stays text."""
     if cells.rows.origin is not Origin.OTHER_DELIMITER and cells.options.decimal != ",":
         return frame
     marked = [name for name in _texts(frame) if frame[name].str.contains("[.,]").any()]
@@ -104,8 +115,8 @@ def _numerals(cells: Cells, frame: pl.DataFrame, names: list[str]) -> list[pl.Se
     options = ReadOptions(
         {name: name for name in numeric}, decimal=cells.options.decimal
     )
-    layout = Layout("table", optional=numeric, numbers=numeric, open_ended=True)
-    typed = Cells(replace(cells.rows, frame=frame), layout, options, cells.formats)
+    schema = TableSchema("table", optional=numeric, numbers=numeric, open_ended=True)
+    typed = Cells(replace(cells.rows, frame=frame), schema, options, cells.formats)
     columns = [
         column.alias(name)
         for name in numeric

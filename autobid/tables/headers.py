@@ -30,7 +30,7 @@ class InputWarning(UserWarning):
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableSchema:
     """The columns of one kind of table."""
 
     name: str
@@ -38,9 +38,7 @@ class Layout:
     optional: tuple[str, ...] = ()
     numbers: tuple[str, ...] = ()  # the columns that can show a file's decimal mark
     times: tuple[str, ...] = ()  # the columns that can show its date order
-    nan_is_empty: tuple[
-        str, ...
-    ] = ()  # the columns that are not worth losing a row for
+    nan_is_empty: tuple[str, ...] = ()  # the columns not worth losing a row for
     refuses_typos: bool = False  # a lost column would lift a limit on spending
     open_ended: bool = False  # the other columns are data too
 
@@ -54,27 +52,27 @@ def squash(header: str) -> str:
     return re.sub(r"[\W_]+", "", _UNIT.sub("", header).casefold())
 
 
-def spellings(layout: Layout, options: ReadOptions) -> set[str]:
-    """Every squashed header that would be read as one of the layout's columns."""
-    others = [other for name in layout.columns for other in _OTHER_NAMES.get(name, ())]
+def spellings(schema: TableSchema, options: ReadOptions) -> set[str]:
+    """Every squashed header that would be read as one of the schema's columns."""
+    others = [other for name in schema.columns for other in _OTHER_NAMES.get(name, ())]
     return {
-        squash(name) for name in (*layout.columns, *others, *options.columns.values())
+        squash(name) for name in (*schema.columns, *others, *options.columns.values())
     } - {""}
 
 
 def find_header(
-    rows: Sequence[Sequence[str | None]], layout: Layout, options: ReadOptions
+    rows: Sequence[Sequence[str | None]], schema: TableSchema, options: ReadOptions
 ) -> int:
     """The position of the header among a file's first rows, below any titles."""
-    scores = likeness(rows, layout, options)
+    scores = likeness(rows, schema, options)
     return scores.index(max(scores))
 
 
 def likeness(
-    rows: Sequence[Sequence[str | None]], layout: Layout, options: ReadOptions
+    rows: Sequence[Sequence[str | None]], schema: TableSchema, options: ReadOptions
 ) -> list[tuple[int, bool]]:
-    """How much each row looks like the header: the names it shares with it, then whether it is wide."""
-    known = spellings(layout, options)
+    """How much each row looks like the header: the names they share, then whether it is wide."""
+    known = spellings(schema, options)
     filled = [[cell for cell in row if cell and cell.strip()] for row in rows]
     title_width = min(max(map(len, filled)) / 2, _WIDEST_TITLE)
     return [
@@ -84,7 +82,7 @@ def likeness(
 
 
 def name_columns(cells: Sequence[str | None], source: str) -> list[str]:
-    """Distinct names for a header's cells. A repeated one gains spaces, so that it still matches."""
+    """Distinct names for a header's cells. A repeated one gains spaces, and so still matches."""
     if len(cells) > MAX_COLUMNS:
         raise InputError(
             f"{source} has {len(cells):,} columns, but the limit is {MAX_COLUMNS:,}."
@@ -98,20 +96,21 @@ def name_columns(cells: Sequence[str | None], source: str) -> list[str]:
 
 
 def match_columns(
-    headers: Sequence[str], layout: Layout, options: ReadOptions, source: str
+    headers: Sequence[str], schema: TableSchema, options: ReadOptions, source: str
 ) -> dict[str, tuple[str, ...]]:
     """The headers that each of our columns goes by, if any."""
-    found, near_misses = _match(tuple(headers), layout, tuple(options.columns.items()))
+    found, near_misses = _match(tuple(headers), schema, tuple(options.columns.items()))
     for name, header, is_typo in near_misses:
         message = (
             f"{source} has a column {header!r} but no '{name}'. If they are the same, rename it or "
-            f"{options.how_to_map(name, header)}. If not, {options.how_to_map(name, '')} to ignore it."
+            f"{options.how_to_map(name, header)}. "
+            f"If not, {options.how_to_map(name, '')} to ignore it."
         )
-        if is_typo and layout.refuses_typos:
+        if is_typo and schema.refuses_typos:
             raise InputError(message)
         warnings.warn(message, InputWarning, stacklevel=2)
-    for name, header in _chosen(layout, tuple(options.columns.items())).items():
-        if header and name not in found and name not in layout.required:
+    for name, header in _chosen(schema, tuple(options.columns.items())).items():
+        if header and name not in found and name not in schema.required:
             message = f"{source} has no column {header!r} to read as '{name}'."
             warnings.warn(message, InputWarning, stacklevel=2)
     return found
@@ -132,21 +131,23 @@ def missing_column(
     )
 
 
-def _chosen(layout: Layout, mapping: tuple[tuple[str, str], ...]) -> dict[str, str]:
-    prefix = f"{layout.name}."
+def _chosen(
+    schema: TableSchema, mapping: tuple[tuple[str, str], ...]
+) -> dict[str, str]:
+    prefix = f"{schema.name}."
     ordered = sorted(mapping, key=lambda pair: pair[0].startswith(prefix))
     chosen = {name.removeprefix(prefix): header for name, header in ordered}
-    return {name: header for name, header in chosen.items() if name in layout.columns}
+    return {name: header for name, header in chosen.items() if name in schema.columns}
 
 
 @lru_cache(maxsize=256)
 def _match(
-    headers: tuple[str, ...], layout: Layout, mapping: tuple[tuple[str, str], ...]
+    headers: tuple[str, ...], schema: TableSchema, mapping: tuple[tuple[str, str], ...]
 ) -> tuple[dict[str, tuple[str, ...]], list[tuple[str, str, bool]]]:
     by_spelling: dict[str, tuple[str, ...]] = {}
     for header in headers:
         by_spelling[squash(header)] = (*by_spelling.get(squash(header), ()), header)
-    chosen = _chosen(layout, mapping)
+    chosen = _chosen(schema, mapping)
     found = {
         name: (header,) if header in headers else by_spelling[squash(header)]
         for name, header in chosen.items()
@@ -154,7 +155,7 @@ def _match(
     }
     taken = {header for group in found.values() for header in group}
     sought = [
-        name for name in layout.columns if name not in found and chosen.get(name) != ""
+        name for name in schema.columns if name not in found and chosen.get(name) != ""
     ]
     for name in sought:
         for spelling in (squash(name), *_OTHER_NAMES.get(name, ())):
@@ -166,17 +167,17 @@ def _match(
                 found[name] = group
                 taken.update(group)
                 break
-    absent = [name for name in sought if name not in found and name in layout.optional]
+    absent = [name for name in sought if name not in found and name in schema.optional]
     spare = (
         []
-        if layout.open_ended
+        if schema.open_ended
         else [header for header in headers if header not in taken]
     )
     return found, _near_misses(absent, spare)
 
 
 def _near_misses(absent: list[str], spare: list[str]) -> list[tuple[str, str, bool]]:
-    """Our column, the header that resembles it, and whether the two differ only by a slip of the hand."""
+    """Our column, the header that resembles it, and whether the two differ only by a typo."""
     misses = []
     for header in spare:
         spelling = squash(header)
@@ -205,7 +206,7 @@ def _is_typo(ours: str, theirs: str) -> bool:
 
 
 def _is_named_in(name: str, words: list[str]) -> bool:
-    """`cost` is in `cost_micros`, and `max_bid` in `Maximum bid`, but `count` is not in `country`."""
+    """`cost` is in `cost_micros` and `max_bid` in `Maximum bid`, but `count` not in `country`."""
     parts = name.split("_")
     words = [*words, "bid"] if "cpc" in words and len(parts) > 1 else words
     if len(parts) == 1:

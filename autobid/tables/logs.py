@@ -8,13 +8,13 @@ import polars as pl
 
 from autobid.core.base.arrays import Bools, Floats
 from autobid.tables.cells import Cells, nullable, present
-from autobid.tables.headers import Layout, missing_column
+from autobid.tables.headers import TableSchema, missing_column
 
 EVENT_TYPES = ("impression", "click", "conversion", "refund", "heartbeat")
 MAX_EVENT_AMOUNT = 1e10  # lower than a budget's limit, because events add up
 MAX_EVENT_COUNT = 10**12
 
-EVENTS = Layout(
+EVENTS = TableSchema(
     "events",
     required=("event_id", "time", "type"),
     optional=("campaign_id", "count", "cost", "pctr", "price", "bid", "charged_at"),
@@ -22,7 +22,7 @@ EVENTS = Layout(
     times=("time", "charged_at"),
     nan_is_empty=("pctr", "price", "bid"),
 )
-AUCTIONS = Layout(
+AUCTIONS = TableSchema(
     "auctions",
     required=("time", "campaign_id", "pctr"),
     optional=("price", "cpm", "clicked", "converted", "auction_id", "bid", "weight"),
@@ -83,7 +83,7 @@ def _flag_lost_costs(
     empty: Bools,
     billed_types: BilledTypes | None,
 ) -> None:
-    """Pandas has one value for no cost and for a failed sum. Where a charge is due, it is the latter."""
+    """In pandas, no cost and a failed sum look alike. Where a charge is due, it is the latter."""
     lost = np.zeros_like(empty)
     billed = billed_types(campaign.filter(empty)) if billed_types else "click"
     lost[empty] = kind.filter(empty).eq_missing(billed).to_numpy()

@@ -19,14 +19,17 @@ _CURRENCY = r"(?:[A-Z]{0,3}\p{Sc}|[A-Z]{3}|kr\.?|zł|Kč|Fr\.|Rs\.?|円|元)"
 _AFFIXES = rf"^(-?)\s*{_CURRENCY}\s*|\s*{_CURRENCY}$|\s*%$"
 _GROUPED = {
     # Groups of two are the Indian style: 1,20,000.
-    ".": r"^[+-]?(?:[1-9]\d{0,2}(?:(?:[,\s'’]\d{3})+|(?:,\d\d)+,\d{3})|\d*)(?:\.\d*)?(?:[eE][+-]?\d+)?$",
+    ".": (
+        r"^[+-]?(?:[1-9]\d{0,2}(?:(?:[,\s'’]\d{3})+|(?:,\d\d)+,\d{3})|\d*)"
+        r"(?:\.\d*)?(?:[eE][+-]?\d+)?$"
+    ),
     ",": r"^[+-]?(?:[1-9]\d{0,2}(?:[.\s'’]\d{3})+|\d*)(?:,\d*)?(?:[eE][+-]?\d+)?$",
 }
 
 
 @dataclass(frozen=True)
 class Readings:
-    """A text column read with each decimal mark, as plain numerals. Null where that reading fails."""
+    """A text column read with each decimal mark, as plain numerals. Null where that fails."""
 
     point: pl.Series
     comma: pl.Series
@@ -137,7 +140,7 @@ def to_micros(values: Floats, exact: pl.Series) -> Ints:
     scaled = values * MICROS
     rounded = np.rint(scaled)
     micros = rounded.astype(np.int64)
-    # A float decides nearly every amount. Only one close to a half, or very large, needs its digits.
+    # A float decides nearly every amount. Only one near a half, or very large, needs its digits.
     unsure = np.flatnonzero(np.abs(scaled - rounded) >= 0.5 - np.abs(scaled) * 1e-15)
     if len(unsure):
         decimals = (

@@ -8,13 +8,13 @@ import polars as pl
 from autobid.core.base.arrays import Bools, Floats, Ints
 from autobid.core.base.instants import DAY_US
 from autobid.tables.cells import Cells
-from autobid.tables.headers import Layout
+from autobid.tables.headers import TableSchema
 
 _MAX_TOTAL = 1e18  # a curve's sums never become micros
 # A sum of rounded amounts can dip by a cent, or in its last digits.
 _ROUNDING_AMOUNT, _ROUNDING_SHARE = 0.011, 1e-3
 
-CURVES = Layout(
+CURVES = TableSchema(
     "curves",
     required=("campaign_id", "bid", "spend", "clicks"),
     optional=("impressions", "uncertainty"),
@@ -25,20 +25,20 @@ OUTCOMES = replace(
     required=("campaign_id", "spend", "clicks"),
     optional=("bid", *CURVES.optional),
 )
-TRAFFIC = Layout(
+TRAFFIC = TableSchema(
     "traffic", ("weekday", "hour", "share"), ("market",), numbers=("share",)
 )
-SEASONS = Layout(
+SEASONS = TableSchema(
     "seasons", ("date", "factor"), ("market",), numbers=("factor",), times=("date",)
 )
-BUDGETS = Layout(
+BUDGETS = TableSchema(
     "budgets",
     ("campaign_id", "from", "to", "budget"),
     ("carry_over",),
     ("budget",),
     times=("from", "to"),
 )
-BALANCES = Layout(
+BALANCES = TableSchema(
     "balances", ("campaign_id", "as_of", "spent"), numbers=("spent",), times=("as_of",)
 )
 
@@ -154,7 +154,7 @@ def balances(cells: Cells) -> pl.DataFrame:
 
 
 def flag_whole_campaigns(cells: Cells, ids: pl.Series) -> None:
-    """Part of a curve, or of a list of periods, would mislead: one bad row takes its campaign's others."""
+    """One bad row takes its campaign's others with it."""
     if cells.bad.any():
         spoiled = ids.is_in(ids.filter(cells.bad).implode()).fill_null(False).to_numpy()
         cells.flag(spoiled, "campaign_id", "has a bad row elsewhere in this table")

@@ -16,7 +16,7 @@ import polars as pl
 from autobid.core.base.arrays import Bools
 from autobid.errors import InputError
 from autobid.tables.delimited import read_delimited, read_json_lines
-from autobid.tables.headers import Layout, squash
+from autobid.tables.headers import TableSchema, squash
 from autobid.tables.records import from_pandas, from_records
 from autobid.tables.source import Origin, PandasFrame, ReadOptions, Rows, Source, Upload
 from autobid.tables.workbook import read_workbook
@@ -38,11 +38,11 @@ def format_suffix(name: str) -> str:
     return Path(name.lower().removesuffix(".gz")).suffix
 
 
-def read_rows(source: Source, layout: Layout, options: ReadOptions) -> Rows:
+def read_rows(source: Source, schema: TableSchema, options: ReadOptions) -> Rows:
     """The whole source as one batch."""
     if not isinstance(source, str | Path | Upload):
-        return _in_memory(source, layout, options)
-    batches = list(scan_rows(source, layout, options))
+        return _in_memory(source, schema, options)
+    batches = list(scan_rows(source, schema, options))
     if len(batches) == 1:
         return batches[0]
     broken: dict[int, str] = {}
@@ -64,13 +64,13 @@ def read_rows(source: Source, layout: Layout, options: ReadOptions) -> Rows:
 
 def scan_rows(
     source: Source,
-    layout: Layout,
+    schema: TableSchema,
     options: ReadOptions,
     progress: Progress = lambda share: None,
 ) -> Iterator[Rows]:
     """At least one batch. `progress` is told the share that has been read."""
     if not isinstance(source, str | Path | Upload):
-        whole = _in_memory(source, layout, options)
+        whole = _in_memory(source, schema, options)
         for first in range(0, whole.frame.height or 1, BATCH_ROWS):
             progress(first / (whole.frame.height or 1))
             yield _slice(whole, first, first + BATCH_ROWS)
@@ -82,7 +82,7 @@ def scan_rows(
             if isinstance(source, Upload)
             else Path(source).open("rb") as file
         ):
-            yield from _scan_file(file, name, layout, options, progress)
+            yield from _scan_file(file, name, schema, options, progress)
     except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise InputError(
@@ -90,31 +90,35 @@ def scan_rows(
         ) from None
 
 
-def _in_memory(source: object, layout: Layout, options: ReadOptions) -> Rows:
+def _in_memory(source: object, schema: TableSchema, options: ReadOptions) -> Rows:
     if isinstance(source, pl.LazyFrame):
         source = source.collect()
     if is_pandas := hasattr(source, "isna") and hasattr(source, "columns"):
-        source = from_pandas(cast(PandasFrame, source), layout)
+        source = from_pandas(cast(PandasFrame, source), schema)
     if isinstance(source, pl.DataFrame):
         return Rows(
             source,
             np.arange(1, source.height + 1),
-            layout.name,
+            schema.name,
             Origin.FRAME,
             from_pandas=is_pandas,
         )
     if isinstance(source, Sequence) and not isinstance(source, bytes):
         return from_records(
-            source, np.arange(1, len(source) + 1), layout.name, layout, options
+            source, np.arange(1, len(source) + 1), schema.name, schema, options
         )
     raise InputError(
-        f"{layout.name} must be a path, a polars or pandas frame or a list of dicts, "
+        f"{schema.name} must be a path, a polars or pandas frame or a list of dicts, "
         f"not {type(source).__name__}."
     )
 
 
 def _scan_file(
-    file: IO[bytes], name: str, layout: Layout, options: ReadOptions, progress: Progress
+    file: IO[bytes],
+    name: str,
+    schema: TableSchema,
+    options: ReadOptions,
+    progress: Progress,
 ) -> Iterator[Rows]:
     suffix = format_suffix(name)
     if suffix in PARQUET_SUFFIXES:
@@ -122,7 +126,7 @@ def _scan_file(
         return
     if suffix in _WORKBOOK_SUFFIXES:
         yield _without_totals(
-            _without_blanks(read_workbook(file, name, layout, options)), layout
+            _without_blanks(read_workbook(file, name, schema, options)), schema
         )
         return
     size = 0
@@ -136,7 +140,7 @@ def _scan_file(
         )
         is_json = suffix in JSON_SUFFIXES
         batches = (read_json_lines if is_json else read_delimited)(
-            stream, name, layout, options
+            stream, name, schema, options
         )
         # One batch is held back, because only the last can end in a total.
         held = next(batches)
@@ -144,7 +148,7 @@ def _scan_file(
             yield held if is_json else _without_blanks(held)
             held = batch
             progress(file.tell() / size if size else 0.0)
-        yield held if is_json else _without_totals(_without_blanks(held), layout)
+        yield held if is_json else _without_totals(_without_blanks(held), schema)
 
 
 def _scan_parquet(file: IO[bytes], name: str, progress: Progress) -> Iterator[Rows]:
@@ -175,13 +179,13 @@ def _without_blanks(rows: Rows) -> Rows:
     return _filter(rows, kept)
 
 
-def _without_totals(rows: Rows, layout: Layout) -> Rows:
+def _without_totals(rows: Rows, schema: TableSchema) -> Rows:
     """Drop closing totals. A campaign that is called Total has a date, or more rows than one."""
     frame = rows.frame
     dated = [
         index
         for index, header in enumerate(frame.columns)
-        if squash(header) in _dates(layout)
+        if squash(header) in _dates(schema)
     ]
     end = frame.height
     while end > max(frame.height - _MAX_TOTAL_ROWS, 0):
@@ -197,10 +201,10 @@ def _without_totals(rows: Rows, layout: Layout) -> Rows:
     return _slice(rows, 0, end)
 
 
-def _dates(layout: Layout) -> set[str]:
+def _dates(schema: TableSchema) -> set[str]:
     return {
         squash(name) + ending
-        for name in layout.times
+        for name in schema.times
         for ending in ("", "date", "time", "stamp")
     }
 

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from autobid.core.base.arrays import Ints
-from autobid.tables.headers import Layout, name_columns, spellings, squash
+from autobid.tables.headers import TableSchema, name_columns, spellings, squash
 from autobid.tables.source import Origin, PandasFrame, ReadOptions, Rows
 
 MAX_RECORD_BYTES = 1 << 20
@@ -25,7 +25,7 @@ def from_records(
     records: Sequence[Any],
     numbers: Ints,
     source: str,
-    layout: Layout,
+    schema: TableSchema,
     options: ReadOptions,
 ) -> Rows:
     """Dicts or JSON messages as columns. One that is neither keeps its text in a `raw` column."""
@@ -37,14 +37,14 @@ def from_records(
             if problem:
                 broken[position] = problem
     keys = list(dict.fromkeys(chain.from_iterable(rows)))
-    if len(keys) > _MAX_UNKNOWN_KEYS and not layout.open_ended:
+    if len(keys) > _MAX_UNKNOWN_KEYS and not schema.open_ended:
         # Rows that each bring their own keys would otherwise cost the square of their number.
-        known = spellings(layout, options)
+        known = spellings(schema, options)
         keys[_MAX_UNKNOWN_KEYS:] = [
             key for key in keys[_MAX_UNKNOWN_KEYS:] if squash(str(key)) in known
         ]
     names = name_columns([_as_text(key) for key in keys], source)
-    make = _column_or_lists if layout.open_ended else column_of
+    make = _column_or_lists if schema.open_ended else column_of
     columns = [
         make(name, [row.get(key) for row in rows])
         for name, key in zip(names, keys, strict=True)
@@ -53,19 +53,19 @@ def from_records(
     return Rows(frame, numbers, source, Origin.RECORDS, broken)
 
 
-def from_pandas(frame: PandasFrame, layout: Layout) -> pl.DataFrame:
-    """Convert without the pyarrow that polars would need. NaN is an empty cell, as pandas means it."""
+def from_pandas(frame: PandasFrame, schema: TableSchema) -> pl.DataFrame:
+    """Convert without the pyarrow that polars would need. As in pandas, NaN is an empty cell."""
     items = list(frame.items())
-    names = name_columns([str(name) for name, _ in items], layout.name)
+    names = name_columns([str(name) for name, _ in items], schema.name)
     return pl.DataFrame(
         [
-            _from_pandas(name, item[1], layout)
+            _from_pandas(name, item[1], schema)
             for name, item in zip(names, items, strict=True)
         ]
     )
 
 
-def _from_pandas(name: str, column: Any, layout: Layout) -> pl.Series:
+def _from_pandas(name: str, column: Any, schema: TableSchema) -> pl.Series:
     if getattr(column.dtype, "tz", None) is not None:
         return pl.Series(name, column.to_numpy("datetime64[us]")).dt.replace_time_zone(
             "UTC"
@@ -74,7 +74,7 @@ def _from_pandas(name: str, column: Any, layout: Layout) -> pl.Series:
         return pl.Series(name, column.to_numpy("datetime64[us]"))
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return pl.Series(name, column.to_numpy(), nan_to_null=True)
-    make = _column_or_lists if layout.open_ended else column_of
+    make = _column_or_lists if schema.open_ended else column_of
     return make(name, column.astype(object).where(column.notna(), None).tolist())
 
 

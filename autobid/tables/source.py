@@ -17,17 +17,16 @@ from autobid.errors import InputError
 class ReadOptions:
     """What settles a table that could be read in more than one way.
 
-    `columns` maps our name to your header. A name may be limited to one table (`curves.bid`), and an
-    empty header says that the table has no such column. `section` names the part of the settings that
-    these came from, if any, so that a message can say where to change them.
+    `columns` maps our name to your header. A name may be limited to one table (`curves.bid`), and
+    an empty header says that the table has no such column. `section` names the part of the settings
+    that these came from, if any, so that a message can say where to change them.
     """
 
     columns: Mapping[str, str] = field(default_factory=dict)
     date_order: Literal["dmy", "mdy"] | None = None
     decimal: Literal[".", ","] | None = None
-    section: str | None = field(
-        default=None, repr=False
-    )  # no part of how a table is read
+    # No part of how a table is read, so not in the repr, which goes into a file's digest.
+    section: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.date_order not in (None, "dmy", "mdy"):
@@ -77,14 +76,10 @@ class Origin(Enum):
     """Where cells come from, which decides how far `1.200` can be trusted."""
 
     RECORDS = auto()  # JSON: a number is a number, and each row has its own keys
-    WORKBOOK = (
-        auto()
-    )  # a number is a number, beside text that may be written either way
+    WORKBOOK = auto()  # a number is a number, beside text written either way
     FRAME = auto()  # text has decimal points unless it shows otherwise
     COMMAS = auto()  # likewise
-    OTHER_DELIMITER = (
-        auto()
-    )  # what spreadsheets write where the comma is the decimal mark
+    OTHER_DELIMITER = auto()  # from spreadsheets whose decimal mark is the comma
 
 
 @dataclass(frozen=True)
@@ -95,7 +90,6 @@ class Rows:
     numbers: Ints  # each row's number as an editor shows it, from 1
     source: str
     origin: Origin
-    broken: Mapping[int, str] = field(
-        default_factory=dict
-    )  # position -> why the row cannot be read
+    # By position: why the row cannot be read.
+    broken: Mapping[int, str] = field(default_factory=dict)
     from_pandas: bool = False  # an empty cell may have been NaN

@@ -93,7 +93,7 @@ def from_iso(text: pl.Series) -> Times:
 
 
 def _in_one_form(text: pl.Series, example: re.Match[str]) -> Times:
-    # Polars is seven times faster on fields of a fixed width, so the offset goes in as literal text.
+    # Polars is seven times faster on fields of a fixed width, so the offset goes in as a literal.
     digits = len(example["fraction"] or "")
     fraction = "" if not digits else f".%{digits}f" if digits in (3, 6, 9) else "%.f"
     clock = (
@@ -132,7 +132,7 @@ def from_numbers(numbers: Floats) -> Times:
 
 
 class WrittenTimes:
-    """Text such as `15.03.2027 14:00` or `Mar 15, 2027`, taken apart before its date order is known."""
+    """Text such as `15.03.2027 14:00` or `Mar 15, 2027`, taken apart before its order is known."""
 
     def __init__(self, text: pl.Series) -> None:
         parts = (

@@ -11,7 +11,7 @@ import polars as pl
 from autobid.errors import InputError
 from autobid.tables.headers import (
     HEADER_SEARCH_ROWS,
-    Layout,
+    TableSchema,
     find_header,
     likeness,
     name_columns,
@@ -25,7 +25,7 @@ _UNCALCULATED_CELL = re.compile(
 
 
 def read_workbook(
-    file: IO[bytes], source: str, layout: Layout, options: ReadOptions
+    file: IO[bytes], source: str, schema: TableSchema, options: ReadOptions
 ) -> Rows:
     """The visible sheet that looks most like the table, with each cell as text."""
     import fastexcel
@@ -48,7 +48,7 @@ def read_workbook(
         }
         if not heads:
             raise InputError(f"{source} is empty. It needs at least a header row.")
-        best = max(heads, key=lambda name: max(likeness(heads[name], layout, options)))
+        best = max(heads, key=lambda name: max(likeness(heads[name], schema, options)))
         # Read as booleans, only the cells that hold a number have a value.
         numeric = pl.DataFrame(
             book.load_sheet(best, header_row=None, skip_rows=0, dtypes="boolean")
@@ -58,7 +58,7 @@ def read_workbook(
         raise InputError(
             f"cannot read {source} as a workbook: {cause}. Save it again, or as CSV."
         ) from None
-    position = find_header(heads[best], layout, options)
+    position = find_header(heads[best], schema, options)
     frame = pl.DataFrame(list(map(_unmistakable, texts[best], numeric))).slice(
         position + 1
     )
@@ -67,7 +67,7 @@ def read_workbook(
 
 
 def _with_errors_as_text(data: bytes) -> bytes:
-    """Fastexcel reads a formula with an error or no result as an empty cell, which could lift a limit."""
+    """Fastexcel reads a formula with an error or no result as empty, which could lift a limit."""
     if not data.startswith(b"PK"):
         return data
     with zipfile.ZipFile(io.BytesIO(data)) as book:
@@ -90,7 +90,7 @@ def _retyped(sheet: bytes) -> bytes:
 
 
 def _unmistakable(text: pl.Series, numeric: pl.Series) -> pl.Series:
-    """Write numbers so that 1.234 cannot be taken for thousands, nor a rounded id for an exact one."""
+    """Write numbers so that 1.234 is not taken for thousands, nor a rounded id for an exact one."""
     clear = text.str.replace(r"^(-?\d{1,3}\.\d{3})$", "${1}0")
     huge = np.flatnonzero(text.str.contains(r"^\d{16,}$").fill_null(False))
     if len(huge):

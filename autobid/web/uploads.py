@@ -12,26 +12,22 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from starlette.requests import ClientDisconnect
 
 from autobid.errors import InputError
-from autobid.service.formats.messages import TableName
 from autobid.service.intake.submit import send_events, send_table
 from autobid.service.runtime.context import Context
 from autobid.tables import Source, Upload
+from autobid.tables.catalogue import PUBLIC_TABLES
 from autobid.web.guard import CSV, JSON, JSON_LINES, media_type
 
-_TABLES: dict[TableName, str] = {
-    "campaigns": "Add campaigns, or replace them by id. Others are kept.",
-    "curves": "Replace these campaigns' spend curves.",
-    "traffic": "Replace these markets' weekly traffic shapes.",
-    "seasons": "Give unusual days' traffic.",
-    "budgets": "Replace these campaigns' explicit budget periods.",
-    "balances": "Import opening spend or corrections, each as of a stated time.",
-}
-PATHS = frozenset(f"/{name}" for name in ("events", *_TABLES))
+PATHS = frozenset(["/events", *(f"/{table.name}" for table in PUBLIC_TABLES)])
 
+# Enough bad rows to see the fault by, while the answer stays small.
 _MOST_SHOWN = 100
-_AT_ONCE = 2  # checking takes one of asyncio's threads, which a tick in the same process needs too
-_MOST_BUFFERED = 8  # bodies in memory; the others wait in their sockets
-_BODY_SECONDS = 60  # or a few stalled senders would keep those places for good
+# Checking takes one of asyncio's threads, which a tick in the same process needs too.
+_AT_ONCE = 2
+# Bodies in memory. The others wait in their sockets.
+_MOST_BUFFERED = 8
+# Or a few stalled senders would keep those places for good.
+_BODY_SECONDS = 60
 _BODY = {
     "required": True,
     "content": {
@@ -54,12 +50,14 @@ class Receipt:
 
 def upload_router(context: Context) -> APIRouter:
     router = APIRouter(tags=["tables"])
-    room, turn = asyncio.Semaphore(_MOST_BUFFERED), asyncio.Semaphore(_AT_ONCE)
+    room = asyncio.Semaphore(_MOST_BUFFERED)
+    turn = asyncio.Semaphore(_AT_ONCE)
 
     def add(name: str, description: str, send: Send) -> None:
         async def post(request: Request, response: Response) -> Receipt:
             async with room:
-                body, kind = await _read_body(request), media_type(request.headers)
+                body = await _read_body(request)
+                kind = media_type(request.headers)
                 async with turn:
                     await context.precedence.give_way()
                     bad = await send(await asyncio.to_thread(_source, name, kind, body))
@@ -81,8 +79,8 @@ def upload_router(context: Context) -> APIRouter:
         "Add events. Sending one again is harmless.",
         partial(send_events, context),
     )
-    for table, description in _TABLES.items():
-        add(table, description, partial(send_table, context, table))
+    for table in PUBLIC_TABLES:
+        add(table.name, table.purpose, partial(send_table, context, table.name))
     return router
 
 
@@ -104,7 +102,7 @@ def _source(name: str, kind: str, body: bytes) -> Source:
     if body.lstrip().startswith(b"{"):
         return [body]
     try:
-        # Left undecoded: one call for all the rows would hold the interpreter for as long as it took.
+        # Left undecoded: one call for all the rows would hold the interpreter until it was done.
         return list(map(bytes, msgspec.json.decode(body, type=list[msgspec.Raw])))
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(

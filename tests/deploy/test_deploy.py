@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from autobid.cli.wiring import ROLES
-from autobid.service.settings.schema import load_settings
+from autobid.service.settings.loading import load_settings
 from tests.servers import SCRIPT
 
 DEPLOY = SCRIPT.parent

@@ -19,7 +19,7 @@ from autobid.service.intake.submit import send_table
 from autobid.service.journal.journal import open_journal
 from autobid.service.ports.log import Topic
 from autobid.service.runtime.daemon import cancel, keep_trying
-from autobid.service.settings.schema import load_settings
+from autobid.service.settings.loading import load_settings
 from tests.core.helpers import campaign, curve, event
 from tests.service.helpers import eventually, net_spend_micros, newest_bids, published
 

@@ -10,7 +10,7 @@ from autobid.backends.sql.history import SqlHistory
 from autobid.cli.wiring import open_context
 from autobid.service.runtime.daemon import run_roles
 from autobid.service.runtime.logs import configure_logging
-from autobid.service.settings.schema import load_settings
+from autobid.service.settings.loading import load_settings
 from tests.drills.interception import intercepted_context, intercepted_roles
 
 config, role, signal_name, wanted = sys.argv[1:]

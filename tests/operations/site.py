@@ -16,7 +16,7 @@ from autobid.service.driver import drive
 from autobid.service.intake.submit import send_table
 from autobid.service.runtime.clocks import ManualClock
 from autobid.service.runtime.logs import configure_logging
-from autobid.service.settings.schema import load_settings
+from autobid.service.settings.loading import load_settings
 from tests.core.helpers import JUNE, TICK, TICKS_IN_30_DAYS, campaign, curve, event
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from autobid.cli.wiring import open_context
 from autobid.service.runtime.daemon import create_topics
-from autobid.service.settings.schema import load_settings
+from autobid.service.settings.loading import load_settings
 from tests.core.helpers import JUNE, TICK, campaign, event, utc
 from tests.operations.site import command, fleet, open_site, until, write_config
 

@@ -12,7 +12,7 @@ from autobid.core.engine import Engine
 from autobid.errors import InputError
 from autobid.service.driver import drive
 from autobid.service.runtime.clocks import ManualClock
-from autobid.service.settings.schema import load_settings
+from autobid.service.settings.loading import load_settings
 from autobid_sim.demo import demo_market, play_month
 from autobid_sim.scenarios import START_US
 from tests.replay.helpers import auction_log, campaign, replay

@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from autobid.errors import InputError
-from autobid.service.settings.schema import load_settings
+from autobid.service.settings.loading import load_settings
 from autobid.web import uploads
 from autobid.web.server import serve
 from tests.operations.site import fleet, open_site, until, write_config

@@ -1,4 +1,8 @@
-"""Forecast curves for new campaigns. They are journaled with the campaigns, so replay needs no model."""
+"""Forecast curves for new campaigns. They go in the journal, so that replay needs no model.
+
+The forecaster takes a second to import, and most installations have none. So it is imported here
+at its first use.
+"""
 
 from functools import lru_cache
 from pathlib import Path
@@ -15,25 +19,22 @@ if TYPE_CHECKING:
 def forecast_curves(
     campaigns: pl.DataFrame, model: Path, features: Path | None
 ) -> pl.DataFrame:
-    """A campaign with no features is forecast from its market alone, unless it has an `initial_bid`."""
+    """A campaign with neither features nor an `initial_bid` is forecast from its market alone."""
     from autobid.models.forecast.inputs import conform
 
     forecaster, known = load_forecaster(model, features)
-    others = campaigns.filter(pl.col("initial_bid_micros").is_null()).join(
-        known, on="campaign_id", how="anti"
-    )
-    guessed = conform(
-        others.select("campaign_id", "market"),
-        forecaster.model.scorer.columns,
-        complete=False,
-    )
+    without_bid = campaigns.filter(pl.col("initial_bid_micros").is_null())
+    unknown = without_bid.join(known, on="campaign_id", how="anti")
+    markets = unknown.select("campaign_id", "market")
+    guessed = conform(markets, forecaster.model.scorer.columns, complete=False)
     return forecaster.first_curves(campaigns, pl.concat([known, guessed]))
 
 
 def adopt_first_curves(engine: Engine, curves: pl.DataFrame) -> None:
     """A forecast never replaces a curve that a campaign already has."""
     lacking = engine.campaign_ids.filter(~engine.has_curve)
-    if len(wanted := curves.filter(pl.col("campaign_id").is_in(lacking.implode()))):
+    wanted = curves.filter(pl.col("campaign_id").is_in(lacking.implode()))
+    if not wanted.is_empty():
         engine.update(curves=wanted)
 
 
@@ -41,20 +42,18 @@ def load_forecaster(
     model: Path, features: Path | None
 ) -> tuple["Forecaster", pl.DataFrame]:
     """The model and the known features, read again when either file has changed."""
-    stamps = tuple(
-        path.stat().st_mtime_ns for path in (model, features) if path and path.exists()
-    )
-    return _load(model, features, stamps)
+    files = [path for path in (model, features) if path and path.exists()]
+    changed_ns = tuple(path.stat().st_mtime_ns for path in files)
+    return _load(model, features, changed_ns)
 
 
 @lru_cache(maxsize=1)
 def _load(
-    model: Path, features: Path | None, _stamps: tuple[int, ...]
+    model: Path, features: Path | None, _changed_ns: tuple[int, ...]
 ) -> tuple["Forecaster", pl.DataFrame]:
     from autobid.models.forecast import Forecaster
 
     forecaster = Forecaster.load(model)
-    nobody = pl.DataFrame(
-        schema=dict.fromkeys(["campaign_id", *forecaster.columns], pl.String)
-    )
+    columns = ["campaign_id", *forecaster.columns]
+    nobody = pl.DataFrame(schema=dict.fromkeys(columns, pl.String))
     return forecaster, forecaster.known_features(features or nobody)

@@ -2,64 +2,65 @@
 
 import asyncio
 from pathlib import Path
+from typing import NamedTuple
 
 import structlog
 from xxhash import xxh3_64_intdigest
 
 from autobid.errors import InputError
-from autobid.service.formats.messages import TableName
 from autobid.service.formats.records import SourcePosition
+from autobid.service.intake.checking import CheckedTable, check_table, table_options
 from autobid.service.intake.edits import set_aside_rows
-from autobid.service.intake.submit import (
-    Table,
-    check_table,
-    journal_table,
-    table_options,
-)
+from autobid.service.intake.journaling import journal_table
 from autobid.service.runtime.context import Context
 from autobid.tables import Upload
+from autobid.tables.catalogue import TABLES, TableName
 
-# Campaigns come after what shapes their first bids, in case a tick falls between.
-_ORDER: tuple[TableName, ...] = (
-    "traffic",
-    "seasons",
-    "curves",
-    "budgets",
-    "campaigns",
-    "balances",
-)
+# Also how long a file must be still before it is read.
 _LOOK_EVERY_SECONDS = 0.5
+_NANOSECONDS_PER_US = 1000
+
 _log = structlog.get_logger()
 
-Stamp = tuple[int, int, int] | None
+
+class _FileStamp(NamedTuple):
+    """Differs once a file has been written to, or another has been renamed over it."""
+
+    changed_ns: int
+    size_bytes: int
+    inode: int
 
 
 class TableFiles:
     def __init__(self, context: Context) -> None:
         self._context = context
-        named = {name: getattr(context.settings.tables, name) for name in _ORDER}
-        self._paths: dict[TableName, Path] = {
-            name: path for name, path in named.items() if path
-        }
-        self._loaded: dict[TableName, Stamp] = {}
+        files = context.settings.tables.files
+        in_order = sorted(files, key=lambda name: TABLES[name].load_order)
+        self._paths = {name: files[name] for name in in_order}
+        self._loaded: dict[TableName, _FileStamp | None] = {}
 
     async def load_all(self) -> None:
-        """An unusable file ends the start, unless there are live bids: their budget stops must go on."""
+        """An unusable file ends the start, unless there are live bids: their stops must go on."""
         bounds = await self._context.log.bounds(self._context.topics.bids.name)
         has_bid = any(partition.end for partition in bounds.values())
         for name, path in self._paths.items():
-            await (self._reload(name, _stamp(path)) if has_bid else self._load(name))
+            if has_bid:
+                await self._load_or_alert(name, _stamp(path))
+            else:
+                await self._load(name)
 
     async def watch(self) -> None:
         while self._paths:
             before = {name: _stamp(path) for name, path in self._paths.items()}
             await asyncio.sleep(_LOOK_EVERY_SECONDS)
             for name, path in self._paths.items():
+                stamp = _stamp(path)
+                is_new = name not in self._loaded or stamp != self._loaded[name]
                 # A file that is still changing may end in half a row.
-                if before[name] == _stamp(path) != self._loaded.get(name, ()):
-                    await self._reload(name, before[name])
+                if is_new and stamp == before[name]:
+                    await self._load_or_alert(name, stamp)
 
-    async def _reload(self, name: TableName, stamp: Stamp) -> None:
+    async def _load_or_alert(self, name: TableName, stamp: _FileStamp | None) -> None:
         try:
             await self._load(name)
         except InputError as error:
@@ -68,44 +69,47 @@ class TableFiles:
                 table=name,
                 problem=str(error),
             )
-            now_us = self._context.clock.now_us()
-            origin = SourcePosition(
-                f"{name} file", stamp[0] if stamp else now_us * 1000, 0
-            )
-            await journal_table(
-                self._context, Table(name, None, problem=str(error)), origin
-            )
+            now_ns = self._context.clock.now_us() * _NANOSECONDS_PER_US
+            origin = _origin(name, stamp.changed_ns if stamp else now_ns, digest=0)
+            table = CheckedTable.unusable(name, error)
+            await journal_table(self._context, table, origin)
             self._loaded[name] = stamp
 
     async def _load(self, name: TableName) -> None:
-        context, path = self._context, self._paths[name]
-        stamp, read_us = _stamp(path), context.clock.now_us()
+        context = self._context
+        path = self._paths[name]
+        stamp = _stamp(path)
+        read_us = context.clock.now_us()
         options = table_options(context.settings)
-        try:
-            data = await asyncio.to_thread(path.read_bytes)
-        except OSError as error:
-            raise InputError(
-                f"Cannot read {path}: {error.strerror}. Check the setting tables.{name}."
-            ) from None
-        table = await asyncio.to_thread(
-            check_table, name, Upload(str(path), data), options, read_us
-        )
-        digest = xxh3_64_intdigest(data, xxh3_64_intdigest(repr(options).encode()))
-        origin = SourcePosition(f"{name} file", stamp[0] if stamp else 0, digest)
+        file = await _read(name, path)
+        table = await asyncio.to_thread(check_table, name, file, options, read_us)
+
+        # The same bytes under other options are another table.
+        options_digest = xxh3_64_intdigest(repr(options).encode())
+        digest = xxh3_64_intdigest(file.data, options_digest)
+        origin = _origin(name, stamp.changed_ns if stamp else 0, digest)
         await journal_table(context, table, origin, read_us, whole=name == "campaigns")
         await set_aside_rows(context, table, str(path))
         self._loaded[name] = stamp
-        _log.info(
-            "read a file",
-            table=name,
-            path=str(path),
-            rows=0 if table.good is None else table.good.height,
-        )
+        _log.info("read a file", table=name, path=str(path), rows=table.good_rows)
 
 
-def _stamp(path: Path) -> Stamp:
+async def _read(name: TableName, path: Path) -> Upload:
+    try:
+        return Upload(str(path), await asyncio.to_thread(path.read_bytes))
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}. Check the setting tables.{name}."
+        ) from None
+
+
+def _origin(name: TableName, changed_ns: int, digest: int) -> SourcePosition:
+    return SourcePosition(f"{name} file", changed_ns, digest)
+
+
+def _stamp(path: Path) -> _FileStamp | None:
     try:
         status = path.stat()
     except OSError:
         return None
-    return status.st_mtime_ns, status.st_size, status.st_ino
+    return _FileStamp(status.st_mtime_ns, status.st_size, status.st_ino)

@@ -13,6 +13,9 @@ from autobid.service.settings.schema import Settings
 
 T = TypeVar("T")
 
+# A poll returns as soon as there is a record, so this only sets how often an idle reader wakes.
+POLL_SECONDS = 1.0
+
 _BIDS_PER_SWITCH = 2000
 _DEAD_PAYLOAD_BYTES = 700_000  # still fits in a message as base64
 _PROBLEM_CHARACTERS = 1000

@@ -7,6 +7,15 @@ from pydantic import Field, SecretStr, model_validator
 
 from autobid.service.settings.section import SettingsSection
 
+# A century: far enough for anyone, and still a date when taken from today.
+_LONGEST_KEEP_DAYS = 36_500
+# Two of the longest months: the open one, and the last that was billed.
+_SHORTEST_LEDGER_DAYS = 62
+_HIGHEST_PORT = 65_535
+# Too many to guess.
+_FEWEST_TOKEN_CHARACTERS = 16
+_MEBIBYTE = 2**20
+
 
 class HistorySettings(SettingsSection):
     url: SecretStr | None = Field(
@@ -16,11 +25,14 @@ class HistorySettings(SettingsSection):
     keep_bids_days: int = Field(
         35,
         ge=1,
-        le=36_500,
+        le=_LONGEST_KEEP_DAYS,
         description="How long bids, ticks and ended alerts are kept.",
     )
     keep_ledger_days: int = Field(
-        800, ge=62, le=36_500, description="How long the ledger is kept."
+        800,
+        ge=_SHORTEST_LEDGER_DAYS,
+        le=_LONGEST_KEEP_DAYS,
+        description="How long the ledger is kept.",
     )
 
 
@@ -30,19 +42,24 @@ class HttpSettings(SettingsSection):
         description="The address to listen on. Any but loopback needs a token.",
     )
     port: int = Field(
-        8700, ge=0, le=65535, description="The port to listen on; 0 picks a free one."
+        8700,
+        ge=0,
+        le=_HIGHEST_PORT,
+        description="The port to listen on; 0 picks a free one.",
     )
     probe_port: int | None = Field(
         None,
         ge=1,
-        le=65535,
+        le=_HIGHEST_PORT,
         description="Where a process without the http role serves probes and metrics.",
     )
     token: SecretStr | None = Field(
-        None, min_length=16, description="The bearer token of every request."
+        None,
+        min_length=_FEWEST_TOKEN_CHARACTERS,
+        description="The bearer token of every request.",
     )
     max_body_bytes: int = Field(
-        32 * 2**20, ge=1024, description="The largest table that may be posted."
+        32 * _MEBIBYTE, ge=1024, description="The largest table that may be posted."
     )
 
     @model_validator(mode="after")

@@ -1,6 +1,10 @@
 """What every section of the settings has in common."""
 
+from typing import Literal
+
 from pydantic import BaseModel, ConfigDict
+
+MoneyUnit = Literal["currency", "cents", "millis", "micros"]
 
 
 class SettingsSection(BaseModel):

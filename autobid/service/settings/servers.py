@@ -1,4 +1,7 @@
-"""The `[kafka]`, `[redis]` and `[index]` sections. Without one, its embedded default is used."""
+"""The `[kafka]`, `[redis]`, `[index]` and `[writer]` sections.
+
+Without a server's section, its embedded default is used.
+"""
 
 import ssl
 from typing import Annotated, Literal, Self
@@ -7,12 +10,13 @@ from urllib.parse import urlsplit
 from pydantic import Field, FilePath, SecretStr, field_validator, model_validator
 
 from autobid.errors import InputError
-from autobid.service.settings.section import SettingsSection
+from autobid.service.settings.section import MoneyUnit, SettingsSection
 
+# Names joined by dots. A star would be a wildcard to the search engine.
 _FieldPath = Annotated[str, Field(pattern=r"^[^.*\s]+(\.[^.*\s]+)*$")]
 
 
-class _Server(SettingsSection):
+class _ServerSettings(SettingsSection):
     username: str | None = Field(None, description="The account.")
     password: SecretStr | None = Field(None, description="Its password.")
     ca_file: FilePath | None = Field(
@@ -31,11 +35,8 @@ class _Server(SettingsSection):
             if self.cert_file:
                 context.load_cert_chain(self.cert_file, self.key_file, password="")
         except OSError as error:
-            files = ", ".join(
-                str(path)
-                for path in (self.ca_file, self.cert_file, self.key_file)
-                if path
-            )
+            paths = (self.ca_file, self.cert_file, self.key_file)
+            files = ", ".join(str(path) for path in paths if path)
             raise InputError(
                 f"Cannot load {files} ({error}). Give unencrypted PEM files."
             ) from None
@@ -49,7 +50,7 @@ class _Server(SettingsSection):
         return self
 
 
-class KafkaSettings(_Server):
+class KafkaSettings(_ServerSettings):
     servers: str = Field(
         pattern=r"^[^\s,/]+:\d{1,5}(, ?[^\s,/]+:\d{1,5})*$",
         description="Brokers, as `host:port,host:port`.",
@@ -76,7 +77,7 @@ class KafkaSettings(_Server):
         return self._require_tls_for_certificates(self.tls, "set tls = true")
 
 
-class RedisSettings(_Server):
+class RedisSettings(_ServerSettings):
     url: SecretStr = Field(
         description="`redis://host:port/db`, or `rediss://` for TLS."
     )
@@ -91,7 +92,7 @@ class RedisSettings(_Server):
         )
 
 
-class IndexSettings(_Server):
+class IndexSettings(_ServerSettings):
     url: str = Field(
         description="Elasticsearch or OpenSearch nodes, as `https://host:9200,https://...`."
     )
@@ -107,7 +108,7 @@ class IndexSettings(_Server):
         description="The ad's campaign; dots go into objects, and `_id` is the document's id.",
     )
     bid_field: _FieldPath = Field("bid_micros", description="Where the bid is written.")
-    bid_unit: Literal["currency", "cents", "millis", "micros"] = Field(
+    bid_unit: MoneyUnit = Field(
         "micros",
         description="The unit of `bid_field`. An integer field is rounded down, but never to 0.",
     )
@@ -131,32 +132,22 @@ class IndexSettings(_Server):
     @field_validator("url")
     @classmethod
     def _check_url(cls, url: str) -> str:
-        for node in (urlsplit(node.strip()) for node in url.split(",")):
+        for address in url.split(","):
+            node = urlsplit(address.strip())
             if "@" in node.netloc:
                 raise ValueError(
                     "put the account in username and password, where it is never logged"
                 )
-            if (
-                node.scheme not in ("http", "https")
-                or not node.hostname
-                or node.port == 0
-            ):
+            is_http = node.scheme in ("http", "https")
+            if not is_http or not node.hostname or node.port == 0:
                 raise ValueError("it must look like https://host:9200")
         return url
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if (
-            len(
-                {
-                    self.campaign_field,
-                    self.bid_field,
-                    self.version_field,
-                    self.flag_field,
-                }
-            )
-            < 4
-        ):
+        own = [self.bid_field, self.version_field, self.flag_field]
+        fields = [self.campaign_field, *own]
+        if len(set(fields)) < len(fields):
             raise ValueError(
                 "campaign_field, bid_field, version_field and flag_field must all differ"
             )

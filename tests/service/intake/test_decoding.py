@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 from autobid.core.base.instants import to_us
 from autobid.errors import InputError
 from autobid.service.intake.decoding import EventDecoder
-from autobid.service.settings.schema import EventSettings, load_settings
+from autobid.service.settings.inputs import EventSettings
+from autobid.service.settings.loading import load_settings
 from tests.core.helpers import JUNE, event, utc
 
 ROOT = Path(__file__).parents[3]
@@ -231,8 +232,8 @@ def test_the_protobuf_example(monkeypatch, tmp_path):
 
 OVERSIZED = """
 import json, resource
-from autobid.service.decoding import EventDecoder
-from autobid.service.settings import EventSettings
+from autobid.service.intake.decoding import EventDecoder
+from autobid.service.settings.inputs import EventSettings
 
 def event(extra=b"0"):
     return b'{"event_id":"e","campaign_id":"c","time":1780272000,"type":"click","extra":%s}' % extra

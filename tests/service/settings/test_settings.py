@@ -11,9 +11,10 @@ import structlog
 
 from autobid.core.policy import Policy
 from autobid.errors import InputError
-from autobid.service.intake.submit import table_options
+from autobid.service.intake.checking import table_options
 from autobid.service.runtime.logs import configure_logging
-from autobid.service.settings.schema import LoggingSettings, Settings, load_settings
+from autobid.service.settings.loading import load_settings
+from autobid.service.settings.schema import LoggingSettings, Settings
 from autobid.tables import Upload, read_campaigns
 
 SECRET = "hunter2-hunter2"

@@ -1,0 +1,127 @@
+"""Checked input into the journal, each row to its shard. It is durable on return."""
+
+import asyncio
+
+import numpy as np
+import polars as pl
+
+from autobid.core.base.arrays import Ints, Keys
+from autobid.core.base.keys import stable_hash
+from autobid.core.events.batch import Events, EventType
+from autobid.errors import InputError
+from autobid.service.formats.records import EventBatch, SourcePosition, TableEdit
+from autobid.service.formats.reports import pack_frame
+from autobid.service.intake.checking import CheckedTable
+from autobid.service.intake.first_curves import forecast_curves
+from autobid.service.journal.journal import open_journal
+from autobid.service.runtime import metrics
+from autobid.service.runtime.context import Context
+from autobid.service.settings.schema import Settings
+from autobid.tables.catalogue import TABLES
+
+# So many fit in one message.
+_EVENTS_PER_RECORD = 12_000
+
+
+async def journal_events(
+    context: Context, events: Events, origin: str, partitions: Ints | None = None
+) -> None:
+    """`partitions` gives each event's partition in the event topic, if it came from there."""
+    if not len(events):
+        return
+    journal = await open_journal(context)
+    shards = journal.layout.shards
+    now_us = context.clock.now_us()
+
+    def record(rows: Ints) -> EventBatch:
+        sources = b""
+        if partitions is not None:
+            sources = partitions[rows].astype("<u2").tobytes()
+        return EventBatch(now_us, events.take(rows).to_bytes(), origin, sources)
+
+    owner = _owners(events.campaign, shards)
+    # A heartbeat speaks for the whole feed, so every shard gets it.
+    for_all = events.type == EventType.HEARTBEAT
+    records = {}
+    for shard in range(shards):
+        own = np.flatnonzero((owner == shard) | for_all)
+        starts = range(0, own.size, _EVENTS_PER_RECORD)
+        pieces = [own[start : start + _EVENTS_PER_RECORD] for start in starts]
+        records[shard] = [record(rows) for rows in pieces]
+    await journal.submit(records)
+    metrics.EVENTS.inc(len(events))
+
+
+async def journal_table(
+    context: Context,
+    table: CheckedTable,
+    origin: SourcePosition | None = None,
+    read_us: int | None = None,
+    whole: bool = False,
+) -> None:
+    """Every table passes through here, whether it came from a file, an edit or a request.
+
+    `whole` says that the table should list every campaign.
+    """
+    journal = await open_journal(context)
+    shards = journal.layout.shards
+    time_us = context.clock.now_us() if read_us is None else read_us
+    first_curves, problem = await _first_curves(context.settings, table)
+    shard_by = TABLES[table.name].shard_by
+    rows = _packed_by_shard(table.good, shard_by, shards)
+    curves = _packed_by_shard(first_curves, TABLES["curves"].shard_by, shards)
+    bad_ids = pl.Series("id", table.bad_ids, pl.String).to_frame()
+    set_aside = _by_shard(bad_ids, "id", shards)
+    records = {}
+    for shard in range(shards):
+        edit = TableEdit(
+            time_us=time_us,
+            table=table.name,
+            rows=rows[shard],
+            origin=origin,
+            problem=problem,
+            set_aside=set_aside[shard]["id"].to_list(),
+            whole=whole,
+            first_curves=curves[shard],
+        )
+        records[shard] = [edit]
+    await journal.submit(records)
+    metrics.SET_ASIDE.labels(table.name).inc(table.bad.height)
+
+
+async def _first_curves(
+    settings: Settings, table: CheckedTable
+) -> tuple[pl.DataFrame | None, str]:
+    """Forecasts for a campaigns table, and the table's problem. A bad model holds up no edit."""
+    model = settings.models.forecast_model
+    if table.name != "campaigns" or table.good is None or model is None:
+        return None, table.problem
+    features = settings.models.forecast_features
+    try:
+        curves = await asyncio.to_thread(forecast_curves, table.good, model, features)
+    except InputError as error:
+        problem = f"{table.problem} New campaigns got no forecast curve. {error}"
+        return None, problem.strip()
+    return curves, table.problem
+
+
+def _packed_by_shard(
+    frame: pl.DataFrame | None, column: str | None, shards: int
+) -> list[bytes | None]:
+    if frame is None:
+        return [None] * shards
+    return [pack_frame(rows) for rows in _by_shard(frame, column, shards)]
+
+
+def _by_shard(
+    frame: pl.DataFrame, column: str | None, shards: int
+) -> list[pl.DataFrame]:
+    """Each shard's rows, by the hash of a column. With no column, each gets them all."""
+    if shards == 1 or column is None:
+        return [frame] * shards
+    owner = _owners(stable_hash(frame[column]), shards)
+    return [frame.filter(owner == shard) for shard in range(shards)]
+
+
+def _owners(keys: Keys, shards: int) -> Keys:
+    return keys % np.uint64(shards)

@@ -1,0 +1,70 @@
+"""Reading the JSON messages of the edit and switch topics, and saying where a message was."""
+
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+import msgspec
+import structlog
+from xxhash import xxh3_64_intdigest
+
+from autobid.core.base.instants import from_us
+from autobid.service.formats.messages import DeadLetter
+from autobid.service.formats.records import SourcePosition
+from autobid.service.intake.parsing import BAD_JSON, TOO_LARGE
+from autobid.service.ports.log import MAX_MESSAGE_BYTES, Batch
+from autobid.service.runtime.context import Context
+from autobid.service.runtime.topics import send_dead_letters
+
+T = TypeVar("T")
+
+_log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class SourceMessage(Generic[T]):
+    offset: int
+    payload: bytes
+    content: T
+
+    def position(self, source: str, batch: Batch) -> SourcePosition:
+        digest = xxh3_64_intdigest(self.payload, self.offset)
+        return SourcePosition(source, self.offset, digest, batch.next_offset)
+
+
+def place_of(topic: str, partition: int, offset: int) -> str:
+    """Where a message is, as logs and dead letters show it."""
+    return f"{topic}/{partition}@{offset}"
+
+
+async def read_messages(
+    context: Context,
+    topic: str,
+    batch: Batch,
+    shape: type[T],
+    kind: Literal["edit", "switch"],
+) -> list[SourceMessage[T]]:
+    """The messages that have the shape. The others become dead letters of that kind."""
+    messages = []
+    letters = []
+    for offset, payload in zip(batch.offsets, batch.values, strict=True):
+        try:
+            messages.append(SourceMessage(offset, payload, _decode(payload, shape)))
+        except BAD_JSON as error:
+            place = place_of(topic, batch.partition, offset)
+            now = from_us(context.clock.now_us())
+            letters.append(DeadLetter(kind, str(error), now, place, payload))
+    if letters:
+        _log.error(
+            "messages were set aside",
+            count=len(letters),
+            origin=letters[0].origin,
+            problem=letters[0].problem,
+        )
+        await send_dead_letters(context.log, context.topics, letters)
+    return messages
+
+
+def _decode(payload: bytes, shape: type[T]) -> T:
+    if len(payload) > MAX_MESSAGE_BYTES:
+        raise ValueError(TOO_LARGE)
+    return msgspec.json.decode(payload, type=shape)

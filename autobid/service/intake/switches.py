@@ -1,0 +1,37 @@
+"""Messages of the switch topic into the journal. Every shard gets each."""
+
+import structlog
+
+from autobid.service.formats.messages import SwitchMessage
+from autobid.service.formats.records import SwitchEdit
+from autobid.service.intake.messages import read_messages
+from autobid.service.journal.journal import open_journal
+from autobid.service.ports.log import Batch
+from autobid.service.runtime.context import Context
+
+_log = structlog.get_logger()
+
+
+async def take_switches(context: Context, batches: list[Batch], read_us: int) -> None:
+    for batch in batches:
+        journal = await open_journal(context)
+        for record in await switch_records(context, batch, read_us):
+            await journal.submit_to_all(record)
+            _log.info(
+                "switch",
+                action=record.switch.action,
+                market=record.switch.market,
+                campaign=record.switch.campaign_id,
+                by=record.switch.by,
+            )
+
+
+async def switch_records(
+    context: Context, batch: Batch, read_us: int
+) -> list[SwitchEdit]:
+    topic = context.topics.switches.name
+    messages = await read_messages(context, topic, batch, SwitchMessage, "switch")
+    return [
+        SwitchEdit(read_us, message.content, message.position("switches", batch))
+        for message in messages
+    ]

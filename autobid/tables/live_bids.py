@@ -1,0 +1,22 @@
+"""The bids that another system has in force, as the index writer finds them."""
+
+import polars as pl
+
+from autobid.errors import InputError
+from autobid.tables.cells import Cells
+from autobid.tables.free import free_schema, with_numbers
+
+LIVE_BIDS = free_schema(("campaign_id", "bid_micros"))
+
+
+def live_bids(cells: Cells) -> pl.DataFrame:
+    bids = with_numbers(cells).select(
+        pl.col("campaign_id").cast(pl.String),
+        pl.col("bid_micros").cast(pl.Int64, strict=False),
+    )
+    usable = (bids["bid_micros"] >= 0).fill_null(False)
+    if bids["campaign_id"].has_nulls() or not usable.all():
+        raise InputError(
+            "Each row of live_bids needs a campaign_id, and bid_micros of 0 or more."
+        )
+    return bids
