@@ -1,7 +1,9 @@
 """Chart axes: where a value falls, and which round values to label."""
 
 import math
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -10,6 +12,7 @@ from autobid.core.base.arrays import Bools, Floats
 from autobid.core.base.instants import DAY_US, HOUR_US, MINUTE_US, SECOND_US, from_us
 
 _MOST_TICKS = 6
+_MOST_LOG_TICKS = 9
 _TIME_STEPS_US = (
     *(seconds * SECOND_US for seconds in (1, 5, 15)),
     *(minutes * MINUTE_US for minutes in (1, 5, 15, 30)),
@@ -32,26 +35,25 @@ class Axis:
 
     def fit(self, values: Floats, start: float, end: float) -> "Scale":
         """Spread the axis over `values`, between two coordinates of the drawing."""
-        shown = np.append(
-            values, [bound for bound in (self.low, self.high) if bound is not None]
-        )
+        bounds = [bound for bound in (self.low, self.high) if bound is not None]
+        shown = np.append(values, bounds)
         shown = shown[self.can_show(shown)]
-        low, high = (
-            (float(shown.min()), float(shown.max())) if len(shown) else (1.0, 1.0)
-        )
-        ticks = {"time": _time_ticks, "log": _log_ticks}.get(self.kind, _round_ticks)(
-            low, high
-        )
+        low = float(shown.min()) if len(shown) else 1.0
+        high = float(shown.max()) if len(shown) else 1.0
+        ticks = self._ticks(low, high)
+        low = min([low, *ticks])
+        high = max([high, *ticks])
+        return Scale(low, high, start, end, self.kind == "log", ticks)
+
+    def _ticks(self, low: float, high: float) -> dict[float, str]:
+        if self.kind == "time":
+            return _time_ticks(low, high)
+        if self.kind == "log":
+            return _log_ticks(low, high)
+        ticks = _round_ticks(low, high)
         if self.kind == "percent":
-            ticks = {value: f"{number(100 * value)}%" for value in ticks}
-        return Scale(
-            min([low, *ticks]),
-            max([high, *ticks]),
-            start,
-            end,
-            self.kind == "log",
-            ticks,
-        )
+            return {value: f"{number(100 * value)}%" for value in ticks}
+        return ticks
 
     def can_show(self, values: Floats) -> Bools:
         return np.isfinite(values) & (values > (0 if self.kind == "log" else -np.inf))
@@ -68,12 +70,12 @@ class Scale:
 
     def place(self, values: Floats | float) -> Floats:
         inside = np.clip(values, self.low, self.high)
-        value, low, high = (
-            np.log(v) if self.log else v for v in (inside, self.low, self.high)
-        )
-        return np.asarray(
-            self.start + (value - low) / (high - low) * (self.end - self.start)
-        )
+        low = self._warp(self.low)
+        share = (self._warp(inside) - low) / (self._warp(self.high) - low)
+        return np.asarray(self.start + share * (self.end - self.start))
+
+    def _warp(self, values: Floats | float) -> Floats | float:
+        return np.log(values) if self.log else values
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -81,15 +83,16 @@ def number(value: float, digits: int = 4) -> str:
     for size, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
         if abs(value) >= max(size, 1e4):
             return f"{value / size:.{digits}g}{suffix}"
-    return (
-        f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:,.{digits}g}"
-    )
+    if abs(value) >= 10 ** (digits - 1):
+        return f"{value:,.0f}"
+    return f"{value:,.{digits}g}"
 
 
 def _round_ticks(low: float, high: float) -> dict[float, str]:
     if high - low <= 1e-3 * abs(high):
         pad = abs(high) / 100
-        low, high = low - pad, high + (pad or 1.0)
+        low -= pad
+        high += pad or 1.0
     power = 10.0 ** math.floor(math.log10((high - low) / _MOST_TICKS))
     step = next(
         power * factor
@@ -101,28 +104,22 @@ def _round_ticks(low: float, high: float) -> dict[float, str]:
 
 
 def _log_ticks(low: float, high: float) -> dict[float, str]:
-    first, last = math.floor(math.log10(low)) - 1, math.ceil(math.log10(high)) + 1
+    powers = range(math.floor(math.log10(low)) - 1, math.ceil(math.log10(high)) + 2)
     factors = (1, 2, 5) if high / low <= 100 else (1,)
-    values = [
-        factor * 10.0**power for power in range(first, last + 1) for factor in factors
-    ]
-    below = max(index for index, value in enumerate(values) if value <= low)
-    above = max(
-        min(index for index, value in enumerate(values) if value >= high), below + 1
-    )
-    return {
-        value: number(value)
-        for value in values[below : above + 1 : 1 + (above - below) // 9]
-    }
+    values = [factor * 10.0**power for power, factor in product(powers, factors)]
+    below = bisect_right(values, low) - 1
+    above = max(bisect_left(values, high), below + 1)
+    every = 1 + (above - below) // _MOST_LOG_TICKS
+    return {value: number(value) for value in values[below : above + 1 : every]}
 
 
 def _time_ticks(low: float, high: float) -> dict[float, str]:
     if high - low < SECOND_US:
-        low, high = low - HOUR_US, high + HOUR_US
-    fitting = (
-        step for step in _TIME_STEPS_US if (high - low) / step <= _MOST_TICKS + 1
-    )
-    step = next(fitting, math.ceil((high - low) / _MOST_TICKS / DAY_US) * DAY_US)
+        low -= HOUR_US
+        high += HOUR_US
+    span_us = high - low
+    fitting = (step for step in _TIME_STEPS_US if span_us / step <= _MOST_TICKS + 1)
+    step = next(fitting, math.ceil(span_us / _MOST_TICKS / DAY_US) * DAY_US)
     instants = range(math.ceil(low / step) * step, int(high) + 1, step)
     return {
         float(instant): from_us(instant).strftime(_time_format(instant, step))

@@ -39,25 +39,21 @@ def bin_rows(check: "Check") -> list[dict[str, str]]:
 
 
 def calibration_chart(check: "Check") -> Markup:
-    rows, expected, clicks, variance = np.array(
-        [
-            (one.rows, one.expected_clicks, one.clicks, one.variance)
-            for one in check.bins
-        ]
-    ).T
-    predicted, chance = expected / rows, 2 * np.sqrt(variance) / rows
+    rows = np.array([one.rows for one in check.bins])
+    expected = np.array([one.expected_clicks for one in check.bins])
+    clicks = np.array([one.clicks for one in check.bins])
+    variance = np.array([one.variance for one in check.bins])
+    predicted = expected / rows
+    chance = 2 * np.sqrt(variance) / rows
+    lowest = np.maximum(predicted - chance, 0)
     series = [
         Series("Observed", predicted, clicks / rows, "points"),
         Series("Perfect", [0, predicted[-1]], [0, predicted[-1]], color=GREY),
         Series("Chance (95%)", predicted, predicted + chance, dashed=True, color=GREY),
-        Series(
-            "", predicted, np.maximum(predicted - chance, 0), dashed=True, color=GREY
-        ),
+        Series("", predicted, lowest, dashed=True, color=GREY),
     ]
-    x, y = (
-        Axis("predicted click rate", "percent", low=0),
-        Axis("observed click rate", "percent", low=0),
-    )
+    x = Axis("predicted click rate", "percent", low=0)
+    y = Axis("observed click rate", "percent", low=0)
     return chart("Calibration", series, x, y)
 
 

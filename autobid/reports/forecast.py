@@ -11,31 +11,26 @@ _FEATURES_SHOWN = 12
 
 
 def score_rows(evaluation: Evaluation) -> list[dict[str, str]]:
+    by_budget = evaluation.scores.sort("budget", maintain_order=True)
     return [
         {
             "Model": score["model"],
             "Budget": _budget(score["budget"]),
             "Campaigns": f"{score['campaigns']:,}",
             "RMSE": f"{score['rmse']:,.1f}",
-            "PMAE": "" if score["pmae"] is None else f"{score['pmae']:.3f}",
-            "In the 80% interval": ""
-            if score["coverage"] is None
-            else f"{score['coverage']:.1%}",
+            "PMAE": _if_known(score["pmae"], ".3f"),
+            "In the 80% interval": _if_known(score["coverage"], ".1%"),
         }
-        for score in evaluation.scores.sort("budget", maintain_order=True).iter_rows(
-            named=True
-        )
+        for score in by_budget.iter_rows(named=True)
     ]
 
 
 def evaluation_page(evaluation: Evaluation, subtitle: str) -> str:
-    scores, top = evaluation.scores, evaluation.importance.head(_FEATURES_SHOWN)
-    budgets = [
-        _budget(budget) for budget in scores["budget"].unique(maintain_order=True)
-    ]
-    by_model = dict(
-        scores.group_by("model", maintain_order=True).agg("pmae").iter_rows()
-    )
+    scores = evaluation.scores
+    top = evaluation.importance.head(_FEATURES_SHOWN)
+    budgets = list(map(_budget, scores["budget"].unique(maintain_order=True)))
+    pmae = scores.group_by("model", maintain_order=True).agg("pmae")
+    by_model = dict(pmae.iter_rows())
     errors = bars("Proportional error (PMAE) by budget", budgets, by_model)
     features = bars(
         "Rise in PMAE when shuffled",
@@ -63,12 +58,12 @@ def _scatter(points: pl.DataFrame) -> Markup:
         Series("campaigns", points["real"], points["clicks"], "points"),
         Series("exact", ends, ends, dashed=True, color=GREY),
     ]
-    return chart(
-        "Forecast against real clicks",
-        series,
-        Axis("real", "log"),
-        Axis("autobid", "log"),
-    )
+    title = "Forecast against real clicks"
+    return chart(title, series, Axis("real", "log"), Axis("autobid", "log"))
+
+
+def _if_known(value: float | None, spec: str) -> str:
+    return "" if value is None else format(value, spec)
 
 
 def _budget(budget: float | None) -> str:

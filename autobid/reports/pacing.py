@@ -1,4 +1,4 @@
-"""The report of a replay or a simulation: one self-contained page whose size does not grow with the fleet."""
+"""The report of a replay or a simulation: one page, whose size does not grow with the fleet."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -15,6 +15,14 @@ from autobid.reports.pages import Section, page
 _TIME = Axis("UTC", "time")
 _WORST_LISTED = 15
 _HIGHEST_FULFILLMENT_SHOWN = 1.5
+_FULFILLMENT_BINS = 40
+# Each band of fulfillment, with its upper end.
+_BANDS = {
+    "under 90%": 0.9,
+    "90% to 97%": 0.97,
+    "97% to 103%": 1.03,
+    "over 103%": np.inf,
+}
 
 _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "strategy": ("Strategy", str),
@@ -38,7 +46,7 @@ def render_report(
     notes: Sequence[str] = (),
     sections: Sequence[Section] = (),
 ) -> str:
-    """The page for one or more strategies on the same campaigns. `sections` follow the overview."""
+    """The page for strategies on the same campaigns. `sections` follow the overview."""
     parts = [_overview(runs), *sections, _fleet(runs)]
     if runs[0].summary.height > 1:
         parts += [_spread(runs), _samples(runs), _furthest_off(runs[0])]
@@ -47,22 +55,29 @@ def render_report(
 
 def readable_rows(frame: pl.DataFrame) -> list[dict[str, str]]:
     """The figures of a summary or of its totals, labelled and formatted for people."""
-    shown = {name: column for name, column in _COLUMNS.items() if name in frame.columns}
-    return [
-        {
-            label: "–" if row[name] is None else text(row[name])
-            for name, (label, text) in shown.items()
-        }
-        for row in frame.iter_rows(named=True)
-    ]
+    return [_readable_row(row) for row in frame.iter_rows(named=True)]
+
+
+def _readable_row(row: Mapping[str, Any]) -> dict[str, str]:
+    readable = {}
+    for name, (label, as_text) in _COLUMNS.items():
+        if name in row:
+            readable[label] = "–" if row[name] is None else as_text(row[name])
+    return readable
 
 
 def _overview(runs: Sequence[Run]) -> Section:
     totals = pl.concat([run.totals() for run in runs], how="diagonal_relaxed")
     rows = readable_rows(totals)
-    text = "Fulfillment is spend over budget. Expected clicks are the sum of pCTR over the impressions won."
+    text = (
+        "Fulfillment is spend over budget. "
+        "Expected clicks are the sum of pCTR over the impressions won."
+    )
     if "share_of_best" in totals.columns:
-        text += " Share of best compares them with those of the best constant bid, chosen in hindsight."
+        text += (
+            " Share of best compares them with those of the best constant bid, "
+            "chosen in hindsight."
+        )
     if len(rows) == 1:
         figures = readable_rows(totals.drop("strategy", "currency", "campaigns"))[0]
         return Section(f"{runs[0].strategy}, in {rows[0]['Currency']}", text, figures)
@@ -70,86 +85,51 @@ def _overview(runs: Sequence[Run]) -> Section:
 
 
 def _fleet(runs: Sequence[Run]) -> Section:
-    currency, several = runs[0].timeline.currency, runs[0].summary.height > 1
+    summary = runs[0].summary
+    currency = runs[0].timeline.currency
     traces = {run.strategy: run.timeline.fleet for run in runs}
-    ahead = [
-        Series(name, trace.time_us, _ahead_of_plan(trace))
-        for name, trace in traces.items()
+    ahead = []
+    cpc = []
+    for name, trace in traces.items():
+        ahead.append(Series(name, trace.time_us, _ahead_of_plan(trace)))
+        cpc.append(Series(name, trace.time_us, _cost_per_click(trace)))
+    share_of_plan = Axis("share of the whole plan", "percent", low=0)
+    bid_title = "Mean bid of the campaigns that serve" if summary.height > 1 else "Bid"
+    charts = [
+        _spend_chart("Spend against plan", traces, currency),
+        chart("Ahead of plan, or behind", ahead, _TIME, share_of_plan),
+        _bid_chart(bid_title, traces, currency),
+        chart("Cost per click so far", cpc, _TIME, Axis(currency, low=0)),
     ]
-    cpc = [
-        Series(
-            name,
-            trace.time_us,
-            trace.spend / np.where(trace.clicks > 0, trace.clicks, np.nan),
-        )
-        for name, trace in traces.items()
-    ]
-    return Section(
-        "Over time",
-        f"Campaigns in {currency} only."
-        if runs[0].summary["currency"].n_unique() > 1
-        else "",
-        charts=[
-            _spend_chart("Spend against plan", traces, currency),
-            chart(
-                "Ahead of plan, or behind",
-                ahead,
-                _TIME,
-                Axis("share of the whole plan", "percent", low=0),
-            ),
-            _bid_chart(
-                "Mean bid of the campaigns that serve" if several else "Bid",
-                traces,
-                currency,
-            ),
-            chart("Cost per click so far", cpc, _TIME, Axis(currency, low=0)),
-        ],
-    )
+    has_other_currencies = summary["currency"].n_unique() > 1
+    text = f"Campaigns in {currency} only." if has_other_currencies else ""
+    return Section("Over time", text, charts=charts)
 
 
 def _ahead_of_plan(trace: Trace) -> Floats:
-    return (trace.spend - trace.planned) / (
-        float(trace.planned.max(initial=0)) or np.nan
-    )
+    whole_plan = float(trace.planned.max(initial=0)) or np.nan
+    return (trace.spend - trace.planned) / whole_plan
+
+
+def _cost_per_click(trace: Trace) -> Floats:
+    return trace.spend / np.where(trace.clicks > 0, trace.clicks, np.nan)
 
 
 def _spread(runs: Sequence[Run]) -> Section:
-    shares = {
-        run.strategy: with_ratios(run.summary)["fulfillment"].drop_nulls().to_numpy()
-        for run in runs
-    }
-    capped = {
-        name: np.minimum(share, _HIGHEST_FULFILLMENT_SHOWN)
-        for name, share in shares.items()
-    }
-    bands = {
-        "under 90%": 0.9,
-        "90% to 97%": 0.97,
-        "97% to 103%": 1.03,
-        "over 103%": np.inf,
-    }
-    banded = {
-        name: np.histogram(share, [-np.inf, *bands.values()])[0] / max(1, len(share))
-        for name, share in shares.items()
-    }
-    return Section(
-        "Spread of fulfillment",
-        charts=[
-            histogram(
-                "Campaigns by fulfillment",
-                capped,
-                Axis("", "percent", high=1),
-                40,
-                "campaigns",
-            ),
-            bars(
-                "Share of campaigns in each band",
-                list(bands),
-                banded,
-                Axis(kind="percent", low=0),
-            ),
-        ],
+    capped = {}
+    banded = {}
+    for run in runs:
+        shares = with_ratios(run.summary)["fulfillment"].drop_nulls().to_numpy()
+        capped[run.strategy] = np.minimum(shares, _HIGHEST_FULFILLMENT_SHOWN)
+        in_bands, _ = np.histogram(shares, [-np.inf, *_BANDS.values()])
+        banded[run.strategy] = in_bands / max(1, len(shares))
+    fulfillment = Axis(kind="percent", high=1)
+    by_fulfillment = histogram(
+        "Campaigns by fulfillment", capped, fulfillment, _FULFILLMENT_BINS, "campaigns"
     )
+    share = Axis(kind="percent", low=0)
+    by_band = bars("Share of campaigns in each band", list(_BANDS), banded, share)
+    return Section("Spread of fulfillment", charts=[by_fulfillment, by_band])
 
 
 def _samples(runs: Sequence[Run]) -> Section:
@@ -160,11 +140,8 @@ def _samples(runs: Sequence[Run]) -> Section:
         traces = {name: sample[campaign_id] for name, sample in samples.items()}
         charts.append(_spend_chart(f"Spend of {campaign_id}", traces, currency))
         charts.append(_bid_chart(f"Bid of {campaign_id}", traces, currency))
-    return Section(
-        "Single campaigns",
-        "Those with the largest, middle and smallest budget.",
-        charts=charts,
-    )
+    text = "Those with the largest, middle and smallest budget."
+    return Section("Single campaigns", text, charts=charts)
 
 
 def _furthest_off(run: Run) -> Section:

@@ -3,21 +3,28 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-environment = Environment(
-    loader=PackageLoader("autobid.web"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+
+def template_environment(*packages: str) -> Environment:
+    """For the templates of these packages, which can build on the ones here."""
+    loaders = [PackageLoader(name) for name in (*packages, "autobid.reports")]
+    return Environment(
+        loader=ChoiceLoader(loaders),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+
+
+_environment = template_environment()
 
 
 @dataclass(frozen=True)
 class Section:
-    """A heading, then whichever parts are given. `figures` and each of `rows` map a label to its text."""
+    """A heading, then the parts that are given. `figures` and each row map a label to its text."""
 
     heading: str = ""
     text: str = ""
@@ -26,17 +33,13 @@ class Section:
     rows: Sequence[Mapping[str, str]] = ()
 
 
-def render(template: str, **context: object) -> str:
-    return environment.get_template(template).render(context)
-
-
 def page(
     title: str,
     sections: Sequence[Section],
     subtitle: str = "",
     notes: Sequence[str] = (),
 ) -> str:
-    """A whole page, for results that need no template of their own. `notes` are caveats, shown first."""
-    return render(
-        "page.html", title=title, subtitle=subtitle, notes=notes, sections=sections
+    """A whole page. `notes` are caveats, shown first."""
+    return _environment.get_template("page.html").render(
+        title=title, subtitle=subtitle, notes=notes, sections=sections
     )

@@ -1,1 +1,1 @@
-"""The HTTP API, the dashboard and the HTML report."""
+"""The HTTP API and the dashboard."""

@@ -9,67 +9,65 @@ from starlette.types import ASGIApp
 
 from autobid.errors import InputError, Unavailable
 from autobid.operations.explain import UnknownCampaign
-from autobid.reports import pages
-from autobid.web import controls, dashboard, lookups, probes, uploads
+from autobid.web import controls, dashboard, lookups, pages, probes, uploads
 from autobid.web.context import RouteContext
-from autobid.web.guard import Guard
+from autobid.web.guard import RequestGuard
 
 _STATUS = {UnknownCampaign: 404, InputError: 400, Unavailable: 503}
 
 
-def make_app(desk: RouteContext) -> ASGIApp:
+def make_app(context: RouteContext) -> ASGIApp:
     # FastAPI's own pages of documentation load their scripts from another site.
     app = FastAPI(
         title="autobid", version=version("autobid"), docs_url=None, redoc_url=None
     )
-    app.include_router(uploads.upload_router(desk.context))
-    app.include_router(lookups.campaign_router(desk))
-    app.include_router(lookups.fleet_router(desk))
-    app.include_router(controls.switch_router(desk))
-    app.include_router(probes.probe_router(desk.context))
-    app.include_router(dashboard.dashboard_router(desk))
-    _mount_models(app, desk)
+    app.include_router(uploads.upload_router(context.daemon))
+    app.include_router(lookups.campaign_router(context))
+    app.include_router(lookups.fleet_router(context))
+    app.include_router(controls.switch_router(context))
+    app.include_router(probes.probe_router(context.daemon))
+    app.include_router(dashboard.dashboard_router(context))
+    _mount_models(app, context)
     for kind in (*_STATUS, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
-    app.add_api_route(
-        "/docs", lambda: HTMLResponse(_list_routes(app)), include_in_schema=False
-    )
-    return Guard(app, desk.context.settings.http, uploads.PATHS)
+
+    @app.get("/docs", include_in_schema=False)
+    def docs() -> HTMLResponse:
+        return HTMLResponse(_list_routes(app))
+
+    return RequestGuard(app, context.daemon.settings.http, uploads.PATHS)
 
 
-def _mount_models(app: FastAPI, desk: RouteContext) -> None:
+def _mount_models(app: FastAPI, context: RouteContext) -> None:
     """Each model's libraries take seconds to import, so only a configured one is."""
-    models = desk.context.settings.models
+    models = context.daemon.settings.models
 
     def paced_bid(campaign_id: str) -> tuple[int, str, str] | None:
-        found = desk.history.campaign(campaign_id)
+        found = context.history.campaign(campaign_id)
         if found is None:
             return None
-        return (
-            found.bid_micros if found.live else found.bid_in_force_micros or 0,
-            found.currency,
-            found.billing,
-        )
+        bid_micros = found.bid_micros if found.live else found.bid_in_force_micros
+        return bid_micros or 0, found.currency, found.billing
 
     if models.forecast_model:
         from autobid.web import forecast
 
-        app.include_router(
-            forecast.make_router(models.forecast_model, models.forecast_features)
-        )
+        router = forecast.make_router(models.forecast_model, models.forecast_features)
+        app.include_router(router)
     if models.click_model or models.conversion_model:
         from autobid.web import prices
 
-        app.include_router(
-            prices.make_router(models.click_model, models.conversion_model, paced_bid)
+        router = prices.make_router(
+            models.click_model, models.conversion_model, paced_bid
         )
+        app.include_router(router)
 
 
 async def _refuse(_request: Request, error: Exception) -> JSONResponse:
     if isinstance(error, RequestValidationError):
         # FastAPI's own answer echoes the input, and so fails on NaN.
         faults = [
-            {key: fault[key] for key in ("type", "loc", "msg")}
+            {"type": fault["type"], "loc": fault["loc"], "msg": fault["msg"]}
             for fault in error.errors()
         ]
         return JSONResponse({"detail": faults}, 422)
@@ -78,13 +76,10 @@ async def _refuse(_request: Request, error: Exception) -> JSONResponse:
 
 
 def _list_routes(app: FastAPI) -> str:
-    rows = [
-        (
-            f"{method.upper()} {path}",
-            ", ".join(each["name"] for each in operation.get("parameters", [])),
-            operation.get("description", ""),
-        )
-        for path, methods in app.openapi()["paths"].items()
-        for method, operation in methods.items()
-    ]
+    rows = []
+    for path, methods in app.openapi()["paths"].items():
+        for method, operation in methods.items():
+            names = [parameter["name"] for parameter in operation.get("parameters", [])]
+            description = operation.get("description", "")
+            rows.append((f"{method.upper()} {path}", ", ".join(names), description))
     return pages.render("routes.html", title="HTTP API", rows=rows)

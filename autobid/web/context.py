@@ -18,43 +18,41 @@ from autobid.service.runtime.switch_log import SwitchLog
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
+# Enough that one slow query holds up no other, and too few to crowd out a tick.
 _THREADS = 4
 
 
 @dataclass
 class RouteContext:
-    context: Context
+    daemon: Context
     history: History
     find_ads: FindAds
     switch_log: SwitchLog = field(init=False)
     _threads: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(_THREADS))
 
     def __post_init__(self) -> None:
-        self.switch_log = SwitchLog(self.context.log, self.context.topics)
+        self.switch_log = SwitchLog(self.daemon.log, self.daemon.topics)
 
     async def run(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-        """Block in a few threads of our own. A flood of requests, or a hung database, then queues here and
-        takes neither the event loop nor asyncio's threads from a tick in the same process."""
-        await self.context.precedence.give_way()
+        """Block in a few threads of our own.
+
+        A flood of requests, or a hung database, then queues here and takes neither the event loop
+        nor asyncio's threads from a tick in the same process.
+        """
+        await self.daemon.precedence.give_way()
         return await to_thread.run_sync(work, *arguments, limiter=self._threads)
 
     def now(self) -> datetime:
-        return from_us(self.context.clock.now_us())
+        return from_us(self.daemon.clock.now_us())
 
     def time(self, text: str | None) -> datetime | None:
         return None if text is None else parse_time(text, self.now())
 
     async def health(self) -> Health:
-        return await self.run(
-            assess,
-            self.context.settings,
-            self.history,
-            await read_switches(self.switch_log),
-        )
+        switches = await read_switches(self.switch_log)
+        return await self.run(assess, self.daemon.settings, self.history, switches)
 
     async def explain(self, campaign_id: str, at: datetime | None) -> Explanation:
-        switches, ads = (
-            await read_switches(self.switch_log),
-            await read_ads(self.find_ads, campaign_id),
-        )
+        switches = await read_switches(self.switch_log)
+        ads = await read_ads(self.find_ads, campaign_id)
         return await self.run(explain, self.history, campaign_id, at, switches, ads)

@@ -34,13 +34,13 @@ class Switches:
     log: list[SwitchEntry]  # newest first
 
 
-def switch_router(desk: RouteContext) -> APIRouter:
+def switch_router(context: RouteContext) -> APIRouter:
     router = APIRouter(tags=["switches"])
 
     @router.get("/switches")
     async def switches(limit: Limit = 100) -> Switches:
         """The switches in force, and the log of all."""
-        thrown = await desk.switch_log.read()
+        thrown = await context.switch_log.read()
         newest = thrown.oldest_first[::-1][:limit]
         return Switches(as_entries(thrown.in_force), as_entries(newest))
 
@@ -49,11 +49,11 @@ def switch_router(desk: RouteContext) -> APIRouter:
         """Freeze, stop, revert or resume. The switch is durable when this answers."""
         switch = SwitchMessage(
             **request.model_dump(exclude={"to"}),
-            time=desk.now(),
-            to=desk.time(request.to),
+            time=context.now(),
+            to=context.time(request.to),
         )
-        return (
-            await throw(desk.context.log, desk.context.topics, desk.history, [switch])
-        )[0]
+        daemon = context.daemon
+        [thrown] = await throw(daemon.log, daemon.topics, context.history, [switch])
+        return thrown
 
     return router

@@ -1,4 +1,4 @@
-"""The dashboard's pages. Each reads a bounded number of rows, so the fleet's size does not slow it."""
+"""The dashboard. Each page reads a bounded number of rows, so no fleet is too large for it."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -10,45 +10,43 @@ from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 
 from autobid.core.base.instants import to_us
+from autobid.core.base.money import MICROS
 from autobid.operations import wording
 from autobid.operations.explain import Explanation, UnknownCampaign, in_words
 from autobid.operations.status import Health
 from autobid.reports.charts import GREY, PALETTE, Axis, Series, chart
-from autobid.reports.pages import render
 from autobid.service.ports.history import Curve, Decision, FleetTick
 from autobid.web.context import RouteContext
+from autobid.web.pages import render
 
 _MOST_POINTS = 3000  # a month of quarter hours
-_PAGE = 50
+_ROWS_PER_PAGE = 50
 _TIME = Axis(kind="time")
-_HIDDEN_STEPS = (
-    "Bid",
-    "Reason",
-    "Budget",
-    "Spent",
-    "Spent at last tick",
-)  # the page shows these above
+# The page shows these above the steps.
+_HIDDEN_STEPS = ("Bid", "Reason", "Budget", "Spent", "Spent at last tick")
 
 
-def dashboard_router(desk: RouteContext) -> APIRouter:
+def dashboard_router(context: RouteContext) -> APIRouter:
     router = APIRouter(include_in_schema=False)
     script = files("autobid.web").joinpath("static/refresh.js").read_bytes()
 
     @router.get("/")
     async def fleet() -> HTMLResponse:
-        return HTMLResponse(await desk.run(_fleet_page, desk, await desk.health()))
+        return HTMLResponse(
+            await context.run(_fleet_page, context, await context.health())
+        )
 
     @router.get("/dashboard/campaigns")
     async def campaigns(after: str = "") -> HTMLResponse:
-        return HTMLResponse(await desk.run(_list_page, desk, after, False))
+        return HTMLResponse(await context.run(_list_page, context, after, False))
 
     @router.get("/dashboard/campaign")
     async def campaign(id: str) -> Response:
         try:
-            explanation = await desk.explain(id, None)
+            explanation = await context.explain(id, None)
         except UnknownCampaign:
-            return HTMLResponse(await desk.run(_list_page, desk, id, True), 404)
-        return HTMLResponse(await desk.run(_campaign_page, desk, explanation))
+            return HTMLResponse(await context.run(_list_page, context, id, True), 404)
+        return HTMLResponse(await context.run(_campaign_page, context, explanation))
 
     @router.get("/dashboard/refresh.js")
     async def refresh() -> Response:
@@ -57,11 +55,10 @@ def dashboard_router(desk: RouteContext) -> APIRouter:
     return router
 
 
-def _fleet_page(desk: RouteContext, health: Health) -> str:
-    span = timedelta(
-        seconds=_MOST_POINTS * desk.context.settings.controller.tick_seconds
-    )
-    ticks = desk.history.ticks(health.last_tick - span) if health.last_tick else []
+def _fleet_page(context: RouteContext, health: Health) -> str:
+    tick_seconds = context.daemon.settings.controller.tick_seconds
+    span = timedelta(seconds=_MOST_POINTS * tick_seconds)
+    ticks = context.history.ticks(health.last_tick - span) if health.last_tick else []
     newest = ticks[-1] if ticks else None
     return render(
         "fleet.html",
@@ -85,50 +82,44 @@ def _fleet_charts(ticks: Sequence[FleetTick]) -> list[Markup]:
         series("spent", "spent_share", PALETTE[0]),
         series("planned", "planned_share", GREY),
     ]
+    lag = Series("lag", times, lag_minutes, color=PALETTE[1])
     return [
         chart("Budget fulfillment", spend, _TIME, Axis(kind="percent", low=0)),
         chart("Events per tick", [series("events", "events", PALETTE[2])], _TIME),
         chart("Bids changed per tick", [series("bids", "changed", PALETTE[4])], _TIME),
-        chart(
-            "Feed lag in minutes",
-            [Series("lag", times, lag_minutes, color=PALETTE[1])],
-            _TIME,
-        ),
+        chart("Feed lag in minutes", [lag], _TIME),
     ]
 
 
-def _list_page(desk: RouteContext, after: str, missing: bool) -> str:
-    found = desk.history.campaigns(after, _PAGE)
-    following = found[-1].campaign_id if len(found) == _PAGE else None
-    context = {
-        "campaigns": found,
-        "following": following,
-        "missing": after if missing else None,
-    }
-    return render("campaigns.html", title="Campaigns", w=wording, **context)
+def _list_page(context: RouteContext, after: str, missing: bool) -> str:
+    found = context.history.campaigns(after, _ROWS_PER_PAGE)
+    return render(
+        "campaigns.html",
+        title="Campaigns",
+        w=wording,
+        campaigns=found,
+        following=found[-1].campaign_id if len(found) == _ROWS_PER_PAGE else None,
+        missing=after if missing else None,
+    )
 
 
-def _campaign_page(desk: RouteContext, explanation: Explanation) -> str:
+def _campaign_page(context: RouteContext, explanation: Explanation) -> str:
     now = explanation.decision
-    changes = desk.history.decisions(now.campaign_id, None, _MOST_POINTS)
+    changes = context.history.decisions(now.campaign_id, None, _MOST_POINTS)
     path = [*reversed(changes), now]
+    curve = context.history.curve(now.campaign_id)
+    steps = in_words(explanation)
+    for label in _HIDDEN_STEPS:
+        del steps[label]
     return render(
         "campaign.html",
         title=now.campaign_id,
         w=wording,
         now=now,
         spent_micros=explanation.spent_now_micros,
-        steps={
-            label: text
-            for label, text in in_words(explanation).items()
-            if label not in _HIDDEN_STEPS
-        },
-        changes=changes[:_PAGE],
-        charts=[
-            _spend_chart(path),
-            _bid_chart(path),
-            _curve_chart(desk.history.curve(now.campaign_id), now),
-        ],
+        steps=steps,
+        changes=changes[:_ROWS_PER_PAGE],
+        charts=[_spend_chart(path), _bid_chart(path), _curve_chart(curve, now)],
     )
 
 
@@ -136,24 +127,20 @@ def _spend_chart(path: Sequence[Decision]) -> Markup:
     now = path[-1]
     period = [it for it in path if it.period_start == now.period_start]
     spent = [(it.time, it.spent_micros) for it in period]
-    planned = [
-        *((it.time, it.planned_micros) for it in period),
-        (now.period_end, now.budget_micros),
-    ]
+    planned = [(it.time, it.planned_micros) for it in period]
+    goal = (now.period_end, now.budget_micros)
     series = [
         Series("spent", *_points(spent)),
-        Series("planned", *_points(planned), dashed=True, color=GREY),
+        Series("planned", *_points([*planned, goal]), dashed=True, color=GREY),
     ]
     return chart(f"Spend against plan, {now.currency}", series, _TIME)
 
 
 def _bid_chart(path: Sequence[Decision]) -> Markup:
-    series = [
-        Series("our bid", *_points([(it.time, it.bid_micros) for it in path]), "step")
-    ]
-    if theirs := [
-        (it.time, it.bid_in_force_micros or None) for it in path if not it.live
-    ]:
+    ours = [(it.time, it.bid_micros) for it in path]
+    theirs = [(it.time, it.bid_in_force_micros or None) for it in path if not it.live]
+    series = [Series("our bid", *_points(ours), "step")]
+    if theirs:
         series.append(Series("live bid, while in shadow", *_points(theirs), "step"))
     return chart(f"Bid, {path[-1].currency}", series, _TIME)
 
@@ -162,22 +149,23 @@ def _curve_chart(curve: Curve | None, now: Decision) -> Markup:
     series = []
     if curve is not None:
         top = max(filter(None, curve.corrected_spend), default=0)
+        bid = now.bid_micros / MICROS
         series = [
             Series("corrected", curve.bid, curve.corrected_spend),
             Series("as given", curve.bid, curve.spend, dashed=True, color=GREY),
-            Series("bid now", [now.bid_micros / 1e6] * 2, [0, top], color=PALETTE[1]),
+            Series("bid now", [bid, bid], [0, top], color=PALETTE[1]),
         ]
-    return chart(
-        f"Spend in 30 days at each bid, {now.currency}", series, Axis("bid", "log")
-    )
+    title = f"Spend in 30 days at each bid, {now.currency}"
+    return chart(title, series, Axis("bid", "log"))
 
 
 def _points(
     pairs: Sequence[tuple[datetime | None, int | None]],
 ) -> tuple[list[int], list[float]]:
-    known = [
-        (time, micros)
-        for time, micros in pairs
-        if time is not None and micros is not None
-    ]
-    return [to_us(time) for time, _ in known], [micros / 1e6 for _, micros in known]
+    times_us = []
+    amounts = []
+    for time, micros in pairs:
+        if time is not None and micros is not None:
+            times_us.append(to_us(time))
+            amounts.append(micros / MICROS)
+    return times_us, amounts

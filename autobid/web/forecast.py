@@ -13,6 +13,8 @@ from autobid.service.intake.first_curves import load_forecaster
 
 MAX_BUDGETS = 100
 MAX_TEXT = 10_000
+# An error repeats no more of a name than this.
+_SHOWN_CHARACTERS = 60
 
 Text = Annotated[str, Field(max_length=MAX_TEXT)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -49,23 +51,25 @@ def make_router(model: Path, features: Path | None = None) -> APIRouter:
     def forecast(question: Question) -> list[Forecast]:
         """Clicks and cost per click at each budget, for an advertiser with no history."""
         forecaster, known = load_forecaster(model, features)
-        if unknown := sorted(question.features.keys() - forecaster.columns):
-            raise InputError(
-                f"The model has no feature {unknown[0][:60]!r}. It reads: {', '.join(forecaster.columns)}."
-            )
-        row: dict[str, object] = {"campaign_id": ""}
-        if question.campaign_id is not None:
-            if (found := known["campaign_id"].index_of(question.campaign_id)) is None:
-                raise HTTPException(
-                    404,
-                    f"{question.campaign_id[:60]!r} is not in models.forecast_features.",
-                )
-            row = known.row(found, named=True)
-        given = pl.DataFrame(
-            {name: [value] for name, value in (row | question.features).items()}
-        )
+        unknown = question.features.keys() - forecaster.columns
+        if unknown:
+            name = min(unknown)[:_SHOWN_CHARACTERS]
+            columns = ", ".join(forecaster.columns)
+            raise InputError(f"The model has no feature {name!r}. It reads: {columns}.")
+        row = _known_features(known, question.campaign_id) | question.features
+        given = pl.DataFrame({name: [value] for name, value in row.items()})
         table = conform(given, forecaster.model.scorer.columns, complete=False)
         answers = forecaster.model.forecast(table, question.budgets)
         return [Forecast(**answer) for answer in answers.iter_rows(named=True)]
 
     return router
+
+
+def _known_features(known: pl.DataFrame, campaign_id: str | None) -> dict[str, object]:
+    if campaign_id is None:
+        return {"campaign_id": ""}
+    row = known["campaign_id"].index_of(campaign_id)
+    if row is None:
+        shown = campaign_id[:_SHOWN_CHARACTERS]
+        raise HTTPException(404, f"{shown!r} is not in models.forecast_features.")
+    return known.row(row, named=True)

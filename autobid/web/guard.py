@@ -1,7 +1,7 @@
 """What every request must pass before it reaches a route, and the headers of every answer.
 
-An operator's browser sits inside the network, so a page of another site must be able to neither read
-nor change anything through it.
+An operator's browser sits inside the network, so a page of another site must be able to neither
+read nor change anything through it.
 """
 
 import hmac
@@ -19,18 +19,20 @@ from autobid.service.runtime import metrics
 from autobid.service.settings.operations import HttpSettings, is_loopback
 
 # A form cannot send these, and a script must first ask leave, which is never given.
-JSON, JSON_LINES, CSV = "application/json", "application/x-ndjson", "text/csv"
+JSON = "application/json"
+JSON_LINES = "application/x-ndjson"
+CSV = "text/csv"
 
-_OPEN_PATHS = (
-    "/health",
-    "/ready",
-)  # an orchestrator's probes carry no token, and learn only yes or no
-_SMALL_BODY_BYTES = (
-    2**20
-)  # for all but tables, since such bodies are parsed on the event loop
+# An orchestrator's probes carry no token, and learn only yes or no.
+_OPEN_PATHS = ("/health", "/ready")
+# For all but tables, since such bodies are parsed on the event loop.
+_SMALL_BODY_BYTES = 2**20
+_CONTENT_POLICY = (
+    "default-src 'none'; script-src 'self'; connect-src 'self'; img-src data:; "
+    "style-src 'unsafe-inline'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; connect-src 'self'; img-src data:; "
-    "style-src 'unsafe-inline'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    "Content-Security-Policy": _CONTENT_POLICY,
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
@@ -38,7 +40,7 @@ _HEADERS = {
 }
 
 
-class Guard:
+class RequestGuard:
     def __init__(
         self, app: ASGIApp, settings: HttpSettings, table_paths: Collection[str] = ()
     ) -> None:
@@ -56,9 +58,8 @@ class Guard:
         try:
             limit = self._admit(scope)
         except HTTPException as refusal:
-            answer = JSONResponse(
-                {"detail": refusal.detail}, refusal.status_code, refusal.headers
-            )
+            body = {"detail": refusal.detail}
+            answer = JSONResponse(body, refusal.status_code, refusal.headers)
             await answer(scope, receive, send_with_headers)
         else:
             await self._app(scope, _limited(receive, limit), send_with_headers)
@@ -67,7 +68,8 @@ class Guard:
 
     def _admit(self, scope: Scope) -> int:
         """Raise unless the request may go on, and return how large its body may be."""
-        headers, token = Headers(scope=scope), self._settings.token
+        headers = Headers(scope=scope)
+        token = self._settings.token
         reading = scope["method"] in ("GET", "HEAD")
         _require_own_site(headers, reading)
         if token is None:
@@ -77,9 +79,8 @@ class Guard:
         table = scope["path"] in self._table_paths
         accepted = (JSON, JSON_LINES, CSV) if table else (JSON,)
         if not reading and media_type(headers) not in accepted:
-            raise HTTPException(
-                415, f"Send a Content-Type header of {' or '.join(accepted)}."
-            )
+            types = " or ".join(accepted)
+            raise HTTPException(415, f"Send a Content-Type header of {types}.")
         if "content-encoding" in headers:
             raise HTTPException(415, "Send the body uncompressed.")
         limit = self._settings.max_body_bytes if table else _SMALL_BODY_BYTES
@@ -95,14 +96,10 @@ def media_type(headers: Headers) -> str:
 def _require_own_site(headers: Headers, reading: bool) -> None:
     """A link from elsewhere, such as from an alert, may still open a page."""
     followed_link = reading and headers.get("sec-fetch-dest") == "document"
-    foreign = (
-        headers.get("sec-fetch-site") in ("cross-site", "same-site")
-        and not followed_link
-    )
+    from_elsewhere = headers.get("sec-fetch-site") in ("cross-site", "same-site")
     origin = headers.get("origin")
-    if foreign or (
-        origin is not None and origin.partition("://")[2] != headers.get("host")
-    ):
+    own_origin = origin is None or origin.partition("://")[2] == headers.get("host")
+    if (from_elsewhere and not followed_link) or not own_origin:
         raise HTTPException(403, "Requests from another site's page are refused.")
 
 
@@ -121,11 +118,10 @@ def _require_loopback_name(headers: Headers) -> None:
 def _require_token(headers: Headers, token: str) -> None:
     scheme, _, given = headers.get("authorization", "").partition(" ")
     try:
-        secret = (
-            b64decode(given).partition(b":")[2]
-            if scheme.lower() == "basic"
-            else given.encode("latin-1")
-        )
+        if scheme.lower() == "basic":
+            secret = b64decode(given).partition(b":")[2]
+        else:
+            secret = given.encode("latin-1")
     except ValueError:
         secret = b""
     if not hmac.compare_digest(secret, token.encode()):

@@ -1,4 +1,4 @@
-"""The routes that read: campaigns, bids, their history and reasons, the fleet's state and the ledger."""
+"""The routes that read: campaigns, bids, their history and reasons, the fleet and the ledger."""
 
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Annotated, Generic, Literal, TypeVar
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
-from autobid.operations import ledger_export as books
+from autobid.operations import ledger_export
 from autobid.operations.explain import Explanation, UnknownCampaign
 from autobid.operations.status import Health
 from autobid.service.ports.history import AlertSpell, Decision
@@ -22,16 +22,21 @@ Time = Annotated[
     str | None, Query(description="ISO 8601, or a time ago such as `90m`.")
 ]
 
+_LEDGER_FORMATS = {
+    "csv": (ledger_export.as_csv, "text/csv"),
+    "json": (ledger_export.as_json, "application/json"),
+}
+
 
 @dataclass(frozen=True)
-class Page(Generic[T]):
+class Listing(Generic[T]):
     items: list[T]
     next: str | None
 
 
 @dataclass(frozen=True)
 class CurrentBid:
-    """`bid_micros` is read from the ad index, so it obeys switches; the rest is from the last decision."""
+    """`bid_micros` is from the ad index, so it obeys switches; the rest is the last decision."""
 
     campaign_id: str
     bid_micros: int | None  # None if the index has no bid for the campaign
@@ -42,36 +47,40 @@ class CurrentBid:
     live: bool
 
 
-def campaign_router(desk: RouteContext) -> APIRouter:
+def campaign_router(context: RouteContext) -> APIRouter:
     router = APIRouter(tags=["campaigns"])
 
     @router.get("/campaigns")
     async def campaigns(
         after: After = "", limit: Limit = 100, market: str | None = None
-    ) -> Page[Decision]:
+    ) -> Listing[Decision]:
         """Each campaign's budget, spend, plan and bid, in the order of their ids."""
-        found = await desk.run(desk.history.campaigns, after, limit, market)
-        return Page(found, found[-1].campaign_id if len(found) == limit else None)
+        found = await context.run(context.history.campaigns, after, limit, market)
+        last_id = found[-1].campaign_id if len(found) == limit else None
+        return Listing(found, last_id)
 
     @router.get("/campaigns/{campaign_id:path}")
     async def campaign(campaign_id: str) -> Decision:
         """One campaign's budget, spend, plan and bid."""
-        if (found := await desk.run(desk.history.campaign, campaign_id)) is None:
+        found = await context.run(context.history.campaign, campaign_id)
+        if found is None:
             raise UnknownCampaign(campaign_id)
         return found
 
     @router.get("/bids")
     async def bids(
         after: After = "", limit: Limit = 100, market: str | None = None
-    ) -> Page[CurrentBid]:
+    ) -> Listing[CurrentBid]:
         """The bids to serve with, in the order of their campaigns' ids."""
         page = await campaigns(after, limit, market)
-        return Page(await _current_bids(desk, page.items), page.next)
+        return Listing(await _current_bids(context, page.items), page.next)
 
     @router.get("/bids/{campaign_id:path}")
     async def bid(campaign_id: str) -> CurrentBid:
         """The bid to serve one campaign with."""
-        return (await _current_bids(desk, [await campaign(campaign_id)]))[0]
+        decision = await campaign(campaign_id)
+        [current] = await _current_bids(context, [decision])
+        return current
 
     @router.get("/history/{campaign_id:path}")
     async def history(
@@ -79,30 +88,29 @@ def campaign_router(desk: RouteContext) -> APIRouter:
     ) -> list[Decision]:
         """A campaign's changes of bid, newest first."""
         await campaign(campaign_id)
-        return await desk.run(
-            desk.history.decisions, campaign_id, desk.time(until), limit
-        )
+        time = context.time(until)
+        return await context.run(context.history.decisions, campaign_id, time, limit)
 
     @router.get("/explain/{campaign_id:path}")
     async def explain(campaign_id: str, at: Time = None) -> Explanation:
         """Why the bid is what it is, now or at a past time."""
-        return await desk.explain(campaign_id, desk.time(at))
+        return await context.explain(campaign_id, context.time(at))
 
     return router
 
 
-def fleet_router(desk: RouteContext) -> APIRouter:
+def fleet_router(context: RouteContext) -> APIRouter:
     router = APIRouter(tags=["fleet"])
 
     @router.get("/status")
     async def status() -> Health:
         """Health, lag, alerts, switches in force and the campaigns most off plan."""
-        return await desk.health()
+        return await context.health()
 
     @router.get("/alerts")
     async def alerts(limit: Limit = 100) -> list[AlertSpell]:
         """Active alerts, then the latest that ended."""
-        return await desk.run(desk.history.alerts, limit)
+        return await context.run(context.history.alerts, limit)
 
     @router.get("/ledger", response_class=StreamingResponse)
     async def ledger(
@@ -112,49 +120,41 @@ def fleet_router(desk: RouteContext) -> APIRouter:
         format: Literal["json", "csv"] = "json",
     ) -> StreamingResponse:
         """Delivered, refunded and billable spend per campaign and local day."""
-        encode, kind = (
-            (books.as_csv, "text/csv")
-            if format == "csv"
-            else (books.as_json, "application/json")
-        )
-        pieces = encode(books.ledger_table(desk.history, first, through, campaign_id))
-        opening = await desk.run(
-            next, pieces
-        )  # before the headers, so that a refusal is still one
-        return StreamingResponse(_stream(desk, opening, pieces), media_type=kind)
+        encode, kind = _LEDGER_FORMATS[format]
+        table = ledger_export.ledger_table(context.history, first, through, campaign_id)
+        pieces = encode(table)
+        # Before the headers are sent, so that a refusal is still one.
+        opening = await context.run(next, pieces)
+        return StreamingResponse(_stream(context, opening, pieces), media_type=kind)
 
     return router
 
 
 async def _current_bids(
-    desk: RouteContext, decisions: Sequence[Decision]
+    context: RouteContext, decisions: Sequence[Decision]
 ) -> list[CurrentBid]:
-    ads = (
-        await desk.find_ads([decision.campaign_id for decision in decisions])
-        if decisions
-        else []
-    )
-    newest = {
-        ad.campaign_id: ad.bid_micros
-        for ad in sorted(ads, key=lambda ad: ad.version or 0)
-    }
+    if not decisions:
+        return []
+    ads = await context.find_ads([decision.campaign_id for decision in decisions])
+    oldest_first = sorted(ads, key=lambda ad: ad.version or 0)
+    newest_micros = {ad.campaign_id: ad.bid_micros for ad in oldest_first}
     return [
         CurrentBid(
-            it.campaign_id,
-            newest.get(it.campaign_id),
-            it.bid_micros,
-            it.currency,
-            it.version,
-            it.reason,
-            it.live,
+            campaign_id=decision.campaign_id,
+            bid_micros=newest_micros.get(decision.campaign_id),
+            decided_micros=decision.bid_micros,
+            currency=decision.currency,
+            version=decision.version,
+            reason=decision.reason,
+            live=decision.live,
         )
-        for it in decisions
+        for decision in decisions
     ]
 
 
 async def _stream(
-    desk: RouteContext, piece: str | None, pieces: Iterator[str]
+    context: RouteContext, piece: str | None, pieces: Iterator[str]
 ) -> AsyncIterator[str]:
     while piece is not None:
         yield piece
-        piece = await desk.run(lambda: next(pieces, None))
+        piece = await context.run(lambda: next(pieces, None))

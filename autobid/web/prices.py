@@ -13,8 +13,8 @@ from autobid.models.ctr import ClickModel, Pricer
 
 MAX_IMPRESSIONS = 1000
 
+# From a campaign's id to its bid in force in micros, its currency and its billing; None if unknown.
 PacedBid = Callable[[str], tuple[int, str, str] | None]
-"""From a campaign's id to its bid in force in micros, its currency and its billing; None if unknown."""
 
 Value = str | bool | int | float | None
 
@@ -51,9 +51,8 @@ def make_router(
         impressions: Annotated[list[Impression], Field(max_length=MAX_IMPRESSIONS)],
     ) -> list[Price]:
         """Price each impression for its campaign, in the order given."""
-        bids = {
-            name: paced_bid(name) for name in {one.campaign_id for one in impressions}
-        }
+        campaign_ids = {one.campaign_id for one in impressions}
+        bids = {campaign_id: paced_bid(campaign_id) for campaign_id in campaign_ids}
         return [_price(pricer, one, bids[one.campaign_id]) for one in impressions]
 
     return router
@@ -63,9 +62,8 @@ def _ready(path: Path | None) -> ClickModel | None:
     if path is None:
         return None
     model = ClickModel.load(path)
-    model.predict_one(
-        dict.fromkeys(model.columns)
-    )  # so that no auction waits for the compiler
+    # So that no auction waits for the compiler.
+    model.predict_one(dict.fromkeys(model.columns))
     return model
 
 
@@ -80,9 +78,8 @@ def _price(
         )
     bid_micros, currency, billing = paced
     bid = bid_micros / MICROS
-    fair = pricer.price(
-        bid, {"campaign_id": campaign_id, **impression.features}, billing
-    )
+    features = {"campaign_id": campaign_id, **impression.features}
+    fair = pricer.price(bid, features, billing)
     return Price(
         campaign_id=campaign_id,
         currency=currency,

@@ -9,7 +9,7 @@ from starlette.types import ASGIApp
 from autobid.errors import Unavailable
 from autobid.service.runtime import metrics
 from autobid.service.runtime.context import Context
-from autobid.web.guard import Guard
+from autobid.web.guard import RequestGuard
 
 _READY_SECONDS = 2
 
@@ -35,9 +35,8 @@ def probe_router(context: Context) -> APIRouter:
     @router.get("/metrics", response_class=Response)
     async def prometheus_metrics() -> Response:
         """This process's metrics, in Prometheus's text format."""
-        return Response(
-            generate_latest(metrics.REGISTRY), media_type=CONTENT_TYPE_LATEST
-        )
+        text = generate_latest(metrics.REGISTRY)
+        return Response(text, media_type=CONTENT_TYPE_LATEST)
 
     return router
 
@@ -45,4 +44,4 @@ def probe_router(context: Context) -> APIRouter:
 def probe_app(context: Context) -> ASGIApp:
     app = FastAPI(openapi_url=None)
     app.include_router(probe_router(context))
-    return Guard(app, context.settings.http)
+    return RequestGuard(app, context.settings.http)

@@ -14,7 +14,7 @@ from autobid.errors import InputError
 _FINISH_SECONDS = 5
 
 
-class _Server(uvicorn.Server):
+class _SignalFreeServer(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # they are the daemon's
@@ -32,12 +32,11 @@ async def serve(app: ASGIApp, host: str, port: int) -> None:
         proxy_headers=False,
         timeout_graceful_shutdown=_FINISH_SECONDS,
     )
-    server = _Server(config)
+    server = _SignalFreeServer(config)
     with _listen(host, port) as listener:
         shown = f"[{host}]" if ":" in host else host
-        structlog.get_logger().info(
-            "listening", url=f"http://{shown}:{listener.getsockname()[1]}"
-        )
+        url = f"http://{shown}:{listener.getsockname()[1]}"
+        structlog.get_logger().info("listening", url=url)
         serving = asyncio.create_task(server.serve([listener]))
         try:
             await asyncio.shield(serving)
@@ -47,15 +46,14 @@ async def serve(app: ASGIApp, host: str, port: int) -> None:
 
 
 def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
         raise InputError(
             f"Cannot listen on {host} port {port}: {error.strerror}. "
             "Unless autobid is running there already, choose another http.host or http.port."
         ) from None
-    # Connections inherit this. Without it, each answer on a kept connection waits 40 ms for an ACK.
+    # Connections inherit this. Without it, answers on a kept connection wait 40 ms for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
