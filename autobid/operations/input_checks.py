@@ -4,18 +4,18 @@ import os
 import shutil
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from autobid.core.base.instants import DAY_US, QUARTER_HOUR_US, from_us
 from autobid.core.base.money import MICROS
 from autobid.errors import InputError
 from autobid.operations.findings import Finding
-from autobid.service.formats.messages import TableName
 from autobid.service.intake.checking import check_table, table_options
 from autobid.service.intake.decoding import EventDecoder
 from autobid.service.ports.log import Log
 from autobid.service.runtime.topics import Topics, read_to_end
 from autobid.service.settings.schema import Settings
+from autobid.tables.catalogue import TableName
 
 _MEGABYTE = 2**20
 _GIGABYTE = 2**30
@@ -83,14 +83,12 @@ def _check_folder(folder: Path, embedded: list[str]) -> Finding:
 
 
 def check_files(settings: Settings, now_us: int) -> Iterator[Finding]:
-    for name in get_args(TableName):
-        path = getattr(settings.tables, name, None)
-        if path is not None:
-            yield _check_table_file(settings, name, path, now_us)
-    for name, path in settings.models:
+    for name, path in settings.tables.files.items():
+        yield _check_table_file(settings, name, path, now_us)
+    for setting, path in settings.models:
         if path is not None and not path.exists():
             message = f"There is nothing at {path}."
-            yield Finding("error", "models", message, f"Set models.{name}.")
+            yield Finding("error", "models", message, f"Set models.{setting}.")
 
 
 def _check_table_file(
@@ -103,8 +101,7 @@ def _check_table_file(
         return Finding("error", name, str(error), fix)
     if table.problem:
         return Finding("warning", name, table.problem, f"Mend those rows of {path}.")
-    rows = 0 if table.good is None else table.good.height
-    return Finding("ok", name, f"{rows:,} rows in {path}.")
+    return Finding("ok", name, f"{table.good_rows:,} rows in {path}.")
 
 
 async def check_events(

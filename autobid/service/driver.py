@@ -1,9 +1,8 @@
-"""Running the real daemon in this process on a clock that the caller moves, for demonstrations and tests."""
+"""The real daemon in this process, on a clock that the caller moves: for demos and tests."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from typing import TypeVar
 
 import polars as pl
 
@@ -14,14 +13,14 @@ from autobid.service.ports.log import Reader
 from autobid.service.runtime.clocks import ManualClock
 from autobid.service.runtime.context import Context, Role
 from autobid.service.runtime.daemon import cancel, run_roles
+from autobid.service.runtime.topics import POLL_SECONDS
 
-T = TypeVar("T")
-
+# Well within the limits on a message's bytes and on the events in an array.
 _EVENTS_PER_MESSAGE = 1000
 
 
 class Driver:
-    """The roles start at the first `tick`, so tables sent with `submit.send_table` before it count for it."""
+    """The roles start at the first `tick`, so tables sent with `send_table` before count for it."""
 
     def __init__(
         self, context: Context, roles: Mapping[str, Role], reports: Reader
@@ -44,23 +43,21 @@ class Driver:
     ) -> None:
         """Put messages, or rows of the public events table as JSON, on the event topic."""
         if isinstance(events, pl.DataFrame):
-            events = [
-                rows.write_json().encode()
-                for rows in events.iter_slices(_EVENTS_PER_MESSAGE)
-            ]
+            pieces = events.iter_slices(_EVENTS_PER_MESSAGE)
+            events = [rows.write_json().encode() for rows in pieces]
         if events:
-            await self.context.log.append(
-                self.context.topics.events.name, partition, events
-            )
+            topic = self.context.topics.events.name
+            await self.context.log.append(topic, partition, events)
 
     async def tick(self, now_us: int) -> list[Report]:
-        """Move the clock to a tick's time, and return the new reports once every shard has published."""
+        """Move the clock to a tick, and return the new reports once every shard has published."""
         self.clock.set(now_us)
         await self.start()
-        shards = range((await open_journal(self.context)).layout.shards)
+        journal = await open_journal(self.context)
+        shards = range(journal.layout.shards)
         reports = []
         while any(self._ticked_us.get(shard, 0) < now_us for shard in shards):
-            reports += await self.reports(1.0)
+            reports += await self.reports(POLL_SECONDS)
         return reports
 
     async def reports(self, wait_seconds: float) -> list[Report]:
@@ -70,29 +67,25 @@ class Driver:
         fresh = []
         for batch in await self._reports.poll(wait_seconds):
             for report in map(decode_report, batch.values):
-                if (report.version, report.sequence) > self._seen.get(
-                    report.shard, (0, 0)
-                ):
-                    self._seen[report.shard] = report.version, report.sequence
-                    fresh.append(report)
+                if self._is_new(report):
                     self._note(report)
+                    fresh.append(report)
         return fresh
 
+    def _is_new(self, report: Report) -> bool:
+        """A shard that starts again from its checkpoint sends some reports a second time."""
+        latest = self._seen.get(report.shard, (0, 0))
+        return (report.version, report.sequence) > latest
+
     def _note(self, report: Report) -> None:
+        self._seen[report.shard] = (report.version, report.sequence)
         if report.kind == "decisions":
             rows = report.frame()
-            self.bids.update(
-                zip(
-                    rows["campaign_id"].to_list(),
-                    rows["bid_micros"].to_list(),
-                    strict=True,
-                )
-            )
+            ids = rows["campaign_id"].to_list()
+            self.bids.update(zip(ids, rows["bid_micros"].to_list(), strict=True))
         elif report.status:
-            self.statuses[report.shard], self._ticked_us[report.shard] = (
-                report.status,
-                report.time_us,
-            )
+            self.statuses[report.shard] = report.status
+            self._ticked_us[report.shard] = report.time_us
 
     async def start(self) -> None:
         if self._running is None:
@@ -111,9 +104,8 @@ async def drive(context: Context, roles: Mapping[str, Role]) -> AsyncIterator[Dr
     """The context's clock must be a `ManualClock`."""
     await open_journal(context)
     topic = context.topics.reports.name
-    async with context.log.read(
-        topic, {0: (await context.log.bounds(topic))[0].first}
-    ) as reports:
+    bounds = await context.log.bounds(topic)
+    async with context.log.read(topic, {0: bounds[0].first}) as reports:
         driver = Driver(context, roles, reports)
         try:
             yield driver

@@ -5,9 +5,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-TableName = Literal[
-    "campaigns", "curves", "traffic", "seasons", "budgets", "balances", "live_bids"
-]
+from autobid.tables.catalogue import TableName
 
 _Micros = Annotated[int, msgspec.Meta(ge=0, le=10**18)]
 _OFFSET_BITS = 40

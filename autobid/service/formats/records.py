@@ -6,10 +6,11 @@ from uuid import uuid4
 import msgspec
 
 from autobid.errors import InputError
-from autobid.service.formats.messages import SwitchMessage, TableName
+from autobid.service.formats.messages import SwitchMessage
 from autobid.service.ports.checkpoints import Checkpoint
 from autobid.service.ports.log import MAX_MESSAGE_BYTES
 from autobid.service.runtime.topics import chunks
+from autobid.tables.catalogue import TableName
 
 _FORMAT = 1
 _FRAGMENT_BYTES = MAX_MESSAGE_BYTES * 9 // 10

@@ -42,7 +42,7 @@ def spread_pause_seconds(failures: int) -> float:
 
 
 class PauseAfterFailure(wait_base):
-    """A tenacity `wait` for work that runs for days: a spell of health forgives earlier failures."""
+    """A tenacity `wait` for work that runs for days: a healthy spell forgives past failures."""
 
     def __init__(self) -> None:
         self._failures = 0

@@ -5,9 +5,17 @@ import time
 
 import structlog
 
-_LARGEST_STEP_US = 3_600_000_000
+from autobid.core.base.instants import HOUR_US, SECOND_US
+
+# A correction of the machine's time is far smaller, so a larger step is taken for a fault.
+_LARGEST_STEP_US = HOUR_US
+# A long sleep is cut into pieces, since the machine's time may be set meanwhile.
+_LONGEST_SLEEP_SECONDS = 1.0
+_NANOSECONDS_PER_US = 1000
 # Unlike the plain monotonic clock of Linux, this one runs on while the machine is suspended.
 _STEADY = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+
+_log = structlog.get_logger()
 
 
 class SystemClock:
@@ -17,29 +25,36 @@ class SystemClock:
     """
 
     def __init__(self) -> None:
-        self._offset_us = self._measure_offset_us()
+        self._offset_us = _measure_offset_us()
         self._stepped = False
 
-    @staticmethod
-    def _measure_offset_us() -> int:
-        return (time.time_ns() - time.clock_gettime_ns(_STEADY)) // 1000
-
     def now_us(self) -> int:
-        offset_us = self._measure_offset_us()
-        stepped = offset_us - self._offset_us > _LARGEST_STEP_US
+        offset_us = _measure_offset_us()
+        step_us = offset_us - self._offset_us
+        stepped = step_us > _LARGEST_STEP_US
         if not stepped:
             self._offset_us = offset_us
         elif not self._stepped:
-            structlog.get_logger().error(
+            _log.error(
                 "the system clock jumped ahead and is ignored; if it is right, restart autobid",
-                step_seconds=(offset_us - self._offset_us) // 1_000_000,
+                step_seconds=step_us // SECOND_US,
             )
         self._stepped = stepped
-        return time.clock_gettime_ns(_STEADY) // 1000 + self._offset_us
+        steady_us = time.clock_gettime_ns(_STEADY) // _NANOSECONDS_PER_US
+        return steady_us + self._offset_us
 
     async def sleep_until(self, time_us: int) -> None:
-        while (left_us := time_us - self.now_us()) > 0:  # noqa: ASYNC110 - the clock may be set meanwhile
-            await asyncio.sleep(min(left_us / 1e6, 1.0))
+        while True:
+            left_seconds = (time_us - self.now_us()) / SECOND_US
+            if left_seconds <= 0:
+                return
+            await asyncio.sleep(min(left_seconds, _LONGEST_SLEEP_SECONDS))
+
+
+def _measure_offset_us() -> int:
+    """How far the machine's time is ahead of the steady clock."""
+    offset_ns = time.time_ns() - time.clock_gettime_ns(_STEADY)
+    return offset_ns // _NANOSECONDS_PER_US
 
 
 class ManualClock:

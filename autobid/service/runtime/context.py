@@ -18,12 +18,12 @@ class Context:
     log: Log
     clock: Clock
     checkpoints: CheckpointStore
-    archive: CheckpointStore | None = (
-        None  # gets a daily copy, for when `checkpoints` loses its data
-    )
+    archive: CheckpointStore | None = None
+    """Gets a daily copy, for when `checkpoints` loses its data."""
     precedence: Precedence = field(default_factory=Precedence)
 
 
-# A role runs until it is cancelled, and tidies up in `finally`. One that raises `Unavailable` is started
-# again after a pause, so it must be able to go on from what it has committed. Other errors end the daemon.
+# A role runs until it is cancelled, and tidies up in `finally`. One that raises `Unavailable` is
+# started again after a pause, so it must be able to go on from what it has committed. Other errors
+# end the daemon.
 Role = Callable[[Context], Awaitable[None]]

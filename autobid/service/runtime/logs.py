@@ -6,7 +6,8 @@ import sys
 import warnings
 
 import structlog
-from structlog.typing import Processor, WrappedLogger
+from structlog.stdlib import ProcessorFormatter, add_logger_name
+from structlog.typing import EventDict, Processor, WrappedLogger
 
 from autobid.service.settings.schema import LoggingSettings
 
@@ -14,46 +15,53 @@ from autobid.service.settings.schema import LoggingSettings
 _PASSWORD_IN_ADDRESS = re.compile(r"(://[^/:@\s]*:)[^/\s]*@")
 
 
+# What every line gets, whether it is ours or a library's.
+_ANNOTATIONS: list[Processor] = [
+    structlog.contextvars.merge_contextvars,
+    structlog.processors.add_log_level,
+    structlog.processors.TimeStamper(fmt="iso", utc=True),
+    # Plain tracebacks: the rich ones print local variables.
+    structlog.processors.format_exc_info,
+]
+
+
 def configure_logging(settings: LoggingSettings) -> None:
-    readable = settings.format == "console" or (
-        settings.format == "auto" and sys.stderr.isatty()
-    )
-    render = (
-        structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty())
-        if readable
-        else structlog.processors.JSONRenderer()
-    )
-
-    def render_without_secrets(
-        logger: WrappedLogger, name: str, event: structlog.typing.EventDict
-    ) -> str:
-        return _PASSWORD_IN_ADDRESS.sub(r"\1***@", str(render(logger, name, event)))
-
-    shared: list[Processor] = [
-        structlog.contextvars.merge_contextvars,
-        structlog.processors.add_log_level,
-        structlog.processors.TimeStamper(fmt="iso", utc=True),
-        structlog.processors.format_exc_info,  # plain tracebacks: the rich ones print local variables
-    ]
     level = logging.getLevelNamesMapping()[settings.level.upper()]
+    render = _without_passwords(_renderer(settings))
     structlog.configure(
-        processors=[*shared, render_without_secrets],
+        processors=[*_ANNOTATIONS, render],
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=lambda *_: structlog.WriteLogger(sys.stderr),
     )
-    libraries = logging.StreamHandler(sys.stderr)
-    libraries.setFormatter(
-        structlog.stdlib.ProcessorFormatter(
-            foreign_pre_chain=[structlog.stdlib.add_logger_name, *shared],
-            processors=[
-                structlog.stdlib.ProcessorFormatter.remove_processors_meta,
-                render_without_secrets,
-            ],
-        )
+    _log_libraries(render, max(level, logging.WARNING))
+    warnings.showwarning = _log_warning
+
+
+def _renderer(settings: LoggingSettings) -> Processor:
+    on_terminal = sys.stderr.isatty()
+    if settings.format == "console" or (settings.format == "auto" and on_terminal):
+        return structlog.dev.ConsoleRenderer(colors=on_terminal)
+    return structlog.processors.JSONRenderer()
+
+
+def _without_passwords(render: Processor) -> Processor:
+    def render_safely(logger: WrappedLogger, name: str, event: EventDict) -> str:
+        line = str(render(logger, name, event))
+        return _PASSWORD_IN_ADDRESS.sub(r"\1***@", line)
+
+    return render_safely
+
+
+def _log_libraries(render: Processor, level: int) -> None:
+    """They use the standard `logging`, and their lines must look like ours."""
+    formatter = ProcessorFormatter(
+        foreign_pre_chain=[add_logger_name, *_ANNOTATIONS],
+        processors=[ProcessorFormatter.remove_processors_meta, render],
     )
-    logging.basicConfig(
-        handlers=[libraries], level=max(level, logging.WARNING), force=True
-    )
-    warnings.showwarning = lambda message, *_, **__: structlog.get_logger().warning(
-        str(message)
-    )
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(formatter)
+    logging.basicConfig(handlers=[handler], level=level, force=True)
+
+
+def _log_warning(message: Warning | str, *_: object, **__: object) -> None:
+    structlog.get_logger().warning(str(message))

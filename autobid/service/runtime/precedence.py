@@ -1,9 +1,11 @@
-"""Letting a tick go first. Roles in one process share an interpreter, so busy requests would slow it."""
+"""Letting a tick go first. Roles in a process share an interpreter, so requests would slow it."""
 
 import asyncio
 import time
 
-_LONGEST_SECONDS = 3.0  # a tick that is stuck must not take the dashboard with it
+# A tick that is stuck must not take the dashboard with it.
+_LONGEST_SECONDS = 3.0
+# Too short for a person to notice, and too long to cost the tick anything.
 _LOOK_AGAIN_SECONDS = 0.02
 
 
@@ -20,5 +22,7 @@ class Precedence:
     async def give_way(self) -> None:
         """Wait for the ticks now in hand, and not for later ones."""
         deadline = max(self._deadlines.values(), default=0.0)
-        while deadline in self._deadlines.values() and time.monotonic() < deadline:  # noqa: ASYNC110
+        while time.monotonic() < deadline:
+            if deadline not in self._deadlines.values():
+                return
             await asyncio.sleep(_LOOK_AGAIN_SECONDS)

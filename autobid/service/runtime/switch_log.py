@@ -14,12 +14,10 @@ import msgspec
 from autobid.core.campaigns.switches import standing_after
 from autobid.service.formats.messages import SwitchMessage
 from autobid.service.ports.log import Batch, Log
-from autobid.service.runtime.topics import Topics, read_to_end
+from autobid.service.runtime.topics import POLL_SECONDS, Topics, read_to_end
 
 # The topic has one partition, so that every reader sees the switches in the same order.
 _PARTITION = 0
-# A poll returns as soon as there is a switch, so this only sets how often an idle reader wakes.
-_POLL_SECONDS = 1.0
 
 _decode = msgspec.json.Decoder(SwitchMessage).decode
 
@@ -88,7 +86,7 @@ class SwitchFollower:
             while True:
                 async with self._moved:
                     self._moved.notify_all()
-                for batch in await reader.poll(_POLL_SECONDS):
+                for batch in await reader.poll(POLL_SECONDS):
                     take(list(_switches_in(batch)))
                     self._position = batch.next_offset
 

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import TypeVar
 
 import msgspec
@@ -16,16 +15,21 @@ T = TypeVar("T")
 # A poll returns as soon as there is a record, so this only sets how often an idle reader wakes.
 POLL_SECONDS = 1.0
 
+# So many fit in one message, even with long ids.
 _BIDS_PER_SWITCH = 2000
-_DEAD_PAYLOAD_BYTES = 700_000  # still fits in a message as base64
+# So much still fits in a message as base64.
+_DEAD_PAYLOAD_BYTES = 700_000
+# Enough for a person to read, and little beside the payload.
 _PROBLEM_CHARACTERS = 1000
 
 
 class Topics:
     def __init__(self, settings: Settings) -> None:
         chosen = settings.topics
-        self._prefix = prefix = chosen.prefix
-        self._days = days = chosen.retention_days
+        prefix = chosen.prefix
+        days = chosen.retention_days
+        self._prefix = prefix
+        self._days = days
         self.events = Topic(settings.events.topic or f"{prefix}.events", 1, days)
         self.edits = Topic(f"{prefix}.edits", 1, days)
         self.switches = Topic(f"{prefix}.switches")
@@ -33,10 +37,7 @@ class Topics:
         self.bids = Topic(f"{prefix}.bids", chosen.bid_partitions, days)
         self.reports = Topic(f"{prefix}.reports", 1, days)
         self.dead_letters = Topic(f"{prefix}.dead-letters", 1, days)
-        # A team's own event topic is never created: a mistyped name would look like a silent feed.
-        own = [] if settings.events.topic else [self.events]
         self.owned = [
-            *own,
             self.edits,
             self.switches,
             self.layout,
@@ -44,6 +45,9 @@ class Topics:
             self.reports,
             self.dead_letters,
         ]
+        # A team's own event topic is never created: a mistyped name would look like a silent feed.
+        if not settings.events.topic:
+            self.owned.insert(0, self.events)
 
     def journal(self, generation: int, shards: int) -> Topic:
         return Topic(f"{self._prefix}.journal.{generation}", shards, self._days)
@@ -52,7 +56,7 @@ class Topics:
         return f"{self._prefix}.{role}"
 
     def intake_group(self, source: str) -> str:
-        """One for each of events, edits and switches, so that one's rebalance does not pause the others."""
+        """Events, edits and switches have one each, so that one's rebalance pauses no other."""
         return self.group(f"intake.{source}")
 
 
@@ -64,13 +68,14 @@ async def read_to_end(
     log: Log, topic: str, partition: int = 0, start: int = 0
 ) -> AsyncGenerator[Batch, None]:
     """Every kept record from `start` up to the end that the partition has now."""
-    bounds = (await log.bounds(topic))[partition]
+    by_partition = await log.bounds(topic)
+    bounds = by_partition[partition]
     position = max(start, bounds.first)
     if position >= bounds.end:
         return
     async with log.read(topic, {partition: position}) as reader:
         while position < bounds.end:
-            for batch in await reader.poll(1.0):
+            for batch in await reader.poll(POLL_SECONDS):
                 position = batch.next_offset
                 kept = sum(offset < bounds.end for offset in batch.offsets)
                 yield replace(
@@ -84,35 +89,28 @@ async def read_to_end(
 async def send_switch(log: Log, topics: Topics, switch: SwitchMessage) -> int:
     """Make a switch durable, and return the offset of its last message."""
     await log.ensure(topics.switches)
-    bids = iter(switch.bids.items())
     pieces = [
-        dict(islice(bids, _BIDS_PER_SWITCH))
-        for _ in range(0, len(switch.bids), _BIDS_PER_SWITCH)
+        msgspec.structs.replace(switch, bids=dict(bids))
+        for bids in chunks(list(switch.bids.items()), _BIDS_PER_SWITCH)
     ]
-    values = [
-        msgspec.json.encode(msgspec.structs.replace(switch, bids=piece))
-        for piece in pieces or [{}]
-    ]
+    values = [msgspec.json.encode(piece) for piece in pieces or [switch]]
     return await log.append(topics.switches.name, 0, values)
 
 
 async def send_dead_letters(
     log: Log, topics: Topics, letters: Sequence[DeadLetter]
 ) -> None:
-    fitted = [
-        msgspec.structs.replace(
-            letter,
-            problem=letter.problem[:_PROBLEM_CHARACTERS],
-            payload=letter.payload[:_DEAD_PAYLOAD_BYTES],
-            preview=letter.preview
-            or letter.payload[:_PROBLEM_CHARACTERS].decode(errors="replace"),
-            truncated=len(letter.payload) > _DEAD_PAYLOAD_BYTES,
-        )
-        for letter in letters
-    ]
-    if fitted:
-        await log.append(
-            topics.dead_letters.name,
-            0,
-            [msgspec.json.encode(letter) for letter in fitted],
-        )
+    values = [msgspec.json.encode(_cut_to_fit(letter)) for letter in letters]
+    if values:
+        await log.append(topics.dead_letters.name, 0, values)
+
+
+def _cut_to_fit(letter: DeadLetter) -> DeadLetter:
+    start = letter.payload[:_PROBLEM_CHARACTERS].decode(errors="replace")
+    return msgspec.structs.replace(
+        letter,
+        problem=letter.problem[:_PROBLEM_CHARACTERS],
+        payload=letter.payload[:_DEAD_PAYLOAD_BYTES],
+        preview=letter.preview or start,
+        truncated=len(letter.payload) > _DEAD_PAYLOAD_BYTES,
+    )

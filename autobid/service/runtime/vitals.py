@@ -1,4 +1,4 @@
-"""Each process leaves its vital signs in the history, so that `status` sees them all from anywhere."""
+"""Each process leaves its vital signs in the history, so that `status` sees all from anywhere."""
 
 import asyncio
 import os
@@ -15,7 +15,9 @@ from autobid.service.ports.history import History, Vitals
 from autobid.service.runtime import metrics
 from autobid.service.runtime.context import Context
 
+# Often enough for `status` to look live, and seldom enough to cost the database nothing.
 _EVERY_SECONDS = 3
+# An error counts as recent for so many reports: about half a minute.
 _RECENT_BEATS = 10
 
 
@@ -26,25 +28,18 @@ async def report_vitals(
     metrics.TICK_INTERVAL.set(context.settings.controller.tick_seconds)
     for role in roles:
         metrics.ROLE.labels(role).set(1)
-    errors = deque([_samples(metrics.ERRORS, "_total")], _RECENT_BEATS)
+    errors = _RecentErrors()
     propagation = _RecentMean(metrics.PROPAGATION_SECONDS)
     try:
         while True:
-            errors.append(_samples(metrics.ERRORS, "_total"))
-            recent = {
-                role: int(count - errors[0].get(role, 0))
-                for role, count in errors[-1].items()
-            }
+            lags = _samples(metrics.LAG_RECORDS)
             vitals = Vitals(
                 name=name,
                 roles=roles,
                 time=datetime.now(UTC),
                 clock=from_us(context.clock.now_us()),
-                lag_records={
-                    role: int(lag)
-                    for role, lag in _samples(metrics.LAG_RECORDS).items()
-                },
-                recent_errors={role: count for role, count in recent.items() if count},
+                lag_records={role: int(lag) for role, lag in lags.items()},
+                recent_errors=errors.read(),
                 lost_shards=_lost_shards(),
                 index_backlog=int(_samples(metrics.INDEX_BACKLOG)[""]),
                 propagation_seconds=propagation.read(),
@@ -58,27 +53,33 @@ async def report_vitals(
 
 
 def _lost_shards() -> list[int]:
-    raised = (
-        sample
-        for family in metrics.ALERT.collect()
-        for sample in family.samples
-        if sample.value
-    )
-    return [
-        int(sample.labels["shard"])
-        for sample in raised
-        if sample.labels["kind"] == "state_lost"
-    ]
+    (alerts,) = metrics.ALERT.collect()
+    raised = [sample.labels for sample in alerts.samples if sample.value]
+    return [int(alert["shard"]) for alert in raised if alert["kind"] == "state_lost"]
 
 
 def _samples(metric: MetricWrapperBase, suffix: str = "") -> dict[str, float]:
     """A metric's values by its one label, or under "" if it has none."""
+    (family,) = metric.collect()
     return {
         "".join(sample.labels.values()): sample.value
-        for family in metric.collect()
         for sample in family.samples
         if sample.name == family.name + suffix
     }
+
+
+class _RecentErrors:
+    """How many errors each role has had over the last few readings."""
+
+    def __init__(self) -> None:
+        self._totals = deque([_samples(metrics.ERRORS, "_total")], _RECENT_BEATS)
+
+    def read(self) -> dict[str, int]:
+        newest = _samples(metrics.ERRORS, "_total")
+        self._totals.append(newest)
+        oldest = self._totals[0]
+        since = {role: total - oldest.get(role, 0) for role, total in newest.items()}
+        return {role: int(count) for role, count in since.items() if count}
 
 
 class _RecentMean:
@@ -86,14 +87,15 @@ class _RecentMean:
 
     def __init__(self, histogram: MetricWrapperBase) -> None:
         self._histogram = histogram
-        self._total = self._count = 0.0
+        self._total = 0.0
+        self._count = 0.0
         self._mean: float | None = None
 
     def read(self) -> float | None:
-        total, count = (
-            _samples(self._histogram, suffix)[""] for suffix in ("_sum", "_count")
-        )
+        total = _samples(self._histogram, "_sum")[""]
+        count = _samples(self._histogram, "_count")[""]
         if count > self._count:
             self._mean = (total - self._total) / (count - self._count)
-            self._total, self._count = total, count
+            self._total = total
+            self._count = count
         return self._mean

@@ -255,7 +255,8 @@ messages = [
 ]
 decoded = decoder.decode(messages)
 grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
-print(json.dumps([decoded.events.height, [[int(u.position), u.problem] for u in decoded.unusable], grown]))
+problems = [[int(item.position), item.problem] for item in decoded.unusable]
+print(json.dumps([decoded.events.height, problems, grown]))
 """
 
 
