@@ -29,9 +29,8 @@ def servers():
 @pytest.fixture
 def private_servers():
     """A set that a test may stop, kill or wipe. None runs until it calls `start("kafka", ...)`."""
-    state = Path(
-        tempfile.mkdtemp(prefix="autobid-servers-")
-    )  # the servers' user cannot enter tmp_path
+    # The servers' user cannot enter tmp_path.
+    state = Path(tempfile.mkdtemp(prefix="autobid-servers-"))
     private = Servers(state, offset=10 * random.SystemRandom().randrange(100, 1000))
     private.state = state
     yield private

@@ -38,7 +38,7 @@ class Servers:
 
     @cached_property
     def env(self):
-        """KAFKA, REDIS, POSTGRES, OPENSEARCH, ELASTICSEARCH, the *_TLS addresses and their credentials."""
+        """KAFKA, REDIS, POSTGRES, OPENSEARCH, ELASTICSEARCH, *_TLS and their credentials."""
         return dict(line.split("=", 1) for line in self._run("env").stdout.splitlines())
 
     def require(self, name):

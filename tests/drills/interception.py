@@ -1,4 +1,4 @@
-"""Real back ends, wrapped so that a drill can step in before and after each call that has an effect."""
+"""Real back ends, wrapped so that a drill can step in around each call that has an effect."""
 
 import inspect
 from contextlib import asynccontextmanager

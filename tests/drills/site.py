@@ -1,4 +1,4 @@
-"""Real processes on the real clock, with a steady flow of events and an independent account of them."""
+"""Real processes on the real clock, with a steady flow of events and a tally of its own."""
 
 import asyncio
 import json
@@ -216,7 +216,7 @@ class Site:
         await self.until(lambda: max(self.versions.values(), default=0) > version)
 
     async def check(self):
-        """Spend is the sum of the events, the index has the newest bids, and no version went down."""
+        """Spend is the sum of the events, the index has the newest bids, and no version fell."""
         self.flowing = False
         await self.background[0]
         spent = net_spend_micros(self.sent)

@@ -34,7 +34,7 @@ async def test_kill_9_and_sigterm_lose_nothing(tmp_path):
     sys.platform != "linux", reason="it changes a running process's limits"
 )
 async def test_a_disk_that_refuses_every_write_for_a_while(tmp_path):
-    """A limit on file size stands in for a full disk, since filling one needs the right to mount."""
+    """A limit on file size stands in for a full disk, which would need the right to mount."""
     async with open_site(tmp_path) as site:
         worker = site.run()
         await site.working()

@@ -1,6 +1,6 @@
-"""Seeded schedules of crashes, freezes, errors and lost checkpoints, against workers in this process.
+"""Seeded schedules of crashes, freezes, errors and lost checkpoints, for workers in this process.
 
-A seed fixes which of a run's steps fail, and how. AUTOBID_TEST_SCHEDULES sets how many seeds are run.
+A seed fixes which of a run's steps fail, and how. AUTOBID_TEST_SCHEDULES sets the number of seeds.
 """
 
 import asyncio

@@ -1,4 +1,4 @@
-"""Fault drills with real processes on the real servers. Each ends by checking the books and the index."""
+"""Fault drills with real processes and servers. Each ends by checking the ledger and the index."""
 
 import asyncio
 import signal

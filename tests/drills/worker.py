@@ -1,4 +1,4 @@
-"""`python -m tests.drills.worker CONFIG ROLE SIGNAL STEP`: a role that signals itself at that step."""
+"""`python -m tests.drills.worker CONFIG ROLE SIGNAL STEP`: a role that signals itself at STEP."""
 
 import asyncio
 import os

@@ -26,7 +26,7 @@ def history(database):
 
 @pytest.fixture
 async def site(tmp_path):
-    """Campaigns a and b in the north and c in the south, each of which spends its budget at a bid near 1."""
+    """Campaigns a and b in the north, and c in the south. Each needs a bid near 1."""
     north, south = fleet("a", "b", market="north"), fleet("c", market="south")
     async with open_site(
         tmp_path, {name: north[name] + south[name] for name in north}

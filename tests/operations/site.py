@@ -1,4 +1,4 @@
-"""A whole installation on a clock that the test moves, reached as an operator would: by HTTP and commands."""
+"""A whole installation on a clock that the test moves, reached by HTTP and by commands."""
 
 import asyncio
 import json
@@ -89,7 +89,7 @@ class Site:
         return json.loads((await self.run(*arguments, "--json"))[0])
 
     def traffic(self, spend_at_one=3000, pctr=0.02):
-        """The next quarter hour at the present bids, where spend grows with the square of the bid."""
+        """The next quarter hour at the present bids. Spend grows with the square of the bid."""
         events, time = [], self.now + TICK / 2
         for campaign_id, micros in self.driver.bids.items():
             bid = micros / 1e6
@@ -157,7 +157,7 @@ def fleet(*ids, budget=3000, **columns):
 
 @asynccontextmanager
 async def open_site(folder, rows_by_table, **sections):
-    """Starts with these tables at midnight on the first of June, and yields after the first tick."""
+    """Starts with these tables at midnight on 1 June, and yields after the first tick."""
     port = free_port()
     http = {"port": port} | sections.get("http", {})
     own = {

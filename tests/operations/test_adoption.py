@@ -42,7 +42,7 @@ EVENTS = {
 
 
 class Team:
-    """What the team has already: a topic, an index whose bids a batch wrote, and exports of its tables."""
+    """What the team has: a topic, an index whose bids a batch wrote, and exports of its tables."""
 
     def __init__(self, folder, log, store, sections):
         self.folder, self.log, self.store, self.sections = folder, log, store, sections

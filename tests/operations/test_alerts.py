@@ -1,4 +1,4 @@
-"""Incidents, through a whole daemon: each alert must reach `status` and the metrics, and then end."""
+"""Incidents, through a whole daemon: each alert reaches `status` and the metrics, then ends."""
 
 from prometheus_client.parser import text_string_to_metric_families
 

@@ -55,8 +55,10 @@ def test_each_server_that_is_down_is_an_error_and_no_secret_is_shown(
         address = f"127.0.0.1:{closed.getsockname()[1]}"
         (tmp_path / "autobid.toml").write_text(
             f'kafka.servers = "{address}"\nredis.url = "redis://me:hunter2@{address}"\n'
-            f'history.url = "postgresql://me:hunter2@{address}/db"\ntables.campaigns = "absent.csv"\n'
-            f'[index]\nurl = "http://{address}"\nname = "ads"\nusername = "me"\npassword = "hunter2"\n'
+            f'history.url = "postgresql://me:hunter2@{address}/db"\n'
+            'tables.campaigns = "absent.csv"\n'
+            f'[index]\nurl = "http://{address}"\nname = "ads"\n'
+            'username = "me"\npassword = "hunter2"\n'
         )
         result = CliRunner().invoke(
             app, ["doctor", "--config", str(tmp_path / "autobid.toml")]

@@ -116,7 +116,8 @@ async def test_a_page_of_another_origin_can_neither_read_nor_stop(site, page):
         """async url => {
             const body = '{"action": "stop"}', headers = {"Content-Type": "application/json"};
             await fetch(url + "/switches", {method: "POST", body, mode: "no-cors"}).catch(() => {});
-            const tries = [fetch(url + "/bids"), fetch(url + "/switches", {method: "POST", body, headers})];
+            const post = {method: "POST", body, headers};
+            const tries = [fetch(url + "/bids"), fetch(url + "/switches", post)];
             return (await Promise.allSettled(tries)).map(outcome => outcome.status);
         }""",
         site.url,

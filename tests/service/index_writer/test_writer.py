@@ -318,6 +318,5 @@ async def test_the_bids_of_campaigns_in_shadow_are_handed_to_the_journal_when_th
 
     await eventually(latest, {"a": 7, "b": 3})
     sent = len(await handed())
-    await eventually(
-        lambda: more_than(sent), True
-    )  # again, for campaigns that were unknown at first
+    # They are sent again, for campaigns that were unknown at first.
+    await eventually(lambda: more_than(sent), True)

@@ -1,4 +1,4 @@
-"""A team's own field names, units and way of stopping, and the mappings that are refused at the start."""
+"""A team's own field names, units and way of stopping, and the mappings that are refused."""
 
 import pytest
 
@@ -73,7 +73,7 @@ async def test_units_and_numeric_campaign_ids(
 async def test_each_way_of_stopping_is_written_repaired_and_lifted(
     store, tmp_path, stop, serving, stopped
 ):
-    """Only on OpenSearch: the test build of Elasticsearch has neither scripting nor rank_feature."""
+    """Only on OpenSearch: the test build of Elasticsearch has no scripting or rank_feature."""
     await store.create(foreign("double" if stop == "zero" else "rank_feature"))
     await store.put({"ad": {"owner": {"id": "a"}, "pricing": {}}})
     async with open_rig(
