@@ -18,7 +18,7 @@ from autobid.replay.job import Job, Replay, when
 from autobid.reports.pacing import readable_rows, render_report
 from autobid.tables import ReadOptions
 from autobid.tables.catalogue import TableName
-from autobid_sim.strategies import make_strategy
+from autobid_sim.strategies import OURS, make_strategy
 
 
 def require_inputs_apart(out: Path, inputs: Sequence[Path | None]) -> None:
@@ -76,10 +76,9 @@ def event_form(
     _print(replay, out, "events", as_json)
 
 
-def _make_strategy(name: str) -> Strategy | None:
-    if name in ("autobid", LOGGED):
-        return None
-    return make_strategy(name)
+def _make_strategy(name: str) -> Strategy:
+    # The logged bids are the ad server's. Its engine only keeps the ledger.
+    return make_strategy(OURS if name == LOGGED else name)
 
 
 def _write(replay: Replay, folder: Path, log: Path, unit: str) -> None:

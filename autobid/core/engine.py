@@ -1,58 +1,146 @@
 """One shard's autobidder. `Pacer`, replay, the simulator and the daemon all run this."""
 
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import polars as pl
 
-from autobid.core import explanation
-from autobid.core.base.arrays import Bools, Ints, Keys
+from autobid.core import edits, explanation
+from autobid.core.base.arrays import ALL, Bools, Ints, Keys
 from autobid.core.base.instants import from_us
-from autobid.core.base.reasons import Reason
-from autobid.core.budgets import postings
-from autobid.core.budgets.stops import Watch
+from autobid.core.base.reasons import FINISHED, is_among
+from autobid.core.bids import Decisions
+from autobid.core.booking import Due, Moment, book_due
+from autobid.core.budgets.budgets import Headroom
+from autobid.core.budgets.entries import Entries
+from autobid.core.budgets.postings import postings
 from autobid.core.campaigns.holds import covered_by
 from autobid.core.campaigns.rollout import Rollout
-from autobid.core.campaigns.roster import Billing
+from autobid.core.campaigns.roster import Billing, Terms
 from autobid.core.campaigns.switches import Switch
-from autobid.core.decision import Decisions, decide
+from autobid.core.decision import decide
 from autobid.core.events.batch import Events
-from autobid.core.events.inbox import Refused
-from autobid.core.market.plan import Plan
-from autobid.core.observation import Clock, book_due, look
+from autobid.core.events.timeliness import Refused
+from autobid.core.market.plan import TrafficPlan
+from autobid.core.observation import observe
 from autobid.core.policy import Policy
 from autobid.core.state import State
 from autobid.core.strategy import Strategy
+from autobid.core.urgent import UrgentStops
 from autobid.errors import InputError
 
 _NO_ROWS = np.zeros(0, np.int64)
-_BILLED_TYPES = pl.Series(
-    ["click", "impression", "conversion"]
-)  # in the order of `Billing`
+_NONE_REFUSED = pl.DataFrame(schema={"campaign_id": pl.String, "problem": pl.String})
+_BILLED_TYPES = pl.Series(["click", "impression", "conversion"])  # as in `Billing`
+
+
+@dataclass(frozen=True)
+class CampaignPeriods:
+    """Each campaign's current period."""
+
+    start_us: Ints
+    end_us: Ints
+    budget_micros: Ints
+    """Before any carry-over."""
 
 
 class Engine:
-    """Takes checked tables and gives arrays with one row per campaign, in order of first appearance.
+    """Takes checked tables, and gives arrays with a row per campaign in order of appearance.
 
-    A tick's decisions depend on which events and edits came before it, never on how events were batched.
+    A tick depends on which events and edits came before it, never on how events were batched.
     """
 
     def __init__(
         self, policy: Policy | None = None, strategy: Strategy | None = None
     ) -> None:
         self.state = State(policy or Policy())
-        self._strategy = strategy
-        self._plan: Plan | None = None
-        self._watch: Watch | None = None
-        self._edited = True
-        self._entries = postings.Entries()
+        """For checkpoints and resharding. Everyone else asks the engine."""
+        if strategy is not None:
+            self.state.strategy = strategy
+        self._plan: TrafficPlan | None = None
+        self._urgent: UrgentStops | None = None
+        self._check_everyone = True
+        self._entries = Entries()
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         engine = cls()
         engine.state = state
-        state.grow()  # fills any column that is newer than the checkpoint
         return engine
+
+    # What it is told
+
+    def update(
+        self,
+        campaigns: pl.DataFrame | None = None,
+        curves: pl.DataFrame | None = None,
+        traffic: pl.DataFrame | None = None,
+        seasons: pl.DataFrame | None = None,
+        budgets: pl.DataFrame | None = None,
+        balances: pl.DataFrame | None = None,
+    ) -> pl.DataFrame:
+        """Replace by campaign or market. Returns each refused `campaign_id` and `problem`."""
+        state = self.state
+        refused = _NONE_REFUSED
+        edited = _NO_ROWS
+        if campaigns is not None:
+            refused = self.refusals(campaigns).drop("row")
+            usable = campaigns.join(
+                refused, "campaign_id", "anti", maintain_order="left"
+            )
+            rows, edited = edits.update_campaigns(state, usable)
+            edited = np.union1d(edited, state.budget_rows[rows])
+        if budgets is not None:
+            edited = np.union1d(edited, state.budgets.set_explicit_periods(budgets))
+        self._place_again(edited)
+        if curves is not None or (edited.size and len(state.curves.unclaimed)):
+            edits.update_curves(state, curves)
+        if traffic is not None or seasons is not None:
+            state.traffic.update(traffic, seasons)
+            self._plan = None
+        if balances is not None:
+            refused = pl.concat([refused, state.budgets.set_balances(balances)])
+            self._recheck_stops()
+        return refused
+
+    def refusals(self, campaigns: pl.DataFrame) -> pl.DataFrame:
+        """The rows that `update` would refuse: `row` (from 0), `campaign_id` and `problem`."""
+        return self.state.roster.refusals(campaigns)
+
+    def observe(self, events: Events) -> Refused:
+        """Take events in any order, as often as they come. Do not change the batch after."""
+        state = self.state
+        return state.inbox.admit(
+            events, state.tick_us, state.roster.index, state.policy
+        )
+
+    def switch(self, switch: Switch) -> Ints:
+        """Apply an operator's switch, and return the rows that it covers."""
+        state = self.state
+        rows = state.holds.throw(switch, state.roster, state.bids.last_micros)
+        if switch.action == "resume":
+            state.breaker.disturb(rows, state.tick_us or 0)
+            if switch.market is None and switch.campaign_id is None:
+                state.breaker.release()
+        self._check_everyone = True
+        return rows
+
+    def set_rollout(self, rollout: Rollout) -> None:
+        self.state.rollout = rollout
+        self.state.liveness.select(rollout, self.state.roster)
+
+    def set_live_bids(self, bids: pl.DataFrame) -> None:
+        """Learn the `bid_micros` that another system has in force for campaigns in shadow."""
+        rows = self.rows_of(bids["campaign_id"])
+        bid_micros = bids["bid_micros"].fill_null(0).to_numpy()
+        self.state.liveness.note_others(rows[rows >= 0], bid_micros[rows >= 0])
+
+    def exhaust(self, rows: Ints) -> None:
+        """The ad server has stopped these campaigns, because their next charge would not fit."""
+        state = self.state
+        if state.tick_us is not None:
+            state.budgets.exhaust(state.budget_rows[rows], state.tick_us)
 
     @property
     def policy(self) -> Policy:
@@ -63,15 +151,124 @@ class Engine:
         prorate_changed = policy.prorate != self.state.policy.prorate
         self.state.policy = policy
         if prorate_changed:
-            self._place(np.arange(len(self.keys)))
+            self._place_again(np.arange(len(self.state.budgets)))
+
+    # What it decides
+
+    def tick(
+        self,
+        now_us: int,
+        complete_through_us: int | None = None,
+        blind: bool = False,
+        stops_through_us: int | None = None,
+    ) -> Decisions:
+        """Decide every bid. `blind` says that the reader lags, is cut off or has lost records.
+
+        Charges dated after the tick, up to `stops_through_us`, still stop their campaigns.
+        """
+        state = self.state
+        last_us = now_us if state.tick_us is None else state.tick_us
+        if now_us < last_us:
+            raise InputError(
+                f"The tick at {from_us(now_us).isoformat()} is before the last one, at "
+                f"{from_us(last_us).isoformat()}. Tick in time order."
+            )
+        moment = Moment(now_us, last_us, complete_through_us, blind)
+        due = book_due(state, moment)
+        observation = observe(state, self._plan_for(due), due, moment)
+        decisions = decide(state, observation, due, moment)
+
+        state.tick_us = now_us
+        self._entries = due.entries
+        self._urgent = None
+        self._check_everyone = False
+        if stops_through_us is None:
+            return decisions
+        return self._with_stops(decisions, self.pending(stops_through_us))
+
+    def pending(self, through_us: int | None = None) -> Ints:
+        """Make the changes that must not wait for a tick, and return their rows.
+
+        Events dated after `through_us` are left for later.
+        """
+        if self.state.tick_us is None:
+            return _NO_ROWS
+        self._urgent = self._urgent or UrgentStops(self.state, self.state.tick_us)
+        rows = self._urgent.change_bids(through_us, self._check_everyone)
+        self._check_everyone = False
+        return rows
+
+    # What it tells
+
+    def describe(self, rows: Ints | None = None) -> pl.DataFrame:
+        """The latest decision of each campaign, with the terms behind it."""
+        chosen = ALL if rows is None else rows
+        unbooked_micros: Ints | int = 0
+        if self._urgent:
+            budget_rows = self.state.budget_rows[chosen]
+            unbooked_micros = self._urgent.unbooked.period_micros[budget_rows]
+        return explanation.describe(self.state, chosen, unbooked_micros)
+
+    def curves(self, rows: Ints) -> pl.DataFrame:
+        return explanation.curve_points(self.state, rows)
+
+    def postings(self) -> pl.DataFrame:
+        """What the last tick added to the ledger. Ask before the next edit or tick."""
+        state = self.state
+        return postings(self._entries, state.budgets, state.roster, state.policy)
+
+    def headroom(self) -> Headroom:
+        """What each campaign may still spend today, as of the last tick."""
+        assert self.state.tick_us is not None
+        return self.state.budgets.headroom(self.state.budget_rows, self.state.tick_us)
+
+    def periods(self) -> CampaignPeriods:
+        current = self.state.budgets.current
+        rows = self.state.budget_rows
+        return CampaignPeriods(
+            current.start_us[rows], current.end_us[rows], current.budget_micros[rows]
+        )
+
+    def traffic_plan(self) -> TrafficPlan:
+        """A plan by the traffic as it is known now, which does not go on learning."""
+        state = self.state
+        return TrafficPlan(
+            state.traffic, state.roster, state.budgets, state.budget_rows
+        )
+
+    def unticked_events(self) -> Events:
+        """Those let in since the last tick, so without repeats."""
+        return Events.concat(self.state.inbox.arrived)
+
+    def billed_types(self, campaign_ids: pl.Series) -> pl.Series:
+        """The event type that each campaign pays for. One not known yet pays for clicks."""
+        rows = self.rows_of(campaign_ids)
+        known = rows >= 0
+        billing = np.full(len(rows), Billing.CPC, np.uint32)
+        billing[known] = self.terms.billing[rows[known]]
+        return _BILLED_TYPES.gather(billing)
+
+    def rows_of(self, campaign_ids: pl.Series) -> Ints:
+        """Each campaign's row, or -1."""
+        return self.state.roster.rows_of(campaign_ids)
+
+    def rows_of_keys(self, keys: Keys) -> Ints:
+        return self.state.roster.index.rows(keys)
+
+    def covered_by(self, switch: Switch) -> Bools:
+        return covered_by(switch, self.state.roster)
 
     @property
     def campaign_ids(self) -> pl.Series:
-        return self.state.accounts.roster.labels["campaign_id"]
+        return self.state.roster.ids
 
     @property
     def keys(self) -> Keys:
-        return self.state.accounts.roster.terms.key
+        return self.terms.key
+
+    @property
+    def terms(self) -> Terms:
+        return self.state.roster.terms
 
     @property
     def tick_us(self) -> int | None:
@@ -85,8 +282,8 @@ class Engine:
 
     @property
     def live(self) -> Bools:
-        """Whose bids may be published. Leaving the rollout counts at once, joining it at a tick."""
-        return self.state.bids.live & self.state.orders.holds.selected
+        """Whose bids may be published. Leaving the rollout counts at once, joining at a tick."""
+        return self.state.liveness.live & self.state.liveness.selected
 
     @property
     def has_curve(self) -> Bools:
@@ -95,225 +292,35 @@ class Engine:
     @property
     def finished(self) -> Bools:
         """Deleted or past their end, as of their latest decision."""
-        return np.isin(self.state.bids.reason, (Reason.DELETED, Reason.ENDED))
+        return is_among(self.state.bids.reason, FINISHED)
 
-    def rows_of(self, campaign_ids: pl.Series) -> Ints:
-        """Each campaign's row, or -1."""
-        return self.state.accounts.roster.rows_of(campaign_ids)
-
-    def rows_of_keys(self, keys: Keys) -> Ints:
-        return self.state.accounts.roster.index.rows(keys)
-
-    def covered_by(self, switch: Switch) -> Bools:
-        return covered_by(switch, self.state.accounts.roster)
-
-    def billed_types(self, campaign_ids: pl.Series) -> pl.Series:
-        """The event type that each campaign pays for. One that is not known yet pays for clicks."""
-        roster = self.state.accounts.roster
-        rows = roster.rows_of(campaign_ids)
-        billing = np.full(len(rows), Billing.CPC, np.uint32)
-        billing[rows >= 0] = roster.terms.billing[rows[rows >= 0]]
-        return _BILLED_TYPES.gather(billing)
-
-    def refusals(self, campaigns: pl.DataFrame) -> pl.DataFrame:
-        """The rows that `update` would refuse: `row` (from 0), `campaign_id` and `problem`."""
-        return self.state.accounts.roster.refusals(campaigns)
-
-    def update(
-        self,
-        campaigns: pl.DataFrame | None = None,
-        curves: pl.DataFrame | None = None,
-        traffic: pl.DataFrame | None = None,
-        seasons: pl.DataFrame | None = None,
-        budgets: pl.DataFrame | None = None,
-        balances: pl.DataFrame | None = None,
-    ) -> pl.DataFrame:
-        """Replace by campaign or market. Returns the `campaign_id` and `problem` of what was refused."""
-        state, accounts = self.state, self.state.accounts
-        refused, edited = (
-            pl.DataFrame(schema={"campaign_id": pl.String, "problem": pl.String}),
-            _NO_ROWS,
-        )
-        if campaigns is not None:
-            refused = self.refusals(campaigns).drop("row")
-            edited = self._update_campaigns(
-                campaigns.join(
-                    refused, on="campaign_id", how="anti", maintain_order="left"
-                )
-            )
-        if budgets is not None:
-            rows = accounts.roster.index.rows(accounts.periods.set_explicit(budgets))
-            edited = np.union1d(edited, rows[rows >= 0])
-        self._place(edited)
-        if curves is not None or (edited.size and state.unclaimed_curves is not None):
-            self._update_curves(curves)
-        if traffic is not None or seasons is not None:
-            state.traffic.update(traffic, seasons)
+    def _place_again(self, budget_rows: Ints) -> None:
+        if budget_rows.size:
+            edits.place_again(self.state, budget_rows)
             self._plan = None
-        if balances is not None:
-            refused = pl.concat([refused, accounts.set_balances(balances)])
-            self._watch, self._edited = None, True
-        return refused
+            self._recheck_stops()
 
-    def _update_campaigns(self, campaigns: pl.DataFrame) -> Ints:
-        state, roster = self.state, self.state.accounts.roster
-        before, markets = len(roster), roster.labels["market"]
-        edited = roster.update(campaigns)
-        if len(roster) > before:
-            state.grow()
-            state.bids.lost_through_us[before:] = state.inbox.lost_through_us
-        if edited.size:
-            moved = np.flatnonzero(roster.labels["market"].head(before) != markets)
-            state.orders.admit(
-                np.append(moved, np.arange(before, len(roster))),
-                roster,
-                state.bids.last_micros,
-            )
-        return edited
+    def _recheck_stops(self) -> None:
+        self._urgent = None
+        self._check_everyone = True
 
-    def _place(self, rows: Ints) -> None:
-        state = self.state
-        if rows.size and state.tick_us is not None:
-            state.accounts.place(rows, state.tick_us, state.tick_us, state.policy)
-            state.bids.disturbed_us[rows] = state.tick_us
-            self._plan, self._watch, self._edited = None, None, True
-
-    def _update_curves(self, fresh: pl.DataFrame | None) -> None:
-        state, points = self.state, self.state.unclaimed_curves
-        if fresh is not None:
-            kept = (
-                None
-                if points is None
-                else points.join(
-                    fresh, on="campaign_id", how="anti", maintain_order="left"
-                )
-            )
-            points = fresh if kept is None else pl.concat([kept, fresh])
-        assert points is not None
-        runs = points["campaign_id"].rle().struct.unnest()
-        rows = np.repeat(
-            state.accounts.roster.rows_of(runs["value"]), runs["len"].to_numpy()
-        )
-        state.unclaimed_curves = None
-        if (unknown := rows < 0).any():
-            state.unclaimed_curves, points, rows = (
-                points.filter(unknown),
-                points.filter(~unknown),
-                rows[~unknown],
-            )
-        had_curve = state.curves.present
-        changed = state.curves.replace(rows, points)
-        state.bids.suspect_curve[changed] = state.controller.swap_curves(
-            changed, state.curves, had_curve[changed]
-        )
-
-    def observe(self, events: Events) -> Refused:
-        """Take events in any order, as often as they come. The batch is kept, so do not change it."""
-        state = self.state
-        return state.inbox.admit(
-            events, state.tick_us, state.accounts.roster.index, state.policy
-        )
-
-    def pending(self, through_us: int | None = None) -> Ints:
-        """Make the changes that must not wait for a tick, and return their rows.
-
-        Events dated after `through_us` are left for later.
-        """
-        self._watch = self._watch or Watch(self.state)
-        everyone, self._edited = self._edited, False
-        return self._watch.urgent_rows(through_us, everyone)
-
-    def tick(
-        self,
-        now_us: int,
-        complete_through_us: int | None = None,
-        blind: bool = False,
-        stops_through_us: int | None = None,
-    ) -> Decisions:
-        """Decide every bid. `blind` says that the consumer lags, is cut off or has lost records."""
-        state = self.state
-        if state.tick_us is not None and now_us < state.tick_us:
-            raise InputError(
-                f"The tick at {from_us(now_us).isoformat()} is before the last one, at "
-                f"{from_us(state.tick_us).isoformat()}. Tick in time order."
-            )
-        clock = Clock(
-            now_us,
-            now_us if state.tick_us is None else state.tick_us,
-            complete_through_us,
-            blind,
-        )
-        unknown = state.opening_missing()
-        rolled = state.accounts.advance(state.tick_us, now_us, state.policy)
-        state.accounts.ledger.forfeit_carry_over(rolled[unknown[rolled]])
-        due = book_due(state, now_us, clock.last_us)
-        view, stops = look(state, self._current_plan(rolled), due, rolled, clock)
-        decisions = decide(state, view, stops, self._strategy)
-        self._entries = postings.take_entries(
-            state.accounts, due.charges, due.charge_rows, now_us
-        )
-        state.tick_us, self._watch, self._edited = now_us, None, False
-        if stops_through_us is not None:
-            stopped = self.pending(stops_through_us)
-            decisions.changed[stopped] = True
-            decisions.bid_micros[stopped] = state.bids.bid_micros[stopped]
-        return decisions
-
-    def _current_plan(self, rolled: Ints) -> Plan:
-        accounts = self.state.accounts
-        if self._plan is None or self._plan.zones is not accounts.roster.zone:
-            self._plan = Plan(
-                self.state.traffic, accounts.roster, accounts.periods.current
-            )
-        elif rolled.size:
-            self._plan.move(rolled)
+    def _plan_for(self, due: Due) -> TrafficPlan:
+        if (
+            self._plan is None
+            or self._plan.zones is not self.state.budgets.listed.zones
+        ):
+            self._plan = self.traffic_plan()
+        elif due.rolled.size:
+            self._plan.move(np.flatnonzero(due.new_period))
         return self._plan
 
-    def switch(self, switch: Switch) -> Ints:
-        """Apply an operator's switch, and return the rows that it covers."""
-        state = self.state
-        rows = state.orders.throw(switch, state.accounts.roster, state.bids.last_micros)
-        if switch.action == "resume":
-            state.bids.disturbed_us[rows] = state.tick_us or 0
-            if switch.market is None and switch.campaign_id is None:
-                state.breaker.release()
-        self._edited = True
-        return rows
-
-    def set_rollout(self, rollout: Rollout) -> None:
-        orders = self.state.orders
-        orders.rollout, orders.holds.selected = (
-            rollout,
-            rollout.selects(self.state.accounts.roster),
+    def _with_stops(self, decisions: Decisions, stopped: Ints) -> Decisions:
+        changed = decisions.changed.copy()
+        changed[stopped] = True
+        bids = self.state.bids
+        return replace(
+            decisions,
+            bid_micros=bids.bid_micros.copy(),
+            reason=bids.reason.copy(),
+            changed=changed,
         )
-
-    def set_live_bids(self, bids: pl.DataFrame) -> None:
-        """Learn the `bid_micros` that someone else has in force for campaigns in shadow."""
-        rows = self.state.accounts.roster.rows_of(bids["campaign_id"])
-        shadowed = rows >= 0
-        shadowed[shadowed] = ~self.state.bids.live[rows[shadowed]]
-        self.state.bids.others_micros[rows[shadowed]] = (
-            bids["bid_micros"].fill_null(0).to_numpy()[shadowed]
-        )
-
-    def headroom_micros(self) -> Ints:
-        """What each campaign may still spend, under its budget and today's cap, as of the last tick."""
-        return self.state.accounts.headroom_micros()
-
-    def exhaust(self, rows: Ints) -> None:
-        """The ad server has stopped these campaigns, because their next charge would not fit."""
-        self.state.accounts.exhaust(rows)
-
-    def describe(self, rows: Ints | None = None) -> pl.DataFrame:
-        """The latest decision of each campaign, with the terms behind it."""
-        which = slice(None) if rows is None else rows
-        return explanation.describe(
-            self.state, which, self._watch.period_micros[which] if self._watch else 0
-        )
-
-    def curves(self, rows: Ints) -> pl.DataFrame:
-        return explanation.curve_points(self.state, rows)
-
-    def postings(self) -> pl.DataFrame:
-        """What the last tick added to the books. Ask before the next edit or tick."""
-        return postings.postings(self.state, self._entries)

@@ -3,68 +3,86 @@
 import numpy as np
 import polars as pl
 
-from autobid.core.base.arrays import Ints, Reals
+from autobid.core.base.arrays import Ints, Reals, Rows
+from autobid.core.base.categories import texts_of
 from autobid.core.base.money import MICROS
 from autobid.core.base.reasons import guard_texts, reason_texts
 from autobid.core.campaigns.roster import Billing
+from autobid.core.market.knots import WIDTH
 from autobid.core.state import State
+from autobid.core.strategy import Beliefs, CurveLearner
 
-_BILLING = pl.Series([billing.name.lower() for billing in Billing])
 
-
-def describe(
-    state: State, rows: Ints | slice, unbooked_micros: Ints | int
-) -> pl.DataFrame:
-    accounts, bids, feedback = state.accounts, state.bids, state.controller.feedback
-    current, budget_micros = accounts.periods.current, accounts.budget_micros(rows)
-    curve_bid_micros = state.curves.bid_for(state.controller.pace.needed_micros, rows)
-    terms = pl.DataFrame(
-        {
-            "billing": _BILLING.gather(
-                accounts.roster.terms.billing[rows].astype(np.uint32)
-            ),
-            "bid_micros": bids.bid_micros[rows].copy(),
-            "reason": reason_texts(bids.reason[rows]),
-            "live": bids.live[rows].copy(),
-            "bid_in_force_micros": np.where(
-                bids.live[rows], bids.bid_micros[rows], bids.others_micros[rows]
-            ),
-            "spent_micros": accounts.spent_micros(rows) + unbooked_micros,
-            "budget_micros": budget_micros.copy(),
-            "planned_micros": _whole(budget_micros * bids.planned_share[rows]),
-            "period_start_us": current.start_us[rows].copy(),
-            "period_end_us": current.end_us[rows].copy(),
-            "curve_bid_micros": pl.Series(_whole(curve_bid_micros)).set(
-                pl.Series(~state.curves.present[rows]), None
-            ),
-            "wanted_bid_micros": _whole(bids.wanted_micros[rows]),
-            "p": feedback.proportional[rows].copy(),
-            "i": feedback.integral[rows].copy(),
-            "d": np.zeros(len(budget_micros)),
-            "guards": guard_texts(bids.guards[rows]),
-        }
-    )
-    return accounts.roster.labels.select("campaign_id", "market", "currency")[
-        rows
-    ].hstack(terms)
+def describe(state: State, rows: Rows, unbooked_micros: Ints | int) -> pl.DataFrame:
+    """Each campaign's latest decision, with its budget and what the strategy believes."""
+    bid_micros = state.bids.bid_micros[rows].copy()
+    live = state.liveness.live[rows].copy()
+    others_micros = state.liveness.others_micros[rows]
+    decision = {
+        "billing": texts_of(state.roster.terms.billing[rows], Billing),
+        "bid_micros": bid_micros,
+        "reason": reason_texts(state.bids.reason[rows]),
+        "live": live,
+        "bid_in_force_micros": np.where(live, bid_micros, others_micros),
+    }
+    terms = decision | _budget(state, rows, unbooked_micros) | _steps(state, rows)
+    labels = state.roster.labels.select("campaign_id", "market", "currency")
+    return labels[rows].hstack(pl.DataFrame(terms))
 
 
 def curve_points(state: State, rows: Ints) -> pl.DataFrame:
     """Each campaign's curve as given and as corrected, in its currency per 30 days."""
     knots = state.curves.knots
-    place = np.arange(knots.log_bid.shape[1])
-    at, knot = np.nonzero((place > 0) & (place < knots.size[rows, None] - 1))
+    place = np.arange(WIDTH)
+    is_given_point = (place > 0) & (place < knots.size[rows, None] - 1)
+    at, knot = np.nonzero(is_given_point)
     rows = rows[at]
+    beliefs = _beliefs(state)
+    correction = beliefs.integral[rows] + beliefs.proportional[rows]
+    log_gain = correction + np.log(beliefs.bias[rows])
+    log_bid = knots.log_bid[rows, knot].astype(np.float64)
     log_spend = knots.log_spend[rows, knot].astype(np.float64)
-    return pl.DataFrame(
-        {
-            "campaign_id": state.accounts.roster.labels["campaign_id"].gather(rows),
-            "bid": np.exp(knots.log_bid[rows, knot].astype(np.float64)) / MICROS,
-            "spend": np.exp(log_spend) / MICROS,
-            "corrected_spend": np.exp(log_spend + state.controller.log_gain()[rows])
-            / MICROS,
-        }
-    )
+    points = {
+        "campaign_id": state.roster.ids.gather(rows),
+        "bid": np.exp(log_bid) / MICROS,
+        "spend": np.exp(log_spend) / MICROS,
+        "corrected_spend": np.exp(log_spend + log_gain) / MICROS,
+    }
+    return pl.DataFrame(points)
+
+
+def _budget(state: State, rows: Rows, unbooked_micros: Ints | int) -> dict[str, object]:
+    budgets = state.budgets
+    budget_rows = state.budget_rows[rows]
+    budget_micros = budgets.budget_micros(budget_rows)
+    return {
+        "spent_micros": budgets.spent_micros(budget_rows) + unbooked_micros,
+        "budget_micros": budget_micros,
+        "planned_micros": _whole(budget_micros * state.observed.planned_share[rows]),
+        "period_start_us": budgets.current.start_us[budget_rows],
+        "period_end_us": budgets.current.end_us[budget_rows],
+    }
+
+
+def _steps(state: State, rows: Rows) -> dict[str, object]:
+    beliefs = _beliefs(state)
+    curve_bid_micros = _whole(state.curves.bid_for(beliefs.needed_micros, rows))
+    has_no_curve = pl.Series(~state.curves.present[rows])
+    return {
+        "curve_bid_micros": pl.Series(curve_bid_micros).set(has_no_curve, None),
+        "wanted_bid_micros": _whole(state.bids.wanted_micros[rows]),
+        "p": beliefs.proportional[rows].copy(),
+        "i": beliefs.integral[rows].copy(),
+        "d": np.zeros(len(curve_bid_micros)),
+        "guards": guard_texts(state.bids.guards[rows]),
+    }
+
+
+def _beliefs(state: State) -> Beliefs:
+    if isinstance(state.strategy, CurveLearner):
+        return state.strategy.beliefs()
+    zeros = np.zeros(len(state.roster), np.float32)
+    return Beliefs(zeros, zeros, zeros, bias=zeros + 1)
 
 
 def _whole(micros: Reals) -> Ints:

@@ -1,105 +1,100 @@
-"""Everything that a shard knows: a pure function of what it was told, held whole by a checkpoint."""
+"""Everything that a shard knows: a pure function of what it was told."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-import polars as pl
 
-from autobid.core.base.arrays import Bools, Codes, Floats, Ints, Masks, Reals
+from autobid.core.base.arrays import Bools, Codes, Floats, Ints, Rows
 from autobid.core.base.columns import Columns, column
-from autobid.core.base.instants import LONG_AGO_US, NEVER_US
-from autobid.core.base.reasons import Reason
-from autobid.core.budgets.accounts import Accounts
-from autobid.core.campaigns.holds import Orders
+from autobid.core.base.instants import NEVER_US
+from autobid.core.base.resharding import from_first, grow, per_campaign
+from autobid.core.base.stored import stored
+from autobid.core.bids import Bids
+from autobid.core.budgets.budgets import Budgets
+from autobid.core.budgets.opening import OpeningSpend
+from autobid.core.campaigns.holds import Holds
+from autobid.core.campaigns.rollout import Liveness, Rollout
+from autobid.core.campaigns.roster import Roster
 from autobid.core.events.inbox import Inbox
 from autobid.core.guards.breaker import Breaker
+from autobid.core.guards.overruns import Overruns
 from autobid.core.market.curves import Curves
 from autobid.core.market.feed_health import FeedHealth
 from autobid.core.market.traffic import Traffic
-from autobid.core.pacing.strategy import Controller
+from autobid.core.pacing.strategy import PidStrategy
 from autobid.core.policy import Policy
+from autobid.core.strategy import Strategy
 
 
 @dataclass
-class Bids(Columns):
-    bid_micros: Ints = column(0, stored="bid_micros")
-    """The latest decision, a stop between ticks included."""
-    reason: Codes = column(Reason.NOT_STARTED, np.uint8, stored="reason")
-    guards: Masks = column(0, np.int32, stored="guards")
-    wanted_micros: Reals = column(0.0, stored="wanted_micros")
-    live: Bools = column(False, stored="live")
-    ticked_micros: Ints = column(0, stored="ticked_micros")
-    """The last tick's decision. Learning uses it, so as not to depend on when stops were asked for."""
-    last_micros: Ints = column(0, stored="last_micros")
-    """The latest bid above zero, from which the next step is measured."""
-    spent_out: Bools = column(False, stored="spent_out")
-    """Its budget ran out after that bid, which is then no guide to the next."""
-    others_micros: Ints = column(0, stored="others_micros")
-    """In shadow: the bid that someone else has in force, or 0 if that is unknown."""
-    ticked_others_micros: Ints = column(0, stored="ticked_others_micros")
-    others_known: Bools = column(False, stored="others_known")
+class Observed(Columns):
+    """What `observation` keeps from tick to tick."""
+
     evidence_from_us: Ints = column(NEVER_US, stored="evidence_from_us")
-    """Earlier events happened under conditions that the controller did not see."""
-    disturbed_us: Ints = column(LONG_AGO_US, stored="disturbed_us")
-    stopped_us: Ints = column(NEVER_US, stored="stopped_us")
-    overrun_us: Ints = column(LONG_AGO_US, stored="overrun_us")
-    """When spend was last seen well after a stop."""
-    suspect_curve: Bools = column(False, stored="suspect_curve")
-    lost_through_us: Ints = column(LONG_AGO_US, stored="lost_through_us")
-    """Before the campaign was known, charges up to this time may have been turned away."""
-    decided: Bools = column(False, stored="decided")
+    """Earlier events happened under conditions that the strategy did not see."""
     planned_share: Floats = column(0.0, stored="planned_share")
 
 
 @dataclass
 class State:
-    policy: Policy = field(default_factory=Policy)
-    tick_us: int | None = None
-    known_from_us: int = NEVER_US
-    """The time of the first event or tick: spend before it is unknown unless a balance states it."""
-    has_events: bool = False
-    accounts: Accounts = field(default_factory=Accounts)
-    inbox: Inbox = field(default_factory=Inbox)
-    curves: Curves = field(default_factory=Curves)
-    unclaimed_curves: pl.DataFrame | None = None
-    """Curves that came before their campaigns."""
-    traffic: Traffic = field(default_factory=Traffic)
-    feed: FeedHealth = field(default_factory=FeedHealth)
-    controller: Controller = field(default_factory=Controller)
-    breaker: Breaker = field(default_factory=Breaker)
-    orders: Orders = field(default_factory=Orders)
-    bids: Bids = field(default_factory=Bids)
+    """A checkpoint holds it whole. Each part is changed only by its own methods."""
 
-    def per_campaign(self) -> Iterator[Columns]:
-        """Every table that has one row for each campaign."""
-        accounts, controller = self.accounts, self.controller
-        yield from (
-            accounts.roster.terms,
-            accounts.periods.current,
-            accounts.ledger.totals,
-            self.curves.knots,
-        )
-        yield from (controller.pace, controller.evidence, controller.feedback)
-        yield from (self.feed.rates, self.breaker.usual, self.orders.holds, self.bids)
+    policy: Policy = stored("policy", factory=Policy, reshard=from_first)
+    tick_us: int | None = stored("tick_us", None, reshard=from_first)
 
-    def opening_missing(self) -> Bools:
-        """Whose period holds spend that neither events nor a balance have told of.
+    roster: Roster = stored("roster", factory=Roster)
+    holds: Holds = stored("holds", factory=Holds)
+    rollout: Rollout = stored("rollout", factory=Rollout, reshard=from_first)
+    liveness: Liveness = stored("liveness", factory=Liveness, reshard=per_campaign)
 
-        A live campaign never is: back in shadow, its last bid would go on serving with nothing to stop it.
-        """
-        if not self.policy.require_opening_spend:
-            return np.zeros(len(self.bids), np.bool_)
-        start_us = self.accounts.periods.current.start_us
-        unstated: Bools = (
-            self.accounts.ledger.totals.as_of_us == LONG_AGO_US
-        ) & ~self.bids.live
-        return unstated & (
-            (start_us < self.known_from_us) | (start_us <= self.bids.lost_through_us)
-        )
+    inbox: Inbox = stored("inbox", factory=Inbox)
+    budgets: Budgets = stored("budgets", factory=Budgets)
+    opening: OpeningSpend = stored("opening", factory=OpeningSpend)
+
+    curves: Curves = stored("curves", factory=Curves)
+    traffic: Traffic = stored("traffic", factory=Traffic, reshard=from_first)
+    feed: FeedHealth = stored("feed", factory=FeedHealth)
+    observed: Observed = stored("observed", factory=Observed, reshard=per_campaign)
+
+    strategy: Strategy = stored("strategy", factory=PidStrategy, kind=PidStrategy)
+    """Any strategy bids, but a checkpoint holds only the `kind` that the daemon runs."""
+    breaker: Breaker = stored("breaker", factory=Breaker)
+    overruns: Overruns = stored("overruns", factory=Overruns, reshard=per_campaign)
+    bids: Bids = stored("bids", factory=Bids, reshard=per_campaign)
+
+    @cached_property
+    def budget_rows(self) -> Ints:
+        """The row of each campaign's budget."""
+        return self.budgets.listed.index.rows(self.roster.terms.budget)
+
+    def campaigns_of(self, budget_rows: Ints) -> Bools:
+        """The campaigns that spend from these budgets."""
+        among = np.zeros(len(self.budgets), np.bool_)
+        among[budget_rows] = True
+        return among.take(self.budget_rows)
 
     def grow(self) -> None:
-        size = len(self.accounts.roster)
-        self.curves.grow(size)
-        for table in self.per_campaign():
-            table.grow(size)
+        """Give new campaigns their rows in every table."""
+        grow(self, per_campaign, len(self.roster))
+
+    def opening_missing(self) -> Bools:
+        """Who must stay in shadow until its opening spend is imported.
+
+        Never a live campaign: back in shadow, its last bid would serve with nothing to stop it.
+        """
+        if not self.policy.require_opening_spend:
+            return np.zeros(len(self.roster), np.bool_)
+        missing = self.opening.is_missing(self.budgets, self.budget_rows)
+        return missing & ~self.liveness.live
+
+    def overrule(
+        self, rows: Rows, bid_micros: Ints, reason: Codes, stops: Codes
+    ) -> tuple[Ints, Codes]:
+        """Apply the switches, and then the stops, which outrank them."""
+        max_bid_micros = self.roster.terms.max_bid_micros[rows]
+        bid_micros, reason = self.holds.overrule(
+            rows, bid_micros, reason, max_bid_micros
+        )
+        serving = stops == 0
+        return bid_micros * serving, reason * serving + stops

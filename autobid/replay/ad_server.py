@@ -1,4 +1,4 @@
-"""The ad server of a replay: it enters logged auctions at the bids in force, under a hard spending cap."""
+"""A replay's ad server: it enters logged auctions at the bids in force, under a hard cap."""
 
 from collections import deque
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import numpy as np
 from autobid.core.base.arrays import Codes, Floats, Ints
 from autobid.core.base.instants import NEVER_US
 from autobid.core.base.reasons import Reason
-from autobid.core.budgets.accounts import Accounts
+from autobid.core.budgets.budgets import Headroom
 from autobid.replay.auctions import Auctions
 from autobid.replay.bid_log import PERIOD_OVER
 
@@ -17,16 +17,14 @@ OnChange = Callable[[Ints | int, Ints, Ints, Codes], None]
 
 
 class AdServer:
-    """A campaign stops at the first charge that would pass its budget or daily cap; that auction is lost."""
+    """A campaign stops at the first charge that would pass its budget or cap, and loses it."""
 
     def __init__(
         self, size: int, delay_us: int, on_change: OnChange, use_logged_bids: bool
     ) -> None:
-        self._delay_us, self._on_change, self._use_logged_bids = (
-            delay_us,
-            on_change,
-            use_logged_bids,
-        )
+        self._delay_us = delay_us
+        self._on_change = on_change
+        self._use_logged_bids = use_logged_bids
         self._under_way: deque[tuple[int, Ints, Codes]] = deque()
         self._asked_micros = np.full(size, -1)
         self._asked_reason = np.zeros(size, np.uint8)
@@ -40,20 +38,20 @@ class AdServer:
         self._until_us = np.full(size, NEVER_US)
 
     def tick(
-        self, now_us: int, bid_micros: Ints, reason: Codes, accounts: Accounts
+        self,
+        now_us: int,
+        bid_micros: Ints,
+        reason: Codes,
+        headroom: Headroom,
+        period_end_us: Ints,
     ) -> None:
         """Take the controller's new bids, and what the ledger says may still be spent."""
         self._catch_up(now_us - 1)
-        headroom_micros, current = accounts.headroom_micros(), accounts.periods.current
-        by_cap = headroom_micros < accounts.budget_micros() - accounts.spent_micros()
-        self._left_micros = np.where(
-            current.closed_until_us > now_us, 0, headroom_micros
-        )
-        self._limit = np.where(
-            by_cap, Reason.DAILY_CAP_REACHED, Reason.BUDGET_SPENT
-        ).astype(np.uint8)
+        self._left_micros = headroom.left_micros
+        self._limit.fill(Reason.BUDGET_SPENT)
+        self._limit[headroom.by_daily_cap] = Reason.DAILY_CAP_REACHED
         self.capped[:] = False
-        self._until_us = current.end_us.copy()
+        self._until_us = period_end_us
         self._under_way.append(
             (now_us + self._delay_us, bid_micros.copy(), reason.copy())
         )
@@ -62,7 +60,7 @@ class AdServer:
         self._put_in_force(now_us)
 
     def serve(self, auctions: Auctions) -> list[tuple[Auctions, Floats]]:
-        """Enter auctions that lie before the next tick. Returns those won, each lot with its bids."""
+        """Enter auctions from before the next tick. Returns those won, in lots with their bids."""
         lots = []
         while len(auctions):
             self._catch_up(int(auctions.time_us[0]))

@@ -1,4 +1,4 @@
-"""Logged auctions as the bidder meets them: what it takes to win each, what it costs and what it brings."""
+"""Logged auctions as a bidder meets them: what wins each, what it costs and what it brings."""
 
 from dataclasses import dataclass
 

@@ -28,7 +28,7 @@ class _Changes(Columns):
 
 
 class BidLog:
-    """Rows go out in time order, if `flush` is called only when no earlier change is still to come."""
+    """Rows go out in time order, if no earlier change is still to come at a `flush`."""
 
     def __init__(
         self, writer: TableWriter, campaign_ids: pl.Series, strategies: list[str]

@@ -1,4 +1,4 @@
-"""Bidding through an auction log. A bid is decided before any auction that it enters is looked at."""
+"""Bidding through an auction log. A bid is decided before its auctions are looked at."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from autobid.core.base.arrays import Bools, Floats, Ints
-from autobid.core.base.instants import DAY_US, QUARTER_HOUR_US
+from autobid.core.base.instants import DAY_US, NEVER_US, QUARTER_HOUR_US
 from autobid.core.base.money import MICROS
 from autobid.core.campaigns.roster import Billing, CampaignStatus
 from autobid.errors import InputError
@@ -46,7 +46,8 @@ class _Bidder:
     """One strategy, with its own ledger and ad server."""
 
     def __init__(self, job: Job, name: str, bids: BidLog, delay_us: int) -> None:
-        self.name, self.engine = name, job.engine(name)
+        self.name = name
+        self.engine = job.engine(name)
         self._timeline = Timeline(job.campaigns)
         self._earlier_micros = np.zeros(job.campaigns.height)
         logged = name == LOGGED
@@ -58,9 +59,7 @@ class _Bidder:
         self._server = AdServer(
             job.campaigns.height, 0 if logged else delay_us, on_change, logged
         )
-        self._meter = Meter(
-            self.engine.state.accounts.roster.terms, reports_bids=logged or delay_us > 0
-        )
+        self._meter = Meter(self.engine.terms, reports_bids=logged or delay_us > 0)
 
     def tick(self, now_us: int) -> None:
         refused = self.engine.observe(self._meter.report())
@@ -68,7 +67,11 @@ class _Bidder:
         self.engine.exhaust(np.flatnonzero(self._server.capped))
         decisions = self.engine.tick(now_us, complete_through_us=now_us)
         self._server.tick(
-            now_us, decisions.bid_micros, decisions.reason, self.engine.state.accounts
+            now_us,
+            decisions.bid_micros,
+            decisions.reason,
+            self.engine.headroom(),
+            self.engine.periods().end_us,
         )
 
     def record(self, now_us: int, planned_micros: Floats) -> None:
@@ -95,12 +98,12 @@ class _Bidder:
 
     def close(self, books: Books, hindsight: Hindsight, won_only: Bools) -> Run:
         total = self._meter.total
-        # Running ahead of the plan in a period that the log does not finish must not pass for skill.
+        # Running ahead of plan in a period that the log does not finish is no skill.
         used_micros = total.expected_micros - self._earlier_micros
         best = hindsight.best(
             np.clip(used_micros, books.due_micros, books.budget_micros)
         )
-        per_conversion = self.engine.state.accounts.roster.terms.billing == Billing.CPA
+        per_conversion = self.engine.terms.billing == Billing.CPA
         amounts = {
             "spend": total.spend_micros / MICROS,
             "clicks": total.clicks,
@@ -121,9 +124,9 @@ class _AuctionReplay:
     def __init__(self, job: Job, bids: BidLog, delay_us: int) -> None:
         self._job, self._bids = job, bids
         self._bidders = [_Bidder(job, name, bids, delay_us) for name in job.strategies]
-        self._state = self._bidders[0].engine.state
-        self._terms = self._state.accounts.roster.terms
-        self._books = Books(self._state)
+        engine = self._bidders[0].engine
+        self._terms = engine.terms
+        self._books = Books(engine, job.campaigns)
         self._reader = LogReader(job.campaigns["campaign_id"], self._terms)
         self._hindsight = Hindsight(self._terms.max_bid_micros)
         self._first_tick_us = self._now_us = job.start_us
@@ -131,7 +134,9 @@ class _AuctionReplay:
         self._entered = 0
 
     def play(self, batches: Iterable[pl.DataFrame]) -> Replay:
-        started, span_us = False, (self._job.start_us, int(self._terms.end_us.max()))
+        started = False
+        end_us = self._job.campaigns["end_us"].fill_null(NEVER_US).to_numpy()
+        span_us = (self._job.start_us, int(end_us.max()))
         for batch in batches:
             auctions = self._reader.convert(batch)
             auctions = auctions.take(slice(*np.searchsorted(auctions.time_us, span_us)))
@@ -165,8 +170,9 @@ class _AuctionReplay:
     def _tick_until(self, quarter_us: int) -> None:
         if quarter_us - self._now_us > LONGEST_GAP_DAYS * DAY_US:
             raise InputError(
-                f"the log has no auction from {when(self._now_us)} to {when(quarter_us)}, and the longest "
-                f"gap allowed is {LONGEST_GAP_DAYS} days. Correct that time, or replay each part by itself."
+                f"the log has no auction from {when(self._now_us)} to {when(quarter_us)}, "
+                f"and the longest gap allowed is {LONGEST_GAP_DAYS} days. "
+                "Correct that time, or replay each part by itself."
             )
         while self._now_us < quarter_us:
             self._tick(self._now_us + QUARTER_HOUR_US)
@@ -188,13 +194,11 @@ class _AuctionReplay:
             self._hindsight.begin(begun, self._books.budget_micros[begun])
             for bidder in self._bidders:
                 bidder.begin_periods(begun)
-        running = (self._terms.status == CampaignStatus.ACTIVE) & (
-            self._terms.start_us <= self._now_us
-        )
+        running = self._terms.status == CampaignStatus.ACTIVE
+        running &= self._job.campaigns["start_us"].to_numpy() <= self._now_us
         running &= self._books.progress.on_schedule
-        self._serves_until_us = np.where(
-            running, self._state.accounts.periods.current.end_us, self._now_us
-        )
+        end_us = self._books.periods.end_us
+        self._serves_until_us = np.where(running, end_us, self._now_us)
 
     def _serve(self, auctions: Auctions) -> None:
         may_serve = auctions.time_us < self._serves_until_us[auctions.row]
@@ -211,17 +215,19 @@ class _AuctionReplay:
             )
         if reader.strangers == reader.auctions:
             raise InputError(
-                f"no auction belongs to a listed campaign: the log has ids such as {reader.stranger_id!r}, "
+                f"no auction belongs to a listed campaign: "
+                f"the log has ids such as {reader.stranger_id!r}, "
                 f"and the campaigns table such as {self._job.campaigns['campaign_id'][0]!r}. "
                 "Ids are compared as text."
             )
         if not started:
             raise InputError(
-                f"no auction falls between the campaigns' start, {when(self._job.start_us)}, and their end. "
-                "Set start and end to the days that the log covers."
+                f"no auction falls between the campaigns' start, {when(self._job.start_us)}, "
+                "and their end. Set start and end to the days that the log covers."
             )
         if LOGGED in self._job.strategies and reader.without_bid:
             raise InputError(
-                f"--strategy {LOGGED} needs the bid made in each auction, but {reader.without_bid:,} have "
-                "none. Add a 'bid' column, or pass --column bid=YOUR_COLUMN."
+                f"--strategy {LOGGED} needs the bid made in each auction, "
+                f"but {reader.without_bid:,} have none. "
+                "Add a 'bid' column, or pass --column bid=YOUR_COLUMN."
             )

@@ -1,4 +1,4 @@
-"""The decisions that a log of spend events leads to: those of a `Pacer` ticked on every quarter hour."""
+"""The decisions that a log of events leads to: those of a `Pacer` ticked every quarter hour."""
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -9,7 +9,7 @@ import polars as pl
 from autobid.core.base.instants import DAY_US, QUARTER_HOUR_US
 from autobid.core.base.money import MICROS
 from autobid.core.events.batch import Events, EventType
-from autobid.core.events.inbox import MAX_DAYS_AHEAD
+from autobid.core.events.timeliness import MAX_DAYS_AHEAD
 from autobid.errors import InputError
 from autobid.replay.bid_log import BidLog
 from autobid.replay.books import Books
@@ -26,7 +26,7 @@ _MOST_LISTED = 100_000
 def replay_events(
     job: Job, read: Callable[[], Iterable[Checked]], bids_path: Path
 ) -> tuple[Replay, pl.DataFrame]:
-    """`read` gives the log in checked batches. Also returns the events set aside, each with its `problem`."""
+    """`read` gives the log in checked batches. Also returns the events set aside, and why."""
     set_aside = _SetAside()
     return job.run(
         lambda: set_aside.sift(read()),
@@ -39,7 +39,7 @@ def replay_events(
 
 
 class _SetAside:
-    """Counts the events that cannot be used, and lists the first of them by their position in the log."""
+    """Counts the events that cannot be used, and lists the first by their place in the log."""
 
     def __init__(self) -> None:
         self.read = self.count = 0
@@ -79,8 +79,8 @@ class _EventReplay:
     def __init__(self, job: Job, bids: BidLog, set_aside: _SetAside) -> None:
         self._job, self._bids, self._set_aside = job, bids, set_aside
         self._listeners = [_Listener(job, name) for name in job.strategies]
-        self._state = self._listeners[0].engine.state
-        self._books = Books(self._state)
+        self._engine = self._listeners[0].engine
+        self._books = Books(self._engine, job.campaigns)
         self._total = Tally()
         self._total.grow(job.campaigns.height)
         self._first_tick_us = self._next_us = job.start_us
@@ -116,7 +116,7 @@ class _EventReplay:
         return Replay(runs, self._first_tick_us, self._next_us, set_aside.read, notes)
 
     def _prepare_for(self, due_us: int) -> None:
-        """Run the ticks before `due_us`, unless the engine will refuse events that are so far ahead."""
+        """Run the ticks before `due_us`, unless the engine will refuse events so far ahead."""
         if due_us - self._next_us >= _REACH_US:
             if self._heard:
                 due_us = max(self._next_us, self._first_tick_us + QUARTER_HOUR_US)
@@ -130,7 +130,7 @@ class _EventReplay:
 
     def _tick(self) -> None:
         now_us, total = self._next_us, self._total
-        self._count(Events.concat(self._state.inbox.arrived))
+        self._count(self._engine.unticked_events())
         for index, listener in enumerate(self._listeners):
             decisions = listener.engine.tick(now_us)
             rows = np.flatnonzero(decisions.bid_micros != listener.bid_micros)
@@ -151,7 +151,7 @@ class _EventReplay:
 
     def _count(self, events: Events) -> None:
         """Add up the events that the ledger has let in, so that repeats count once here too."""
-        rows = self._state.accounts.roster.index.rows(events.campaign)
+        rows = self._engine.rows_of_keys(events.campaign)
         self._strangers += int(
             np.count_nonzero((rows < 0) & (events.type != EventType.HEARTBEAT))
         )

@@ -1,7 +1,7 @@
 """The best constant bid in hindsight, for each campaign and period, in one pass and bounded memory.
-
-The best constant bid buys the cheapest clicks until their expected cost fills the budget. Auctions are
-summed in bins of log price, which start 0.006% wide and widen only if there are too many of them.
+The best constant bid buys the cheapest clicks until their expected cost fills the budget.
+Auctions are summed in bins of log price, which start 0.006% wide and widen only if there are too
+many of them.
 """
 
 from copy import deepcopy
@@ -91,7 +91,7 @@ class Hindsight:
             self._drop_unaffordable()
 
     def best(self, allowed_micros: Floats) -> Best:
-        """So far, if the latest periods may spend only this much, since the log may end inside them."""
+        """So far, if the latest periods may spend only this much: the log may end inside them."""
         self._periods.budget_micros[self._current] = allowed_micros
         self._gather()
         best = deepcopy(self._settled)

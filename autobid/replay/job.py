@@ -12,6 +12,7 @@ import polars as pl
 from autobid.core.base.arrays import Ints
 from autobid.core.base.instants import QUARTER_HOUR_US, from_us
 from autobid.core.engine import Engine
+from autobid.core.pacing.strategy import PidStrategy
 from autobid.core.policy import Policy
 from autobid.core.strategy import Strategy
 from autobid.errors import InputError
@@ -21,8 +22,7 @@ from autobid.replay.results import Run
 from autobid.tables import TableWriter
 
 Result = TypeVar("Result")
-MakeStrategy = Callable[[], Strategy | None]
-"""Makes a fresh strategy, or None for autobid's own."""
+MakeStrategy = Callable[[], Strategy]
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Job:
     other_tables: Mapping[str, pl.DataFrame] = field(default_factory=dict)
     """By their names in the catalogue."""
     strategies: Mapping[str, MakeStrategy] = field(
-        default_factory=lambda: {"autobid": lambda: None}
+        default_factory=lambda: {"autobid": PidStrategy}
     )
 
     def __post_init__(self) -> None:

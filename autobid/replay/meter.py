@@ -6,13 +6,10 @@ import numpy as np
 
 from autobid.core.base.arrays import Floats, Ints
 from autobid.core.base.columns import Columns, column
+from autobid.core.base.keys import ODD_MULTIPLIER
 from autobid.core.campaigns.roster import Billing, Terms
 from autobid.core.events.batch import Events, EventType
 from autobid.replay.auctions import Auctions
-
-_SPREAD_KEYS = np.uint64(
-    0x9E3779B97F4A7C15
-)  # odd, so distinct numbers give distinct keys
 
 
 @dataclass
@@ -74,7 +71,7 @@ class Meter:
 
     def _deliveries(self, rows: Ints) -> list[Events]:
         fresh, billing = self._fresh.take(rows), self._terms.billing[rows]
-        # Weights and expected clicks give fractions; an event is sent each time that they add up to one.
+        # Weights and expected clicks give fractions; an event is sent when they add up to one.
         earlier = self.total.outcomes[rows]
         outcomes = np.floor(earlier + fresh.outcomes) - np.floor(earlier)
         on_outcome = (billing != Billing.CPM) & (outcomes > 0)
@@ -102,7 +99,7 @@ class Meter:
         self._sent += len(rows)
         campaign, time_us = self._terms.key[rows], self._last_us[rows]
         return Events.build(
-            key=numbers * _SPREAD_KEYS,
+            key=numbers * ODD_MULTIPLIER,
             campaign=campaign,
             time_us=time_us,
             type=kind,

@@ -22,12 +22,14 @@ def auction_notes(
         )
     if idle := log.auctions - log.strangers - entered:
         notes.append(
-            f"{idle:,} auctions came while their campaign was not running (before its first tick, after its "
+            f"{idle:,} auctions came while their campaign was not running "
+            "(before its first tick, after its "
             "end, paused or off schedule)."
         )
     if log.without_outcome:
         notes.append(
-            f"{log.without_outcome:,} auctions do not say whether they were clicked (under CPA billing, "
+            f"{log.without_outcome:,} auctions do not say whether they were clicked "
+            "(under CPA billing, "
             "converted). Each counts as the fraction of a click that its pCTR gives."
         )
     return [
@@ -61,7 +63,8 @@ def _extent_notes(run: Run, late_start_us: int | None) -> list[str]:
         pl.col("planned") < _NEARLY_ALL * pl.col("budget")
     ).height:
         notes.append(
-            f"The log ends inside the budget period of {unfinished:,} of {run.summary.height:,} campaigns. "
+            f"The log ends inside the budget period of {unfinished:,} "
+            f"of {run.summary.height:,} campaigns. "
             "Compare their spend with `planned`, the part of the budget that was due by then."
         )
     return notes
@@ -74,7 +77,9 @@ def _won_only_note(run: Run) -> str | None:
     shares = blind["spend_above_logged_bid"] / blind["spend"]
     mean = float(shares.sum()) / run.summary["spend_above_logged_bid"].count()
     return (
-        f"The log holds only auctions that were won, so it cannot show what a higher bid would have bought. "
-        f"{run.strategy} bid above the logged bid in {blind.height:,} campaigns, and {mean:.0%} of the "
-        "average campaign's spend rests on such bids. In the real market they would have won and spent more."
+        "The log holds only auctions that were won, "
+        "so it cannot show what a higher bid would have bought. "
+        f"{run.strategy} bid above the logged bid in {blind.height:,} campaigns, "
+        f"and {mean:.0%} of the average campaign's spend rests on such bids. "
+        "In the real market they would have won and spent more."
     )

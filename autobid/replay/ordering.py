@@ -20,7 +20,7 @@ class OutOfOrderError(Exception):
 
 
 def assume_sorted(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """The fast path, for a log that is in order or nearly so. Raises `OutOfOrderError` for any other."""
+    """The fast path, for a log that is nearly in order. Else raises `OutOfOrderError`."""
     held, given_us = None, LONG_AGO_US
     for batch in (_in_order(batch) for batch in batches if batch.height):
         first_us = batch["time_us"][0]

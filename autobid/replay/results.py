@@ -23,7 +23,7 @@ class Trace:
 class Timeline:
     """Follows the fleet's totals, and its largest, middle and smallest campaign.
 
-    Money in different currencies cannot be added, so the fleet is the campaigns in the commonest one.
+    Currencies cannot be added, so the fleet is the campaigns in the commonest one.
     """
 
     def __init__(self, campaigns: pl.DataFrame) -> None:
@@ -44,7 +44,7 @@ class Timeline:
         clicks: Ints | Floats,
         bid_micros: Ints | Floats,
     ) -> None:
-        """Record a tick. Arrays are in the campaigns' order; all but the bids count from the start."""
+        """Record a tick. Arrays are by campaign, and all but the bids count from the start."""
         tick = np.empty((1 + len(self._rows), 5))
         tick[:, 0] = now_us
         for column, values in enumerate(
@@ -73,9 +73,9 @@ class Timeline:
 
 @dataclass(frozen=True)
 class Run:
-    """`summary` has a row per campaign: campaign_id, currency, budget, spend, clicks and expected_clicks.
+    """`summary` has campaign_id, currency, budget, spend, clicks and expected_clicks.
 
-    It may also have `planned` (the part of the budget that was due by the end) and `best_expected_clicks`.
+    It may also have `planned` (the budget that was due by the end) and `best_expected_clicks`.
     Money is in currency units.
     """
 
@@ -105,7 +105,7 @@ class Run:
 
 
 def with_ratios(amounts: pl.DataFrame) -> pl.DataFrame:
-    """Add fulfillment, cost per click and the share of the best constant bid's clicks; round to micros."""
+    """Add fulfillment, cost per click and the share of the best bid's clicks. Round to micros."""
     ratios = {
         "fulfillment": ("spend", "budget"),
         "cpc": ("spend", "clicks"),

@@ -24,7 +24,7 @@ Watcher = Callable[[Marketplace, Ints, Step], None]
 """Called after each quarter hour with the market, the bids that held, and what the feed delivered."""
 
 
-def strategy_for(name: str, market: Marketplace) -> Strategy | None:
+def strategy_for(name: str, market: Marketplace) -> Strategy:
     return Informed(market) if name == INFORMED else make_strategy(name)
 
 
@@ -42,7 +42,7 @@ def without_unread_inputs(name: str, setup: Setup) -> Setup:
 
 
 def run_month(
-    market: Marketplace, strategy: Strategy | None, *watchers: Watcher
+    market: Marketplace, strategy: Strategy, *watchers: Watcher
 ) -> pl.DataFrame:
     """Bid through a fresh market's month, and return each campaign's scores."""
     engine = Engine(Policy(), strategy)

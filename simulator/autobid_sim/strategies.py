@@ -4,6 +4,7 @@ import importlib
 import sys
 from pathlib import Path
 
+from autobid.core.pacing.strategy import PidStrategy
 from autobid.core.strategy import Strategy
 from autobid.errors import InputError
 from autobid_sim.peers.base import Peer
@@ -21,10 +22,10 @@ PEERS: dict[str, type[Peer]] = {
 }
 
 
-def make_strategy(name: str) -> Strategy | None:
-    """A fresh strategy for one run; None stands for autobid's own controller, as it does for `Engine`."""
+def make_strategy(name: str) -> Strategy:
+    """A fresh strategy for one run."""
     if name == OURS:
-        return None
+        return PidStrategy()
     if name in PEERS:
         return PEERS[name]()
     module_name, _, class_name = name.partition(":")

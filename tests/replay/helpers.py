@@ -18,7 +18,7 @@ START = datetime(2026, 6, 1, tzinfo=UTC)
 
 
 def replay(folder, *arguments, out="out", **tables):
-    """Run the command on frames, lists of rows or paths. Returns its JSON, summary.csv and bids.csv."""
+    """Run the command on frames, rows or paths. Returns its JSON, summary and bids."""
     for name, table in tables.items():
         path = table if isinstance(table, Path) else folder / f"{name}.csv"
         if not isinstance(table, Path):

@@ -15,7 +15,7 @@ CAMPAIGNS = [
 
 
 def event_log():
-    """Impressions and clicks, with a silence of three hours, and a click exactly on a quarter hour."""
+    """Impressions and clicks, three silent hours, and a click exactly on a quarter hour."""
     log = auction_log(ids=("a", "b")).filter(
         ~pl.col("time").dt.hour().is_between(9, 11)
     )

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from autobid.core.pacing.strategy import PidStrategy
 from autobid_sim.compare import Trial, over_seeds, run_trials, score_table
 from autobid_sim.market import Marketplace
 from autobid_sim.run import run_month
@@ -44,7 +45,9 @@ def test_bids_settle_when_every_bidder_in_the_market_is_autobid():
     history = []
 
     summary = run_month(
-        Marketplace(setup), None, lambda market, bids, step: history.append(bids)
+        Marketplace(setup),
+        PidStrategy(),
+        lambda market, bids, step: history.append(bids),
     )
 
     level = np.median(np.log(np.array(history[: 27 * 96]) / history[0]), axis=1)
@@ -60,7 +63,7 @@ def test_a_binding_target_cpc_is_met_within_five_percent():
         Setup(90, 13, SCENARIOS["all"], sizes=(10,), target_cpc_ratio=0.8)
     )
 
-    summary = run_month(market, None).with_columns(
+    summary = run_month(market, PidStrategy()).with_columns(
         target=market.campaigns["target_cpc_micros"] / 1e6
     )
 

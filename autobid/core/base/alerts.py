@@ -8,7 +8,7 @@ import polars as pl
 
 from autobid.core.base.arrays import Bools
 
-_MAX_EXAMPLES = 5
+_MOST_EXAMPLES = 5  # enough to start looking, and short enough for a log line
 
 
 class AlertKind(StrEnum):
@@ -31,14 +31,30 @@ class Alert:
 
 
 _MESSAGES = {
-    AlertKind.FEED_STALLED: "Events have stopped or are behind. No bid rises until they return.",
-    AlertKind.FEED_SILENT: "No event has ever come. No bid rises; check the topic, or send heartbeats.",
-    AlertKind.FLEET_BREAKER: "Most click rates or bids jumped together. Bids are held; check the inputs.",
-    AlertKind.CLICK_SPIKE: "More clicks than the traffic explains. They are charged but not learned from.",
-    AlertKind.SUSPECT_CURVE: "A fresh spend curve asks for a very different bid. Check the job that made it.",
-    AlertKind.SPEND_AFTER_STOP: "Spend goes on after a stop. Check that the ad server honours stops.",
-    AlertKind.OPENING_SPEND_MISSING: "The period began before the first event. Import its opening spend.",
-    AlertKind.UNKNOWN_CAMPAIGN: "Charges have waited over an hour for their campaigns. Add those campaigns.",
+    AlertKind.FEED_STALLED: (
+        "Events have stopped or are behind. No bid rises until they return."
+    ),
+    AlertKind.FEED_SILENT: (
+        "No event has ever come. No bid rises; check the topic, or send heartbeats."
+    ),
+    AlertKind.FLEET_BREAKER: (
+        "Most click rates or bids jumped together. Bids are held; check the inputs."
+    ),
+    AlertKind.CLICK_SPIKE: (
+        "More clicks than the traffic explains. They are charged but not learned from."
+    ),
+    AlertKind.SUSPECT_CURVE: (
+        "A fresh spend curve asks for a very different bid. Check the job that made it."
+    ),
+    AlertKind.SPEND_AFTER_STOP: (
+        "Spend goes on after a stop. Check that the ad server honours stops."
+    ),
+    AlertKind.OPENING_SPEND_MISSING: (
+        "The period began before the first event. Import its opening spend."
+    ),
+    AlertKind.UNKNOWN_CAMPAIGN: (
+        "Charges have waited over an hour for their campaigns. Add those campaigns."
+    ),
 }
 
 
@@ -49,9 +65,11 @@ def alert(kind: AlertKind, campaigns: int, examples: tuple[str, ...] = ()) -> Al
 def alerts_for(
     affected: dict[AlertKind, Bools], campaign_ids: pl.Series
 ) -> list[Alert]:
-    found = ((kind, np.flatnonzero(mask)) for kind, mask in affected.items())
-    return [
-        alert(kind, rows.size, tuple(campaign_ids.gather(rows[:_MAX_EXAMPLES])))
-        for kind, rows in found
-        if rows.size
-    ]
+    """An alert for each kind that affects a campaign, with some of them by name."""
+    alerts = []
+    for kind, mask in affected.items():
+        rows = np.flatnonzero(mask)
+        if rows.size:
+            examples = tuple(campaign_ids.gather(rows[:_MOST_EXAMPLES]))
+            alerts.append(alert(kind, rows.size, examples))
+    return alerts

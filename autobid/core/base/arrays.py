@@ -9,7 +9,19 @@ Bools = NDArray[np.bool_]
 Codes = NDArray[np.uint8]
 Floats = NDArray[np.float64]
 Reals = NDArray[np.floating[Any]]
-"""Estimates, which the controller keeps in single precision: that halves a tick's memory traffic."""
+"""Estimates, most of which are in single precision."""
 Ints = NDArray[np.int64]
 Keys = NDArray[np.uint64]
-Masks = NDArray[np.int32]
+Masks = NDArray[np.uint64]
+
+Rows = Ints | slice
+ALL = slice(None)
+
+TINY = 1e-12
+"""Added to a divisor that may be zero."""
+
+
+def mask_of(rows: Ints, size: int) -> Bools:
+    mask = np.zeros(size, np.bool_)
+    mask[rows] = True
+    return mask

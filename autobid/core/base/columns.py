@@ -29,6 +29,11 @@ def column(
     return field(default_factory=empty.copy, metadata=metadata)
 
 
+def estimate(fill: float, *, stored: str) -> Any:
+    """A column in single precision, which halves a tick's memory traffic."""
+    return column(fill, np.float32, stored=stored)
+
+
 @dataclass
 class Columns:
     def __len__(self) -> int:
@@ -74,9 +79,13 @@ class Columns:
         return cls(**joined)
 
     def to_stored(self) -> dict[str, NDArray[Any]]:
-        """The columns by their stored names."""
-        specs = stored_fields(self)
-        return {name: getattr(self, spec.name) for name, spec in specs.items()}
+        """The columns by their stored names, in their declared types."""
+        arrays = {}
+        for name, spec in stored_fields(self).items():
+            dtype = spec.metadata["empty"].dtype
+            values = getattr(self, spec.name)
+            arrays[name] = values.astype(dtype, casting="same_kind", copy=False)
+        return arrays
 
     @classmethod
     def from_stored(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:

@@ -7,6 +7,7 @@ step in `service/formats/upgrades`.
 
 from collections.abc import Callable
 from dataclasses import MISSING, Field, field, fields
+from functools import cached_property
 from typing import Any
 
 Reshard = Callable[[list[Any], Any], Any]
@@ -34,3 +35,10 @@ def stored_fields(kind: Any) -> dict[str, Field[Any]]:
         found[spec.metadata["stored"]] = spec
     assert len(found) == len(fields(kind)), f"{kind} uses a stored name twice"
     return found
+
+
+def forget_cached(owner: object, *names: str) -> None:
+    """Drop what `cached_property` has derived from some state: these names, or all."""
+    for name, member in vars(type(owner)).items():
+        if isinstance(member, cached_property) and (name in names or not names):
+            vars(owner).pop(name, None)

@@ -10,8 +10,11 @@ from autobid.core.base.arrays import Ints
 from autobid.core.base.instants import QUARTER_HOUR_US, from_us, to_us
 
 _MICROSECOND = timedelta(microseconds=1)
+# Within these, a datetime can be moved to any zone.
 _FIRST_QUARTER = to_us(datetime(2, 1, 1, tzinfo=UTC)) // QUARTER_HOUR_US
 _LAST_QUARTER = to_us(datetime(9998, 1, 1, tzinfo=UTC)) // QUARTER_HOUR_US
+
+_Place = Callable[[datetime, ZoneInfo], datetime]
 
 
 def to_local(utc_us: Ints, zone: Ints, names: Sequence[str]) -> Ints:
@@ -20,28 +23,24 @@ def to_local(utc_us: Ints, zone: Ints, names: Sequence[str]) -> Ints:
 
 
 def to_utc(local_us: Ints, zone: Ints, names: Sequence[str]) -> Ints:
-    """When the wall clock first shows each time. A time that a clock change skips moves forward with it."""
-    return local_us - _offsets_us(
-        local_us, zone, names, lambda wall, info: wall.replace(tzinfo=info)
-    )
+    """When the wall clock first shows each time. A skipped time moves on with the clock."""
+    return local_us - _offsets_us(local_us, zone, names, _as_wall_clock)
+
+
+def _as_wall_clock(wall: datetime, zone: ZoneInfo) -> datetime:
+    return wall.replace(tzinfo=zone)
 
 
 def _offsets_us(
-    instants_us: Ints,
-    zone: Ints,
-    names: Sequence[str],
-    place: Callable[[datetime, ZoneInfo], datetime],
+    instants_us: Ints, zone: Ints, names: Sequence[str], place: _Place
 ) -> Ints:
     # Clocks change only on quarter hours, so one look-up serves every instant in the same one.
-    quarter = np.clip(instants_us // QUARTER_HOUR_US, _FIRST_QUARTER, _LAST_QUARTER)
-    pairs, inverse = np.unique(quarter * len(names) + zone, return_inverse=True)
-    offsets = [
-        place(
-            from_us(pair // len(names) * QUARTER_HOUR_US),
-            ZoneInfo(names[pair % len(names)]),
-        ).utcoffset()
-        for pair in pairs.tolist()
-    ]
-    return np.array(
-        [(offset or timedelta()) // _MICROSECOND for offset in offsets], np.int64
-    )[inverse]
+    quarters = np.clip(instants_us // QUARTER_HOUR_US, _FIRST_QUARTER, _LAST_QUARTER)
+    pairs, inverse = np.unique(quarters * len(names) + zone, return_inverse=True)
+    offsets_us = []
+    for pair in pairs.tolist():
+        quarter, code = divmod(pair, len(names))
+        moment = place(from_us(quarter * QUARTER_HOUR_US), ZoneInfo(names[code]))
+        offset = moment.utcoffset() or timedelta()
+        offsets_us.append(offset // _MICROSECOND)
+    return np.array(offsets_us, np.int64)[inverse]

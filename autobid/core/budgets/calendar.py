@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autobid.core.base.arrays import Codes, Ints
+from autobid.core.base.arrays import Bools, Codes, Ints
+from autobid.core.base.categories import Categories
 from autobid.core.base.instants import DAY_US, LONG_AGO_US, NEVER_US
 from autobid.core.base.zones import to_local, to_utc
-from autobid.core.campaigns.roster import Coded, PeriodKind
+from autobid.core.budgets.terms import PeriodKind
 
 _ROLLING_US = 30 * DAY_US
 
@@ -19,63 +20,80 @@ class Span:
     start_us: Ints
     end_us: Ints
 
+    def take(self, rows: Ints | Bools) -> "Span":
+        return Span(self.start_us[rows], self.end_us[rows])
 
-def whole_period(at_us: Ints, anchor_us: Ints, kind: Codes, zone: Coded) -> Span:
-    """The period around each instant, before the campaign's own start and end cut it short."""
-    local = to_local(at_us, zone.code, zone.names)
-    anchor = to_local(anchor_us, zone.code, zone.names)
-    monthly, rolling = kind == PeriodKind.CALENDAR_MONTH, kind == PeriodKind.ROLLING_30D
 
-    def edge_us(number: Ints) -> Ints:
-        month = (
-            np.where(monthly, number, 0)
-            .astype("datetime64[M]")
-            .astype("datetime64[us]")
-            .view(np.int64)
-        )
-        wall = np.select(
-            [monthly, rolling], [month, anchor + number * _ROLLING_US], number * DAY_US
-        )
-        return to_utc(wall, zone.code, zone.names)
-
-    month = local.view("datetime64[us]").astype("datetime64[M]").view(np.int64)
-    number = np.select(
-        [monthly, rolling], [month, (local - anchor) // _ROLLING_US], local // DAY_US
-    )
-    start_us, end_us = edge_us(number), edge_us(number + 1)
+def whole_period(at_us: Ints, anchor_us: Ints, kind: Codes, zones: Categories) -> Span:
+    """The period around each instant, before the budget's own start and end cut it short."""
+    calendar = _Calendar(anchor_us, kind, zones)
+    number = calendar.number_at(at_us)
+    span = calendar.span_of(number)
     # In a repeated or skipped hour the wall clock can name the neighbouring period.
-    slip = (at_us >= end_us).astype(np.int64) - (at_us < start_us)
+    slip = (at_us >= span.end_us).astype(np.int64) - (at_us < span.start_us)
     if slip.any():
-        start_us, end_us = edge_us(number + slip), edge_us(number + slip + 1)
+        span = calendar.span_of(number + slip)
     flight = kind == PeriodKind.FLIGHT
     return Span(
-        np.where(flight, LONG_AGO_US, start_us), np.where(flight, NEVER_US, end_us)
+        np.where(flight, LONG_AGO_US, span.start_us),
+        np.where(flight, NEVER_US, span.end_us),
     )
 
 
-def local_day(at_us: Ints, zone: Coded) -> Span:
-    return whole_period(
-        at_us, at_us, np.full(len(at_us), PeriodKind.DAY, np.uint8), zone
-    )
+def local_day(at_us: Ints, zones: Categories) -> Span:
+    kind = np.full(len(at_us), PeriodKind.DAY, np.uint8)
+    return whole_period(at_us, at_us, kind, zones)
+
+
+def day_number(at_us: Ints, zones: Categories) -> Ints:
+    """The local date of each instant, in days since 1970."""
+    return to_local(at_us, zones.code, zones.names) // DAY_US
 
 
 def prorated_micros(
-    budget_micros: Ints, cut: Span, whole: Span, kind: Codes, zone: Coded
+    budget_micros: Ints, cut: Span, whole: Span, kind: Codes, zones: Categories
 ) -> Ints:
-    """The share of the whole period's budget that the local days of `cut` earn, part days included."""
-
-    def day(at_us: Ints) -> Ints:
-        return to_local(at_us, zone.code, zone.names) // DAY_US
-
-    short = (kind != PeriodKind.DAY) & (
-        (cut.start_us > whole.start_us) | (cut.end_us < whole.end_us)
-    )
+    """The share of the whole period's budget that `cut` earns. A part day counts whole."""
+    is_cut = (cut.start_us > whole.start_us) | (cut.end_us < whole.end_us)
+    short = is_cut & (kind != PeriodKind.DAY)
     if not short.any():
         return budget_micros
-    whole_days = np.where(
-        short, (whole.end_us - whole.start_us + DAY_US // 2) // DAY_US, 1
-    ).clip(1)
-    days = np.clip(day(cut.end_us - 1) - day(cut.start_us) + 1, 1, whole_days)
-    each, rest = np.divmod(budget_micros, whole_days)
-    share_micros: Ints = each * days + rest * days // whole_days
+    # Rounded, because a clock change makes a month an hour longer or shorter.
+    rounded_days = (whole.end_us - whole.start_us + DAY_US // 2) // DAY_US
+    whole_days = np.where(short, rounded_days, 1).clip(1)
+    first_day = day_number(cut.start_us, zones)
+    last_day = day_number(cut.end_us - 1, zones)
+    days = np.clip(last_day - first_day + 1, 1, whole_days)
+    # Divided first, so that the product cannot overflow.
+    each_micros, rest_micros = np.divmod(budget_micros, whole_days)
+    share_micros: Ints = each_micros * days + rest_micros * days // whole_days
     return share_micros
+
+
+class _Calendar:
+    """Numbers each budget's periods: months or days from 1970, or 30 days from its anchor."""
+
+    def __init__(self, anchor_us: Ints, kind: Codes, zones: Categories) -> None:
+        self._zones = zones
+        self._local_anchor_us = to_local(anchor_us, zones.code, zones.names)
+        self._monthly = kind == PeriodKind.CALENDAR_MONTH
+        self._rolling = kind == PeriodKind.ROLLING_30D
+
+    def number_at(self, at_us: Ints) -> Ints:
+        local_us = to_local(at_us, self._zones.code, self._zones.names)
+        month = local_us.view("datetime64[us]").astype("datetime64[M]").view(np.int64)
+        rolling = (local_us - self._local_anchor_us) // _ROLLING_US
+        return self._by_kind(month, rolling, local_us // DAY_US)
+
+    def span_of(self, number: Ints) -> Span:
+        return Span(self._start_us(number), self._start_us(number + 1))
+
+    def _start_us(self, number: Ints) -> Ints:
+        month = np.where(self._monthly, number, 0).astype("datetime64[M]")
+        month_us = month.astype("datetime64[us]").view(np.int64)
+        rolling_us = self._local_anchor_us + number * _ROLLING_US
+        local_us = self._by_kind(month_us, rolling_us, number * DAY_US)
+        return to_utc(local_us, self._zones.code, self._zones.names)
+
+    def _by_kind(self, monthly: Ints, rolling: Ints, daily: Ints) -> Ints:
+        return np.select([self._monthly, self._rolling], [monthly, rolling], daily)

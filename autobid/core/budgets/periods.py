@@ -1,6 +1,6 @@
-"""Each campaign's current period, local day and budget, kept up through edits and rollovers."""
+"""Each budget's current period and local day, kept up through edits and rollovers."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -9,21 +9,26 @@ from autobid.core.base.arrays import Bools, Codes, Ints, Keys
 from autobid.core.base.columns import Columns, column
 from autobid.core.base.instants import HOUR_US, LONG_AGO_US, NEVER_US
 from autobid.core.base.keys import stable_hash
+from autobid.core.base.resharding import by_key, per_budget
+from autobid.core.base.stored import stored
 from autobid.core.base.zones import to_local
 from autobid.core.budgets.calendar import Span, local_day, prorated_micros, whole_period
-from autobid.core.campaigns.roster import Coded, PeriodKind, Roster
+from autobid.core.budgets.terms import BudgetList, BudgetTerms, PeriodKind
 
-_BUDGETS = {
+_EXPLICIT = {
     "key": pl.UInt64,
     "from_us": pl.Int64,
     "to_us": pl.Int64,
     "budget_micros": pl.Int64,
     "carry_over": pl.Boolean,
 }
+# After a change of zone or kind, a piece this short joins a neighbour and gets no budget.
+_SLIVER_OF_A_DAY_US = 12 * HOUR_US
+_SLIVER_US = 26 * HOUR_US  # the widest gap between two zones
 
 
 @dataclass
-class Current(Columns):
+class CurrentPeriods(Columns):
     start_us: Ints = column(LONG_AGO_US, stored="start_us")
     end_us: Ints = column(LONG_AGO_US, stored="end_us")
     budget_micros: Ints = column(0, stored="budget_micros")
@@ -40,170 +45,158 @@ class Current(Columns):
     rolls_us: Ints = column(LONG_AGO_US, stored="rolls_us")
     """When the next period begins, if there is one."""
     closed_until_us: Ints = column(LONG_AGO_US, stored="closed_until_us")
-    """The ad server has stopped the campaign, because its next charge would not fit."""
+    """The ad server has stopped serving, because the next charge would not fit."""
+
+
+@dataclass(frozen=True)
+class Located:
+    """A period of each budget."""
+
+    span: Span
+    budget_micros: Ints
+    carry_over: Bools
 
 
 @dataclass
 class Periods:
-    current: Current = field(default_factory=Current)
-    explicit: pl.DataFrame = field(
-        default_factory=lambda: pl.DataFrame(schema=_BUDGETS)
+    current: CurrentPeriods = stored(
+        "current", factory=CurrentPeriods, reshard=per_budget
     )
-    """The `budgets` table, whose periods override a campaign's own."""
+    explicit: pl.DataFrame = stored(
+        "explicit", factory=pl.Schema(_EXPLICIT).to_frame, reshard=by_key("key")
+    )
+    """The `budgets` table, whose periods override a budget's own."""
 
-    def set_explicit(self, budgets: pl.DataFrame) -> Keys:
-        """Replace the periods of the campaigns in the table. Returns the keys of those that differ."""
-        keyed = budgets.with_columns(key=stable_hash(budgets["campaign_id"])).select(
-            *_BUDGETS
-        )
-        replaced = pl.col("key").is_in(keyed["key"].implode())
-        both = pl.concat([self.explicit.filter(replaced), keyed])
-        self.explicit = pl.concat([self.explicit.filter(~replaced), keyed])
-        return both.unique(keep="none")["key"].to_numpy()
+    def set_explicit(self, table: pl.DataFrame) -> Keys:
+        """Replace the periods of the budgets in the table. Returns the keys that differ."""
+        keyed = table.with_columns(key=stable_hash(table["campaign_id"]))
+        given = keyed.select(*_EXPLICIT)
+        is_replaced = pl.col("key").is_in(given["key"].implode())
+        old_and_new = pl.concat([self.explicit.filter(is_replaced), given])
+        self.explicit = pl.concat([self.explicit.filter(~is_replaced), given])
+        return old_and_new.unique(keep="none")["key"].to_numpy()
 
-    def place(self, rows: Ints, now_us: int, roster: Roster, prorate: bool) -> None:
-        """Find the period that holds `now_us`: the first before the start, the last after the end."""
-        current, terms = self.current, roster.terms
-        edited = (terms.kind[rows] != current.kind[rows]) | roster.zone_is_edited(rows)
-        under_way = (current.start_us[rows] > LONG_AGO_US) & (
-            current.start_us[rows] <= now_us
-        )
-        # A budget that came with another kind waits too: a month's budget must not be spent in a day.
-        self._follow_terms(
-            rows[edited & under_way & (terms.kind[rows] == current.kind[rows])],
-            roster,
-            prorate,
-        )
-        over = current.end_us[rows] <= now_us
-        deferred = (
-            edited & under_way & (~over | (terms.end_us[rows] <= current.end_us[rows]))
-        )
-        self._finish_as_begun(rows[deferred], roster)
+    def place(
+        self, rows: Ints, now_us: int, budgets: BudgetList, prorate: bool
+    ) -> None:
+        """Find the period that holds `now_us`: the first before the start, the last after."""
+        current = self.current
+        same_kind = budgets.terms.kind[rows] == current.kind[rows]
+        edited = ~same_kind | budgets.zone_is_edited(rows)
+        start_us = current.start_us[rows]
+        under_way = (start_us > LONG_AGO_US) & (start_us <= now_us)
+        # A budget that came with another kind waits too: a month's must not be spent in a day.
+        self._follow_terms(rows[edited & under_way & same_kind], budgets, prorate)
+
+        is_over = current.end_us[rows] <= now_us
+        is_last = budgets.terms.end_us[rows] <= current.end_us[rows]
+        deferred = edited & under_way & (~is_over | is_last)
+        self._finish_as_begun(rows[deferred], budgets)
 
         succeeding = rows[edited & under_way & ~deferred]
         current.since_us[succeeding] = current.end_us[succeeding]
-        roster.adopt_zones(rows[edited & ~deferred])
+        budgets.adopt_zones(rows[edited & ~deferred])
         rows = rows[~deferred]
-        current.kind[rows] = terms.kind[rows]
-        span, current.budget_micros[rows], current.carry_over[rows] = self.locate(
-            rows, np.full(len(rows), now_us), roster, prorate
-        )
-        self._set_span(rows, span, roster)
+        current.kind[rows] = budgets.terms.kind[rows]
+        period = self.locate(rows, np.full(len(rows), now_us), budgets, prorate)
+        current.budget_micros[rows] = period.budget_micros
+        current.carry_over[rows] = period.carry_over
+        self._set_span(rows, period.span, budgets)
 
-    def _follow_terms(self, rows: Ints, roster: Roster, prorate: bool) -> None:
-        """While a new zone waits, the period keeps its start but takes the edited budget and end."""
-        current, last_us = self.current, roster.terms.end_us[rows]
-        middle_us = current.start_us[rows] // 2 + current.end_us[rows] // 2
-        span, current.budget_micros[rows], _ = self.locate(
-            rows, middle_us, roster, prorate
-        )
-        # The new zone moves the campaign's end too, and those few hours must not get a budget of their own.
-        end_us = np.where(
-            last_us - span.end_us <= _sliver_us(current.kind[rows]),
-            last_us,
-            span.end_us,
-        )
-        same = (span.start_us < current.end_us[rows]) & (
-            end_us > current.start_us[rows]
-        )
-        current.end_us[rows[same]] = end_us[same]
-
-    def _finish_as_begun(self, rows: Ints, roster: Roster) -> None:
-        current, terms = self.current, roster.terms
-        end_us = np.clip(
-            terms.end_us[rows], current.start_us[rows] + 1, current.end_us[rows]
-        )
-        self._set_span(rows, Span(current.start_us[rows], end_us), roster)
-
-    def _set_span(self, rows: Ints, span: Span, roster: Roster) -> None:
-        current, zone = self.current, roster.zone
-        current.start_us[rows], current.end_us[rows] = span.start_us, span.end_us
-        current.rolls_us[rows] = np.where(
-            span.end_us < roster.terms.end_us[rows], span.end_us, NEVER_US
-        )
-        current.local_start_us[rows] = to_local(
-            span.start_us, zone.code[rows], zone.names
-        )
-        current.local_end_us[rows] = to_local(span.end_us, zone.code[rows], zone.names)
-
-    def place_days(self, rows: Ints, now_us: int, roster: Roster) -> None:
-        names = roster.zone.names
-        day = local_day(
-            np.full(len(names), now_us), Coded(names, np.arange(len(names)))
-        )
-        zone = roster.zone.code[rows]
-        self.current.day_start_us[rows], self.current.day_end_us[rows] = (
-            day.start_us[zone],
-            day.end_us[zone],
-        )
+    def place_days(self, rows: Ints, now_us: int, budgets: BudgetList) -> None:
+        zones = budgets.zones.distinct()
+        days = local_day(np.full(len(zones.names), now_us), zones)
+        today = days.take(budgets.zones.code[rows])
+        self.current.day_start_us[rows] = today.start_us
+        self.current.day_end_us[rows] = today.end_us
 
     def locate(
-        self, rows: Ints, at_us: Ints, roster: Roster, prorate: bool
-    ) -> tuple[Span, Ints, Bools]:
-        """The period around each instant, its budget, and whether it takes a carry-over."""
-        terms, kind, since_us = (
-            roster.terms.take(rows),
-            self.current.kind[rows],
-            self.current.since_us[rows],
-        )
-        zone = Coded(roster.zone.names, roster.zone.code[rows])
+        self, rows: Ints, at_us: Ints, budgets: BudgetList, prorate: bool
+    ) -> Located:
+        """The period around each instant."""
+        terms = budgets.terms.take(rows)
+        kind = self.current.kind[rows]
         at_us = np.clip(at_us, terms.start_us, terms.end_us - 1)
-        sliver_us, succeeds = _sliver_us(kind), at_us >= since_us
-        whole = whole_period(
-            np.where(succeeds, np.maximum(at_us, since_us + sliver_us), at_us),
-            terms.start_us,
-            kind,
-            zone,
-        )
-        start_us = np.where(
-            succeeds & (whole.start_us <= since_us + sliver_us),
-            since_us,
-            whole.start_us,
-        )
-        start_us, end_us = (
-            np.maximum(start_us, terms.start_us),
-            np.minimum(whole.end_us, terms.end_us),
-        )
-        # A flight is cut short only by explicit periods, and then its pieces share its one budget.
-        flight = kind == PeriodKind.FLIGHT
-        whole = Span(
-            np.where(flight, start_us, whole.start_us),
-            np.where(flight, end_us, whole.end_us),
-        )
-        inside = self._apply_explicit(terms.key, at_us, start_us, end_us)
-        cut = Span(start_us, end_us)
-        budget = (
-            prorated_micros(terms.budget_micros, cut, whole, kind, zone)
-            if prorate
-            else terms.budget_micros
-        )
-        carry_over = np.zeros(len(rows), np.bool_)
-        at = inside["at"].to_numpy()
-        start_us[at] = np.maximum(inside["from_us"].to_numpy(), terms.start_us[at])
-        end_us[at] = np.minimum(inside["to_us"].to_numpy(), terms.end_us[at])
-        budget[at], carry_over[at] = inside["budget_micros"], inside["carry_over"]
-        return cut, budget, carry_over
+        whole, cut = self._own_period(rows, at_us, terms, budgets)
+        holding = self._trim_to_explicit(cut, terms.key, at_us)
+        budget_micros = terms.budget_micros
+        if prorate:
+            zones = budgets.zones.take(rows)
+            budget_micros = prorated_micros(budget_micros, cut, whole, kind, zones)
 
-    def _apply_explicit(
-        self, keys: Keys, at_us: Ints, start_us: Ints, end_us: Ints
-    ) -> pl.DataFrame:
-        """Trim own periods to the explicit ones nearby. Returns the explicit ones that hold the instants."""
+        at = holding["at"].to_numpy()
+        cut.start_us[at] = np.maximum(holding["from_us"].to_numpy(), terms.start_us[at])
+        cut.end_us[at] = np.minimum(holding["to_us"].to_numpy(), terms.end_us[at])
+        budget_micros[at] = holding["budget_micros"]
+        carry_over = np.zeros(len(rows), np.bool_)
+        carry_over[at] = holding["carry_over"]
+        return Located(cut, budget_micros, carry_over)
+
+    def _own_period(
+        self, rows: Ints, at_us: Ints, terms: BudgetTerms, budgets: BudgetList
+    ) -> tuple[Span, Span]:
+        """The period that the whole budget is for, and the part of it within the dates."""
+        kind = self.current.kind[rows]
+        since_us = self.current.since_us[rows]
+        sliver_end_us = since_us + _sliver_us(kind)
+        succeeds = at_us >= since_us
+        past_sliver_us = np.where(succeeds, np.maximum(at_us, sliver_end_us), at_us)
+        zones = budgets.zones.take(rows)
+        whole = whole_period(past_sliver_us, terms.start_us, kind, zones)
+        is_first = succeeds & (whole.start_us <= sliver_end_us)
+        start_us = np.where(is_first, since_us, whole.start_us)
+        cut = Span(
+            np.maximum(start_us, terms.start_us), np.minimum(whole.end_us, terms.end_us)
+        )
+        # Only explicit periods cut a flight short, and then its pieces share its one budget.
+        flight = kind == PeriodKind.FLIGHT
+        whole.start_us[flight] = cut.start_us[flight]
+        whole.end_us[flight] = cut.end_us[flight]
+        return whole, cut
+
+    def _trim_to_explicit(self, own: Span, keys: Keys, at_us: Ints) -> pl.DataFrame:
+        """Trim own periods to the explicit ones nearby. Returns those that hold the instants."""
         if self.explicit.is_empty():
             return self.explicit.with_row_index("at")
-        pairs = (
-            pl.DataFrame({"key": keys, "at_us": at_us})
-            .with_row_index("at")
-            .join(self.explicit, on="key")
-        )
+        asked = pl.DataFrame({"key": keys, "at_us": at_us}).with_row_index("at")
+        pairs = asked.join(self.explicit, on="key")
         before = pairs.filter(pl.col("to_us") <= pl.col("at_us"))
         after = pairs.filter(pl.col("from_us") > pl.col("at_us"))
-        np.maximum.at(start_us, before["at"].to_numpy(), before["to_us"].to_numpy())
-        np.minimum.at(end_us, after["at"].to_numpy(), after["from_us"].to_numpy())
-        return pairs.filter(
-            pl.col("at_us").is_between("from_us", "to_us", closed="left")
-        )
+        np.maximum.at(own.start_us, before["at"].to_numpy(), before["to_us"].to_numpy())
+        np.minimum.at(own.end_us, after["at"].to_numpy(), after["from_us"].to_numpy())
+        holds = pl.col("at_us").is_between("from_us", "to_us", closed="left")
+        return pairs.filter(holds)
+
+    def _follow_terms(self, rows: Ints, budgets: BudgetList, prorate: bool) -> None:
+        """While a new zone waits, the period keeps its start but takes the new amount and end."""
+        current = self.current
+        old = Span(current.start_us[rows], current.end_us[rows])
+        middle_us = old.start_us // 2 + old.end_us // 2
+        period = self.locate(rows, middle_us, budgets, prorate)
+        current.budget_micros[rows] = period.budget_micros
+        # The new zone moves the last day's end too, and those hours must not get a budget.
+        last_us = budgets.terms.end_us[rows]
+        leaves_sliver = last_us - period.span.end_us <= _sliver_us(current.kind[rows])
+        end_us = np.where(leaves_sliver, last_us, period.span.end_us)
+        overlaps = (period.span.start_us < old.end_us) & (end_us > old.start_us)
+        current.end_us[rows[overlaps]] = end_us[overlaps]
+
+    def _finish_as_begun(self, rows: Ints, budgets: BudgetList) -> None:
+        start_us = self.current.start_us[rows]
+        last_us = budgets.terms.end_us[rows]
+        end_us = np.clip(last_us, start_us + 1, self.current.end_us[rows])
+        self._set_span(rows, Span(start_us, end_us), budgets)
+
+    def _set_span(self, rows: Ints, span: Span, budgets: BudgetList) -> None:
+        current = self.current
+        zones = budgets.zones.take(rows)
+        has_next = span.end_us < budgets.terms.end_us[rows]
+        current.start_us[rows] = span.start_us
+        current.end_us[rows] = span.end_us
+        current.rolls_us[rows] = np.where(has_next, span.end_us, NEVER_US)
+        current.local_start_us[rows] = to_local(span.start_us, zones.code, zones.names)
+        current.local_end_us[rows] = to_local(span.end_us, zones.code, zones.names)
 
 
 def _sliver_us(kind: Codes) -> Ints:
-    """After a change of zone or kind, a piece this short joins a neighbour instead of getting a budget."""
-    return np.where(kind == PeriodKind.DAY, 12 * HOUR_US, 26 * HOUR_US)
+    return np.where(kind == PeriodKind.DAY, _SLIVER_OF_A_DAY_US, _SLIVER_US)

@@ -1,4 +1,4 @@
-"""What a tick added to the books, by campaign, local day and period."""
+"""A tick's entries as the history takes them: summed by campaign, local day and period."""
 
 from dataclasses import dataclass
 
@@ -6,192 +6,116 @@ import numpy as np
 import polars as pl
 
 from autobid.core.base.arrays import Bools, Ints
-from autobid.core.base.columns import Columns, column
 from autobid.core.base.instants import DAY_US, LONG_AGO_US
-from autobid.core.base.zones import to_local
-from autobid.core.budgets.accounts import Accounts
-from autobid.core.budgets.ledger import Charges
-from autobid.core.state import State
+from autobid.core.budgets.budgets import Budgets
+from autobid.core.budgets.calendar import day_number
+from autobid.core.budgets.entries import Entries
+from autobid.core.campaigns.roster import Roster
+from autobid.core.policy import Policy
+
+_UNKNOWN_BUDGET = -1
 
 
-@dataclass
-class Entries(Columns):
-    rows: Ints = column(0, stored="rows")
-    at_us: Ints = column(0, stored="at_us")
-    delivered_micros: Ints = column(0, stored="delivered_micros")
-    refunded_micros: Ints = column(0, stored="refunded_micros")
-    moved_from_us: Ints = column(LONG_AGO_US, stored="moved_from_us")
+@dataclass(frozen=True)
+class _PeriodTotals:
+    spent_micros: Ints
+    is_counted: Bools
+    """The ledger still has a total for the period."""
+    is_stated: Bools
 
 
-def take_entries(
-    accounts: Accounts, charges: Charges, rows: Ints, now_us: int
-) -> Entries:
-    """The tick's charges, what balances have adjusted, and a blank for each edited budget or start."""
-    totals, current, budget_micros = (
-        accounts.ledger.totals,
-        accounts.periods.current,
-        accounts.budget_micros(),
-    )
-    amount = charges.amount_micros
-    parts = [
-        Entries(
-            rows, charges.counts_at_us, np.maximum(amount, 0), np.maximum(-amount, 0)
-        )
-    ]
+def postings(
+    entries: Entries, budgets: Budgets, roster: Roster, policy: Policy
+) -> pl.DataFrame:
+    """Amounts to add, with what lets the history notice that it holds them already.
 
-    rows = np.flatnonzero(
-        (totals.adjustment_micros != totals.posted_adjustment_micros)
-        | (totals.as_of_us != totals.posted_as_of_us)
-    )
-    totals.posted_as_of_us[rows] = totals.as_of_us[rows]
-    amount = totals.adjustment_micros[rows] - totals.posted_adjustment_micros[rows]
-    parts.append(
-        Entries(
-            rows,
-            np.maximum(totals.as_of_us[rows] - 1, current.start_us[rows]),
-            amount,
-            0 * rows,
-        )
-    )
-    totals.posted_adjustment_micros[rows] += amount
-
-    rows = np.flatnonzero(totals.previous_unposted_micros != 0)
-    at_us = np.maximum(
-        totals.previous_as_of_us[rows] - 1, totals.previous_start_us[rows]
-    )
-    parts.append(Entries(rows, at_us, totals.previous_unposted_micros[rows], 0 * rows))
-    totals.previous_unposted_micros[rows] = 0
-
-    rows = np.flatnonzero(budget_micros != totals.posted_budget_micros)
-    totals.posted_budget_micros[rows] = budget_micros[rows]
-    rows = rows[accounts.spent_micros(rows) != 0]
-    parts.append(
-        Entries(
-            rows,
-            np.clip(now_us, current.start_us[rows], current.end_us[rows] - 1),
-            0 * rows,
-            0 * rows,
-        )
-    )
-
-    rows = np.flatnonzero(totals.moved_from_us > LONG_AGO_US)
-    parts.append(
-        Entries(
-            rows,
-            totals.moved_to_us[rows],
-            0 * rows,
-            0 * rows,
-            totals.moved_from_us[rows],
-        )
-    )
-    totals.moved_from_us[rows] = LONG_AGO_US
-    for part in parts:
-        part.grow(len(part))
-    return Entries.concat(parts)
-
-
-def postings(state: State, entries: Entries) -> pl.DataFrame:
-    """Amounts to add, with what lets the books notice that they hold them already, or under another period.
-
-    `spent_micros` is the period's net spend up to and with the row, if the engine still counts it, and
-    `stated` says that it is the whole and rests on a balance. `since_us` is the time of the earliest entry.
-    `moved_from_us` is where the period began before an edit, on the row of its new first day.
+    `spent_micros` is the period's net spend up to and with the row, if the ledger still counts it.
+    `stated` says that this is the whole, and rests on a balance. `since_us` is the time of the
+    earliest entry. `moved_from_us` is where the period began before an edit, on the row of its new
+    first day.
     """
-    roster, rows = state.accounts.roster, entries.rows
-    day = to_local(entries.at_us, roster.zone.code[rows], roster.zone.names) // DAY_US
-    period_start_us, budget_micros = _periods_of(state, rows, entries.at_us)
-    spent_micros, counted, stated = _spend_of(state.accounts, rows, period_start_us)
-    frame = pl.DataFrame(
-        {
-            "row": rows,
-            "day": pl.Series(day.astype(np.int32)).cast(pl.Date),
-            "period_start_us": period_start_us,
-            "budget_micros": pl.Series(budget_micros).set(
-                pl.Series(budget_micros < 0), None
-            ),
-            "delivered_micros": entries.delivered_micros,
-            "refunded_micros": entries.refunded_micros,
-            "spent_micros": pl.Series(spent_micros).set(pl.Series(~counted), None),
-            "stated": stated,
-            "since_us": entries.at_us,
-            "moved_from_us": pl.Series(entries.moved_from_us).replace(
-                LONG_AGO_US, None
-            ),
-        }
-    )
-    keys = ["row", "day", "period_start_us"]
-    net, period = (
-        pl.col("delivered_micros") - pl.col("refunded_micros"),
-        ["row", "period_start_us"],
-    )
-    sums = (
-        frame.group_by(keys)
-        .agg(
-            pl.max("budget_micros"),
-            pl.sum("delivered_micros", "refunded_micros"),
-            pl.first("spent_micros", "stated"),
-            pl.min("since_us", "moved_from_us"),
-        )
-        .sort("row", "period_start_us", "day")
-        .with_columns(run=pl.struct(period).rle_id(), total=net.cum_sum())
-        .with_columns(last=pl.col("run").ne_missing(pl.col("run").shift(-1)))
-        .with_columns(
-            pl.col("spent_micros")
-            + pl.col("total")
-            - pl.when("last").then("total").backward_fill(),
-            pl.col("stated") & pl.col("last"),
-        )
-        .drop("run", "total", "last")
-    )
-    return roster.labels.select("campaign_id", "currency")[sums["row"]].hstack(
-        sums.drop("row")
-    )
+    days = _by_day(_placed(entries, budgets, policy))
+    owners = roster.index.rows(budgets.terms.key[days["row"].to_numpy()])
+    labels = roster.labels.select("campaign_id", "currency")[owners]
+    return labels.hstack(days.drop("row"))
 
 
-def _spend_of(
-    accounts: Accounts, rows: Ints, start_us: Ints
-) -> tuple[Ints, Bools, Bools]:
-    """Each period's net spend, whether that is known, and whether a balance vouches for it."""
-    totals, current_us = accounts.ledger.totals, accounts.periods.current.start_us[rows]
-    current = start_us == current_us
-    stated = (
-        np.where(current, totals.as_of_us[rows], totals.previous_as_of_us[rows])
-        > LONG_AGO_US
-    )
-    previous = (start_us == totals.previous_start_us[rows]) & (
-        totals.previous_end_us[rows] == current_us
-    )
-    # Once a period has moved, what it took over from the one before is in both totals.
-    previous &= totals.moved_to_us[rows] != current_us
-    spent_micros = np.where(
-        current, accounts.spent_micros(rows), totals.previous_spent_micros[rows]
-    )
-    return spent_micros, current | previous, stated & (current | previous)
+def _placed(entries: Entries, budgets: Budgets, policy: Policy) -> pl.DataFrame:
+    rows = entries.rows
+    day = day_number(entries.at_us, budgets.listed.zones.take(rows))
+    start_us, budget_micros = _periods_of(budgets, rows, entries.at_us, policy)
+    totals = _totals_of(budgets, rows, start_us)
+    is_uncounted = pl.Series(~totals.is_counted)
+    columns = {
+        "row": rows,
+        "day": pl.Series(day.astype(np.int32)).cast(pl.Date),
+        "period_start_us": start_us,
+        "budget_micros": pl.Series(budget_micros).replace(_UNKNOWN_BUDGET, None),
+        "delivered_micros": entries.delivered_micros,
+        "refunded_micros": entries.refunded_micros,
+        "spent_micros": pl.Series(totals.spent_micros).set(is_uncounted, None),
+        "stated": totals.is_stated,
+        "since_us": entries.at_us,
+        "moved_from_us": pl.Series(entries.moved_from_us).replace(LONG_AGO_US, None),
+    }
+    return pl.DataFrame(columns)
 
 
-def _periods_of(state: State, rows: Ints, at_us: Ints) -> tuple[Ints, Ints]:
-    """The start of each entry's period, and its budget or -1 if that is no longer known."""
-    accounts = state.accounts
-    totals = accounts.ledger.totals
-    start_us, budget_micros = (
-        accounts.periods.current.start_us[rows],
-        accounts.budget_micros(rows),
+def _by_day(placed: pl.DataFrame) -> pl.DataFrame:
+    days = placed.group_by("row", "day", "period_start_us").agg(
+        pl.max("budget_micros"),
+        pl.sum("delivered_micros", "refunded_micros"),
+        pl.first("spent_micros", "stated"),
+        pl.min("since_us", "moved_from_us"),
     )
+    days = days.sort("row", "period_start_us", "day")
+    # Each row has its period's whole spend so far. The later days' part comes off.
+    period = pl.struct("row", "period_start_us").rle_id()
+    net = pl.col("delivered_micros") - pl.col("refunded_micros")
+    days = days.with_columns(period=period, running=net.cum_sum())
+    is_last = pl.col("period").ne_missing(pl.col("period").shift(-1))
+    at_period_end = pl.when(is_last).then("running").backward_fill()
+    days = days.with_columns(
+        pl.col("spent_micros") + pl.col("running") - at_period_end,
+        pl.col("stated") & is_last,
+    )
+    return days.drop("period", "running")
+
+
+def _periods_of(
+    budgets: Budgets, rows: Ints, at_us: Ints, policy: Policy
+) -> tuple[Ints, Ints]:
+    """The start of each entry's period, and its budget if that is still known."""
+    previous = budgets.ledger.previous.take(rows)
+    start_us = budgets.current.start_us[rows]
+    budget_micros = budgets.budget_micros(rows)
     earlier = at_us < start_us
-    previous = (
-        earlier
-        & (at_us >= totals.previous_start_us[rows])
-        & (at_us < totals.previous_end_us[rows])
-    )
-    start_us[previous] = totals.previous_start_us[rows[previous]]
-    budget_micros[previous] = totals.previous_budget_micros[rows[previous]]
-    if (older := earlier & ~previous).any():
-        span, _, _ = accounts.periods.locate(
-            rows[older], at_us[older], accounts.roster, state.policy.prorate
-        )
-        # A charge from before the campaign's start belongs to no period, so it stands under its UTC day.
-        start_us[older] = np.where(
-            at_us[older] < span.start_us, at_us[older] // DAY_US * DAY_US, span.start_us
-        )
-        budget_micros[older] = -1
+    in_previous = earlier & (at_us >= previous.start_us) & (at_us < previous.end_us)
+    start_us[in_previous] = previous.start_us[in_previous]
+    budget_micros[in_previous] = previous.budget_micros[in_previous]
+    older = np.flatnonzero(earlier & ~in_previous)
+    if older.size:
+        own_start_us = budgets.locate(rows[older], at_us[older], policy).span.start_us
+        # A charge from before the start belongs to no period, so it stands under its UTC day.
+        utc_day_us = at_us[older] // DAY_US * DAY_US
+        before_start = at_us[older] < own_start_us
+        start_us[older] = np.where(before_start, utc_day_us, own_start_us)
+        budget_micros[older] = _UNKNOWN_BUDGET
     return start_us, budget_micros
+
+
+def _totals_of(budgets: Budgets, rows: Ints, start_us: Ints) -> _PeriodTotals:
+    previous = budgets.ledger.previous.take(rows)
+    current_us = budgets.current.start_us[rows]
+    is_current = start_us == current_us
+    is_previous = (start_us == previous.start_us) & (previous.end_us == current_us)
+    # Once a period has moved, what it took over from the one before is in both totals.
+    is_previous &= budgets.posted.moved_to_us[rows] != current_us
+    is_counted = is_current | is_previous
+    current_as_of_us = budgets.ledger.spend.as_of_us[rows]
+    as_of_us = np.where(is_current, current_as_of_us, previous.as_of_us)
+    return _PeriodTotals(
+        np.where(is_current, budgets.spent_micros(rows), previous.spent_micros),
+        is_counted,
+        is_counted & (as_of_us > LONG_AGO_US),
+    )

@@ -1,6 +1,7 @@
 """The local hours of the week in which a campaign runs."""
 
 import re
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -10,21 +11,32 @@ from autobid.errors import InputError
 
 QUARTERS_A_DAY = 96
 QUARTERS_A_WEEK = 7 * QUARTERS_A_DAY
-MAX_SCHEDULE_CHARACTERS = 10_000
+MAX_SCHEDULE_CHARACTERS = 10_000  # more than every quarter hour written out
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _DAY_GROUPS = {"daily": range(7), "weekdays": range(5), "weekends": range(5, 7)}
+_SHORTEST_DAY_NAME = 2  # "T" and "S" are ambiguous
 _CLOCK = r"(\d{1,2})(?::(\d\d)(?::00)?)?(am|pm)?"
 _HOURS = re.compile(f"{_CLOCK}-{_CLOCK}", re.ASCII)
 _EXAMPLE = "Write it like '12:00-24:00' or 'Mon-Fri 09:00-17:00; Sat 10-14'."
+_QUOTED_CHARACTERS = 40
+_CACHED_SCHEDULES = 4096  # a fleet has few distinct ones
 
 
-@lru_cache(maxsize=4096)
+@dataclass
+class _Clause:
+    """A run of days, with the ranges of quarter hours that follow it."""
+
+    days: set[int] = field(default_factory=set)
+    hours: list[range] = field(default_factory=list)
+
+
+@lru_cache(maxsize=_CACHED_SCHEDULES)
 def parse_schedule(text: str) -> Bools:
-    """Whether the campaign runs in each quarter hour of the week, from Monday 00:00. Read-only.
+    """Whether the campaign runs in each quarter hour of the week, from Monday. Read-only.
 
-    Hours without days hold for every day, and days without hours for the whole day. A range that ends
-    before it starts runs overnight, into the next day.
+    Hours without days hold for every day, and days without hours for the whole day. A range that
+    ends before it starts runs overnight, into the next day.
     """
     if len(text) > MAX_SCHEDULE_CHARACTERS:
         raise InputError(
@@ -32,35 +44,43 @@ def parse_schedule(text: str) -> Bools:
         )
     week = np.zeros(QUARTERS_A_WEEK, np.bool_)
     for rule in re.split(r"[;\n]", text.lower()):
-        for days, hours in _clauses(rule):
-            for first, last in hours or [(0, QUARTERS_A_DAY)]:
-                for day in days or range(7):
-                    week[
-                        (day * QUARTERS_A_DAY + np.arange(first, last))
-                        % QUARTERS_A_WEEK
-                    ] = True
+        for clause in _clauses(rule):
+            _open_hours(week, clause)
     if not week.any():
         raise InputError(f"the schedule has no hours. {_EXAMPLE}")
     week.flags.writeable = False
     return week
 
 
-def _clauses(rule: str) -> list[tuple[set[int], list[tuple[int, int]]]]:
-    """Each run of days, with the ranges of quarter hours that follow it."""
-    joined = re.sub(r" ?(?:[-–—]|\bto\b) ?", "-", " ".join(rule.split()))
-    clauses: list[tuple[set[int], list[tuple[int, int]]]] = []
-    for word in re.sub(r" (?=[ap]m\b)", "", joined).replace(",", " ").split():
+def _open_hours(week: Bools, clause: _Clause) -> None:
+    for hours in clause.hours or [range(QUARTERS_A_DAY)]:
+        for day in clause.days or _DAY_GROUPS["daily"]:
+            quarters = day * QUARTERS_A_DAY + np.array(hours)
+            week[quarters % QUARTERS_A_WEEK] = True
+
+
+def _clauses(rule: str) -> list[_Clause]:
+    clauses: list[_Clause] = []
+    for word in _words(rule):
         if word[0].isdigit():
-            clauses = clauses or [(set(), [])]
-            clauses[-1][1].append(_hours(word))
+            clauses = clauses or [_Clause()]
+            clauses[-1].hours.append(_hours(word))
             continue
         days = _days(word.removesuffix(":"))
-        if clauses and not clauses[-1][0]:
+        if clauses and not clauses[-1].days:
             raise InputError(f"days go before their hours. {_EXAMPLE}")
-        if not clauses or clauses[-1][1]:
-            clauses.append((set(), []))
-        clauses[-1][0].update(days)
+        if not clauses or clauses[-1].hours:
+            clauses.append(_Clause())
+        clauses[-1].days.update(days)
     return clauses
+
+
+def _words(rule: str) -> list[str]:
+    """Each range as one word, however it was spaced."""
+    text = " ".join(rule.split())
+    text = re.sub(r" ?(?:[-–—]|\bto\b) ?", "-", text)
+    text = re.sub(r" (?=[ap]m\b)", "", text)
+    return text.replace(",", " ").split()
 
 
 def _days(word: str) -> list[int]:
@@ -74,27 +94,33 @@ def _days(word: str) -> list[int]:
 
 def _day(word: str) -> int:
     for number, name in enumerate(_DAYS):
-        if len(word) >= 2 and name.startswith(word):
+        if len(word) >= _SHORTEST_DAY_NAME and name.startswith(word):
             return number
-    raise InputError(f"{word[:40]!r} is not a day of the week. {_EXAMPLE}")
+    quoted = word[:_QUOTED_CHARACTERS]
+    raise InputError(f"{quoted!r} is not a day of the week. {_EXAMPLE}")
 
 
-def _hours(word: str) -> tuple[int, int]:
+def _hours(word: str) -> range:
     match = _HOURS.fullmatch(word)
     if not match or bool(match[3]) != bool(match[6]):
-        raise InputError(f"{word[:40]!r} is not a range of hours. {_EXAMPLE}")
-    first, last = _quarter(*match.groups()[:3]), _quarter(*match.groups()[3:])
-    if first == last or first - last == QUARTERS_A_DAY:
+        quoted = word[:_QUOTED_CHARACTERS]
+        raise InputError(f"{quoted!r} is not a range of hours. {_EXAMPLE}")
+    first = _quarter(match[1], match[2], match[3])
+    last = _quarter(match[4], match[5], match[6])
+    if first - last in (0, QUARTERS_A_DAY):
         raise InputError(
             f"{word!r} starts when it ends. For a whole day, write 00:00-24:00."
         )
     first %= QUARTERS_A_DAY
-    return first, last if last > first else last + QUARTERS_A_DAY
+    overnight = last <= first
+    return range(first, last + QUARTERS_A_DAY * overnight)
 
 
 def _quarter(hour_text: str, minute_text: str | None, half: str | None) -> int:
-    hour, minute = int(hour_text), int(minute_text or 0)
-    if minute > 59 or hour * 60 + minute > 24 * 60 or (half and not 1 <= hour <= 12):
+    hour = int(hour_text)
+    minute = int(minute_text or 0)
+    valid_hour = 1 <= hour <= 12 if half else (hour, minute) <= (24, 0)
+    if minute > 59 or not valid_hour:
         raise InputError(
             f"{hour}:{minute:02}{half or ''} is not a time of day. {_EXAMPLE}"
         )

@@ -1,6 +1,6 @@
 """A batch of events in columns, as the ledger reads it and the journal stores it."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Self
 
@@ -8,12 +8,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from autobid.core.base.arrays import Codes, Floats, Ints, Keys
+from autobid.core.base.arrays import Bools, Codes, Floats, Ints, Keys
+from autobid.core.base.categories import codes_of
 from autobid.core.base.columns import Columns, column
 from autobid.core.base.instants import NEVER_US
-from autobid.core.base.keys import stable_hash
-
-_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+from autobid.core.base.keys import ODD_MULTIPLIER, stable_hash
 
 
 class EventType(IntEnum):
@@ -22,9 +21,6 @@ class EventType(IntEnum):
     CONVERSION = 2
     REFUND = 3
     HEARTBEAT = 4
-
-
-_TYPE_NAMES = pl.Enum([kind.name.lower() for kind in EventType])
 
 
 @dataclass
@@ -41,9 +37,15 @@ class Events(Columns):
     charged_at_us: Ints = column(NEVER_US, stored="charged_at_us")
     type: Codes = column(0, np.uint8, stored="type")
 
+    @property
+    def is_charge(self) -> Bools:
+        """Moves money, either way."""
+        is_charge: Bools = self.cost_micros != 0
+        return is_charge
+
     @classmethod
     def build(cls, *, key: Keys, **given: ArrayLike) -> Self:
-        """Make a batch from arrays or single values. Columns that are left out get their defaults."""
+        """Make a batch from arrays or single values. Other columns get their defaults."""
         events = cls(key=key)
         events.grow(len(key))
         for name, values in given.items():
@@ -54,9 +56,10 @@ class Events(Columns):
     def from_frame(cls, frame: pl.DataFrame) -> Self:
         """Convert the checked events table."""
         campaign = stable_hash(frame["campaign_id"])
-        kind = frame["type"].cast(_TYPE_NAMES).to_physical().to_numpy().astype(np.uint8)
+        kind = codes_of(frame["type"], EventType)
+        scope = (campaign + kind) * ODD_MULTIPLIER
         return cls(
-            key=(campaign + kind) * _ODD_MULTIPLIER ^ stable_hash(frame["event_id"]),
+            key=scope ^ stable_hash(frame["event_id"]),
             campaign=campaign,
             time_us=frame["time_us"].to_numpy(),
             count=frame["count"].to_numpy(),
@@ -68,28 +71,19 @@ class Events(Columns):
             type=kind,
         )
 
+    def in_time_order(self) -> Self:
+        return self.take(np.argsort(self.time_us, kind="stable"))
+
     def to_bytes(self) -> bytes:
-        """The columns one after another, little-endian. The journal's format version covers this layout."""
-        return b"".join(
-            getattr(self, name).astype(dtype, copy=False).tobytes()
-            for name, dtype in _LAYOUT.items()
-        )
+        return b"".join(array.tobytes() for array in self.to_stored().values())
 
     @classmethod
     def from_bytes(cls, data: bytes | memoryview) -> Self:
-        size, rest = divmod(
-            len(data), sum(dtype.itemsize for dtype in _LAYOUT.values())
-        )
-        if rest:
-            raise ValueError(f"{len(data)} bytes are not a whole number of events")
-        events, offset = cls(), 0
-        for name, dtype in _LAYOUT.items():
-            setattr(events, name, np.frombuffer(data, dtype, size, offset))
-            offset += size * dtype.itemsize
-        return events
-
-
-_LAYOUT = {
-    spec.name: getattr(Events(), spec.name).dtype.newbyteorder("<")
-    for spec in fields(Events)
-}
+        empty = cls().to_stored()
+        size = len(data) // sum(array.itemsize for array in empty.values())
+        arrays = {}
+        offset = 0
+        for name, array in empty.items():
+            arrays[name] = np.frombuffer(data, array.dtype, size, offset)
+            offset += size * array.itemsize
+        return cls.from_stored(arrays)

@@ -1,93 +1,133 @@
 """Which events have been seen, at eight bytes each."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from autobid.core.base.arrays import Bools, Ints, Keys
 from autobid.core.base.instants import DAY_US, HOUR_US
+from autobid.core.base.resharding import Share
+from autobid.core.base.stored import stored
+from autobid.core.events.batch import Events
 
 # A run is forgotten whole, so it must not span much more than this.
 _MAX_RUN_SPAN_US = 5 * DAY_US
+# Below this, runs merge whatever they span, or scattered events would leave one for each batch.
+_SMALL_RUN_KEYS = 100_000
+# Runs of like size merge, so that their number grows only with the logarithm of the keys.
+_LIKE_SIZE_RATIO = 2
 
 
 @dataclass
-class Run:
+class KeyRun:
     """Sorted keys that never change once made, so a checkpoint stores each run only once."""
 
-    keys: Keys
-    first_us: int
-    last_us: int
-    """With `first_us`, the usual times of the batches in it. A few stray events do not widen these."""
-    newest_us: int
+    keys: Keys = stored("keys")
+    first_us: int = stored("first_us")
+    last_us: int = stored("last_us")
+    """With `first_us`, the usual times of its batches. A few stray events do not widen them."""
+    newest_us: int = stored("newest_us")
+
+    def merged(self, other: "KeyRun") -> "KeyRun":
+        keys = np.concatenate([self.keys, other.keys])
+        keys.sort()
+        return KeyRun(
+            keys,
+            min(self.first_us, other.first_us),
+            max(self.last_us, other.last_us),
+            max(self.newest_us, other.newest_us),
+        )
+
+
+def _all_runs(runs: list[list[KeyRun]], _: Share) -> list[KeyRun]:
+    """A key does not name its campaign, so every shard remembers them all until they expire."""
+    return [run for of_shard in runs for run in of_shard]
 
 
 @dataclass
-class Identities:
+class SeenKeys:
     """A set of keys in sorted runs. Small runs merge, so a look-up reads only a few."""
 
-    runs: list[Run] = field(default_factory=list)
+    runs: list[KeyRun] = stored("runs", factory=list, reshard=_all_runs)
 
     def add(self, keys: Keys, time_us: Ints) -> Bools:
         """Remember distinct, sorted keys. Returns which of them are new."""
         new = np.ones(len(keys), np.bool_)
         for run in self.runs:
-            new &= run.keys.take(np.searchsorted(run.keys, keys), mode="clip") != keys
+            nearest = run.keys.take(np.searchsorted(run.keys, keys), mode="clip")
+            new &= nearest != keys
         if new.any():
             usual_us = int(time_us[len(time_us) // 2])
-            self._push(Run(keys[new], usual_us, usual_us, int(time_us.max())))
+            self._push(KeyRun(keys[new], usual_us, usual_us, int(time_us.max())))
         return new
 
     def forget(self, before_us: int) -> None:
         self.runs = [run for run in self.runs if run.newest_us >= before_us]
 
-    def _push(self, run: Run) -> None:
+    def _push(self, run: KeyRun) -> None:
         while self.runs and _worth_merging(self.runs[-1], run):
-            last = self.runs.pop()
-            keys = np.concatenate([last.keys, run.keys])
-            keys.sort()
-            run = Run(
-                keys,
-                min(last.first_us, run.first_us),
-                max(last.last_us, run.last_us),
-                max(last.newest_us, run.newest_us),
-            )
+            run = self.runs.pop().merged(run)
         self.runs.append(run)
 
 
-def _worth_merging(older: Run, newer: Run) -> bool:
+def _worth_merging(older: KeyRun, newer: KeyRun) -> bool:
     span_us = max(older.last_us, newer.last_us) - min(older.first_us, newer.first_us)
-    # Without the exception for small runs, events at scattered times would leave a run for each batch.
-    narrow = span_us <= _MAX_RUN_SPAN_US or len(older.keys) < 100_000
-    return narrow and len(older.keys) <= 2 * len(newer.keys)
+    narrow = span_us <= _MAX_RUN_SPAN_US or len(older.keys) < _SMALL_RUN_KEYS
+    return narrow and len(older.keys) <= _LIKE_SIZE_RATIO * len(newer.keys)
+
+
+def _all_hours(shards: list[dict[int, SeenKeys]], _: Share) -> dict[int, SeenKeys]:
+    hours: dict[int, SeenKeys] = {}
+    for of_shard in shards:
+        for hour, seen in of_shard.items():
+            hours.setdefault(hour, SeenKeys()).runs += seen.runs
+    return hours
 
 
 @dataclass
-class HourlyIdentities:
+class HourlySeenKeys:
     """Keys by the hour of their event, for the many events that charge nothing.
 
-    A repeat is found only if it carries the same hour, which costs no money and saves searching the rest.
+    A repeat is found only if it carries the same hour, which costs no money and saves searching.
     """
 
-    hours: dict[int, Identities] = field(default_factory=dict)
+    hours: dict[int, SeenKeys] = stored("hours", factory=dict, reshard=_all_hours)
 
     def add(self, keys: Keys, time_us: Ints) -> Bools:
-        first, last = int(time_us.min()) // HOUR_US, int(time_us.max()) // HOUR_US
-        if first == last:
-            return self.hours.setdefault(first, Identities()).add(keys, time_us)
-        hour = time_us // HOUR_US
+        first_hour = int(time_us.min()) // HOUR_US
+        if first_hour == int(time_us.max()) // HOUR_US:
+            return self._of_hour(first_hour).add(keys, time_us)
+        hours = time_us // HOUR_US
+        order = np.argsort(hours, kind="stable")
+        starts = np.flatnonzero(np.diff(hours[order])) + 1
         new = np.zeros(len(keys), np.bool_)
-        order = np.argsort(hour, kind="stable")
-        for rows in np.split(order, np.flatnonzero(np.diff(hour[order])) + 1):
-            if rows.size:
-                new[rows] = self.hours.setdefault(int(hour[rows[0]]), Identities()).add(
-                    keys[rows], time_us[rows]
-                )
+        for rows in np.split(order, starts):
+            seen = self._of_hour(int(hours[rows[0]]))
+            new[rows] = seen.add(keys[rows], time_us[rows])
         return new
 
     def forget(self, before_us: int) -> None:
-        self.hours = {
-            hour: known
-            for hour, known in self.hours.items()
-            if hour >= before_us // HOUR_US
-        }
+        first_hour = before_us // HOUR_US
+        self.hours = {h: seen for h, seen in self.hours.items() if h >= first_hour}
+
+    def _of_hour(self, hour: int) -> SeenKeys:
+        return self.hours.setdefault(hour, SeenKeys())
+
+
+def first_seen(
+    memory: SeenKeys | HourlySeenKeys, events: Events, among: Bools
+) -> Bools:
+    """Remember these events, and say which of them are no repeats."""
+    new = np.zeros_like(among)
+    rows = np.flatnonzero(among)
+    if not rows.size:
+        return new
+    rows = rows[np.argsort(events.key[rows])]
+    keys = events.key[rows]
+    starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
+    if starts.size < rows.size:
+        # The sort is not stable, and of two rows with one identity the earlier must win.
+        rows = np.minimum.reduceat(rows, starts)
+        keys = keys[starts]
+    new[rows] = memory.add(keys, events.time_us[rows])
+    return new

@@ -1,4 +1,4 @@
-"""The events that came since the last tick, summed per campaign as evidence."""
+"""The events that came since the last tick, summed for each campaign as evidence."""
 
 from dataclasses import dataclass
 
@@ -11,13 +11,14 @@ from autobid.core.events.batch import Events, EventType
 USUAL_PAID_SHARE = 0.7
 """Cost per click over bid, until a campaign has shown its own."""
 
-# Sums of whole numbers do not depend on their order, so neither does any bid.
+# Fractions are summed as whole numbers of parts. Such sums do not depend on the order of the
+# events, so neither does any bid.
 _CLICK_PARTS = 2.0**24
 _MICRO_PARTS = 2.0**6
 
 
 @dataclass(frozen=True)
-class Seen:
+class EventTotals:
     billed_micros: Reals
     """Without refunds, which say nothing about the market."""
     clicks: Reals
@@ -27,9 +28,9 @@ class Seen:
     expected_micros: Reals
 
 
-def summarize(
+def sum_events(
     events: Events, rows: Ints, usable: Bools, billing: Codes, bid_micros: Reals
-) -> Seen:
+) -> EventTotals:
     """Sum the usable events, the i-th of which belongs to `rows[i]`."""
     size = len(billing)
     is_impression = events.type == EventType.IMPRESSION
@@ -38,38 +39,36 @@ def summarize(
     price_micros = events.price_micros.astype(np.float64)
     unpriced = np.flatnonzero((price_micros == 0) & (expected_clicks > 0))
     price_micros[unpriced] = USUAL_PAID_SHARE * bid_micros[rows[unpriced]]
+    click_parts = np.ceil(expected_clicks * _CLICK_PARTS)
+    micro_parts = np.rint(expected_clicks * price_micros * _MICRO_PARTS)
 
-    few = np.flatnonzero(usable & (~is_impression | (events.cost_micros != 0)))
-    kind, owner = events.type[few], rows[few]
-    outcome = np.where(
-        billing[owner] == Billing.CPA, EventType.CONVERSION, EventType.CLICK
-    )
-    return Seen(
-        billed_micros=_sums(
-            owner, events.cost_micros[few] * (kind != EventType.REFUND), size
-        ),
-        clicks=_sums(owner, events.count[few] * (kind == outcome), size),
-        impressions=_sums(rows, shown, size),
-        expected_clicks=_sums(rows, np.ceil(expected_clicks * _CLICK_PARTS), size)
-        / _CLICK_PARTS,
-        expected_micros=_sums(
-            rows, np.rint(expected_clicks * price_micros * _MICRO_PARTS), size
-        )
-        / _MICRO_PARTS,
+    # Most events are free impressions, so the rest are picked out first.
+    rest = np.flatnonzero(usable & (~is_impression | events.is_charge))
+    kind = events.type[rest]
+    owner = rows[rest]
+    per_conversion = billing[owner] == Billing.CPA
+    outcome = np.where(per_conversion, EventType.CONVERSION, EventType.CLICK)
+    billed_micros = events.cost_micros[rest] * (kind != EventType.REFUND)
+    return EventTotals(
+        billed_micros=sum_by_row(owner, billed_micros, size),
+        clicks=sum_by_row(owner, events.count[rest] * (kind == outcome), size),
+        impressions=sum_by_row(rows, shown, size),
+        expected_clicks=sum_by_row(rows, click_parts, size) / _CLICK_PARTS,
+        expected_micros=sum_by_row(rows, micro_parts, size) / _MICRO_PARTS,
     )
 
 
 def reported_bids(events: Events, rows: Ints, usable: Bools, size: int) -> Reals | None:
-    """The mean bid in force that each campaign's events report, 0 if none does; None if no event does."""
-    reporting = np.flatnonzero(
-        (events.bid_micros > 0) & usable & (events.type != EventType.REFUND)
-    )
+    """The mean bid that each campaign's events report, or 0. None if no event has one."""
+    has_bid = (events.bid_micros > 0) & (events.type != EventType.REFUND)
+    reporting = np.flatnonzero(has_bid & usable)
     if not reporting.size:
         return None
-    count, owner = events.count[reporting].astype(np.float64), rows[reporting]
+    count = events.count[reporting].astype(np.float64)
+    owner = rows[reporting]
     total = np.bincount(owner, count * events.bid_micros[reporting], size)
     return total / np.maximum(np.bincount(owner, count, size), 1)
 
 
-def _sums(rows: Ints, values: Reals | Ints, size: int) -> Reals:
+def sum_by_row(rows: Ints, values: Reals | Ints, size: int) -> Reals:
     return np.bincount(rows, values, size).astype(np.float32)

@@ -4,196 +4,190 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autobid.core.base.arrays import Bools, Reals
-from autobid.core.base.columns import Columns, column
-from autobid.core.campaigns.roster import Billing
-from autobid.core.events.totals import USUAL_PAID_SHARE, Seen
+from autobid.core.base.arrays import TINY, Bools, Reals
+from autobid.core.base.columns import Columns, column, estimate
+from autobid.core.events.totals import USUAL_PAID_SHARE, EventTotals
 from autobid.core.strategy import View
 
-_UNIT_MEMORY = 30.0  # events
-_CLICK_SPREAD = 1.15  # mean square over squared mean, of the cost of a click
+_PRICE_MEMORY_EVENTS = 30.0
+# Mean square over squared mean, of the cost of one.
+_CLICK_SPREAD = 1.15
 _IMPRESSION_SPREAD = 3.0
+_USUAL_IMPRESSION_SHARE = 0.02  # about a click rate
 _LEAST_IMPRESSION_SHARE = 1e-7  # rounding could otherwise take a tiny mean to zero
+_LEAST_PAID_SHARE = 0.01
+
 _BIAS_PRIOR_CLICKS = 25.0  # click rates are taken to be right within about 20%
 _BIAS_MEMORY_CLICKS = 3000.0
+_BIAS_RANGE = (0.02, 50.0)  # beyond it the click rates mean nothing
 _FLEET_PRIOR_CAMPAIGNS = 3.0
+_LARGEST_VOTE = 3.0  # of one campaign on the fleet's bias
+
+# A spike has this many clicks more than this many times the usual.
 _SPIKE_CLICKS = 20.0
 _SPIKE_RATIO = 8.0
 _MAX_SPIKE_HOURS = 12.0  # after this, the clicks are taken to be the market's doing
+
+# After so many clicks without impressions the reading waits, and then gives up on them.
+_CLICKS_TO_WAIT = 2
+_CLICKS_TO_GIVE_UP = 3
 _MAX_IMPRESSION_GAP_HOURS = 3.0
+
+# No click costs more than its bid, so a charge this far above the bid and the prediction is a sum
+# from elsewhere, and only one event's worth of evidence.
+_BULK_CHARGE_OVER_BID = 3
+_BULK_CHARGE_OVER_PREDICTED = 10
 
 
 @dataclass(frozen=True)
 class Reading:
-    """Spend in the controller's own measure, which `Evidence.bias` turns into billed spend."""
+    """Spend in the strategy's own measure, which `Evidence.bias` turns into billed spend."""
 
     spend_micros: Reals
     unit_micros: Reals
     """Its variance over its mean: about the cost of one click, or of one impression."""
     postponed: Bools
     """Clicks came but their impressions have not, so the reading is not whole yet."""
-    spike: Bools
 
 
 @dataclass
 class Evidence(Columns):
     from_impressions: Bools = column(False, stored="from_impressions")
     """Expected spend from impressions carries many times the evidence of clicks."""
-    clicks_without_impressions: Reals = column(
-        0.0, np.float32, stored="clicks_without_impressions"
+    clicks_without_impressions: Reals = estimate(
+        0.0, stored="clicks_without_impressions"
     )
-    hours_without_impressions: Reals = column(
-        0.0, np.float32, stored="hours_without_impressions"
+    hours_without_impressions: Reals = estimate(0.0, stored="hours_without_impressions")
+    impression_share: Reals = estimate(
+        _USUAL_IMPRESSION_SHARE, stored="impression_share"
     )
-    impression_share: Reals = column(0.02, np.float32, stored="impression_share")
     """The mean cost, or expected cost, of an impression over the bid."""
-    impressions_counted: Reals = column(0.0, np.float32, stored="impressions_counted")
-    paid_share: Reals = column(USUAL_PAID_SHARE, np.float32, stored="paid_share")
+    impressions_counted: Reals = estimate(0.0, stored="impressions_counted")
+    paid_share: Reals = estimate(USUAL_PAID_SHARE, stored="paid_share")
     """Cost per click over bid."""
-    paid_counted: Reals = column(0.0, np.float32, stored="paid_counted")
-    paid_micros: Reals = column(0.0, np.float32, stored="paid_micros")
+    paid_counted: Reals = estimate(0.0, stored="paid_counted")
+    paid_micros: Reals = estimate(0.0, stored="paid_micros")
     """The recent cost per click, or 0 if nothing was ever won."""
-    bias: Reals = column(1.0, np.float32, stored="bias")
+    bias: Reals = estimate(1.0, stored="bias")
     """Billed over expected spend."""
-    billed_clicks: Reals = column(0.0, np.float32, stored="billed_clicks")
+    billed_clicks: Reals = estimate(0.0, stored="billed_clicks")
     """With `expected_clicks`, the recent spend behind the bias, counted in clicks."""
-    expected_clicks: Reals = column(0.0, np.float32, stored="expected_clicks")
-    spike_hours: Reals = column(0.0, np.float32, stored="spike_hours")
+    expected_clicks: Reals = estimate(0.0, stored="expected_clicks")
+    spike: Bools = column(False, stored="spike")
+    """Far more clicks came than the traffic explains."""
+    spike_hours: Reals = estimate(0.0, stored="spike_hours")
 
     def read(
         self, view: View, predicted_micros: Reals, settled: Bools, trusted: Bools
     ) -> Reading:
         """Only `trusted` campaigns update what is known of their prices and click rates."""
-        seen, bid = view.seen, np.maximum(view.bid_in_force_micros, 1.0)
-        per_impression = view.terms.billing == Billing.CPM
-        shown = seen.expected_clicks > 0
-        postponed = self._choose_source(view, shown, per_impression)
-        spike = self._find_spikes(
-            view, predicted_micros / (self.paid_share * bid), settled
-        )
+        seen = view.seen
+        bid_micros = np.maximum(view.bid_in_force_micros, 1.0)
+        postponed = self._choose_source(view)
+        predicted_clicks = predicted_micros / (self.paid_share * bid_micros)
+        self._find_spikes(view, predicted_clicks, settled)
+        unbiased_micros = seen.billed_micros / self.bias
         spend_micros = np.where(
-            self.from_impressions, seen.expected_micros, seen.billed_micros / self.bias
+            self.from_impressions, seen.expected_micros, unbiased_micros
         )
-        # No click costs more than its bid, so such a surprise is a sum from elsewhere: one event's worth.
-        charge_micros = seen.billed_micros / np.maximum(
-            seen.clicks + seen.impressions * per_impression, 1.0
-        )
-        lump = (charge_micros > 3 * bid) & (seen.billed_micros > 10 * predicted_micros)
-        self._learn(view, bid, spend_micros, per_impression, trusted & ~spike & ~lump)
-        by_impression = (self.from_impressions | per_impression) & (
-            self.impressions_counted > 0
-        )
-        share = np.where(
-            by_impression,
+
+        charges = seen.clicks + seen.impressions * view.per_impression
+        charge_micros = seen.billed_micros / np.maximum(charges, 1.0)
+        is_bulk = charge_micros > _BULK_CHARGE_OVER_BID * bid_micros
+        is_bulk &= seen.billed_micros > _BULK_CHARGE_OVER_PREDICTED * predicted_micros
+        self._learn(view, bid_micros, spend_micros, trusted & ~self.spike & ~is_bulk)
+
+        bulk_micros = charge_micros * (is_bulk & ~self.from_impressions)
+        unit_micros = np.maximum(self._unit_share(view) * bid_micros, bulk_micros)
+        return Reading(spend_micros, unit_micros, postponed)
+
+    def _unit_share(self, view: View) -> Reals:
+        by_impression = self.from_impressions | view.per_impression
+        return np.where(
+            by_impression & (self.impressions_counted > 0),
             _IMPRESSION_SPREAD * self.impression_share,
             _CLICK_SPREAD * self.paid_share,
         )
-        unit_micros = np.maximum(
-            share * bid, charge_micros * (lump & ~self.from_impressions)
-        )
-        return Reading(spend_micros, unit_micros, postponed, spike)
 
-    def _choose_source(self, view: View, shown: Bools, per_impression: Bools) -> Bools:
-        self.clicks_without_impressions = (
-            self.clicks_without_impressions + view.seen.clicks
-        ) * ~shown
-        self.hours_without_impressions = (
-            self.hours_without_impressions + view.hours
-        ) * ~shown
-        lost = (self.clicks_without_impressions >= 3) & (
-            self.hours_without_impressions > _MAX_IMPRESSION_GAP_HOURS
-        )
-        self.from_impressions = (
-            (self.from_impressions | shown) & ~lost & ~per_impression
-        )
-        return self.from_impressions & (self.clicks_without_impressions >= 2)
+    def _choose_source(self, view: View) -> Bools:
+        """Returns whose impressions are awaited."""
+        shown = view.seen.expected_clicks > 0
+        clicks = (self.clicks_without_impressions + view.seen.clicks) * ~shown
+        hours = (self.hours_without_impressions + view.hours) * ~shown
+        given_up = (clicks >= _CLICKS_TO_GIVE_UP) & (hours > _MAX_IMPRESSION_GAP_HOURS)
+        self.clicks_without_impressions = clicks
+        self.hours_without_impressions = hours
+        reports_them = (self.from_impressions | shown) & ~given_up
+        self.from_impressions = reports_them & ~view.per_impression
+        return self.from_impressions & (clicks >= _CLICKS_TO_WAIT)
 
-    def _find_spikes(
-        self, view: View, predicted_clicks: Reals, settled: Bools
-    ) -> Bools:
-        seen, spike = view.seen, np.zeros(len(self), np.bool_)
-        rows = np.flatnonzero(seen.clicks >= _SPIKE_CLICKS)
-        usual = (
-            np.maximum(predicted_clicks[rows], seen.expected_clicks[rows])
-            * self.bias[rows]
-        )
-        beyond = seen.clicks[rows] > _SPIKE_RATIO * usual + _SPIKE_CLICKS
-        # A cold start may really be that far off, so it takes a settled curve or impressions to tell.
-        checkable = settled[rows] | (seen.expected_clicks[rows] > 0)
-        impossible = (seen.impressions[rows] > 0) & (
-            seen.clicks[rows] > seen.impressions[rows]
-        )
+    def _find_spikes(self, view: View, predicted_clicks: Reals, settled: Bools) -> None:
+        rows = np.flatnonzero(view.seen.clicks >= _SPIKE_CLICKS)
+        clicks = view.seen.clicks[rows]
+        expected = view.seen.expected_clicks[rows]
+        impressions = view.seen.impressions[rows]
+        usual = np.maximum(predicted_clicks[rows], expected) * self.bias[rows]
+        beyond = clicks > _SPIKE_RATIO * usual + _SPIKE_CLICKS
+        # A cold start may really be that far off. It takes a settled curve or impressions to tell.
+        checkable = settled[rows] | (expected > 0)
+        impossible = (impressions > 0) & (clicks > impressions)
+        spike = np.zeros(len(self), np.bool_)
         spike[rows] = beyond & (checkable | impossible)
         self.spike_hours = (self.spike_hours + view.hours) * spike
-        return spike & (self.spike_hours <= max(_MAX_SPIKE_HOURS, view.hours))
+        self.spike = spike & (self.spike_hours <= max(_MAX_SPIKE_HOURS, view.hours))
 
     def _learn(
-        self,
-        view: View,
-        bid: Reals,
-        spend_micros: Reals,
-        per_impression: Bools,
-        trusted: Bools,
+        self, view: View, bid_micros: Reals, spend_micros: Reals, trusted: Bools
+    ) -> None:
+        priced = trusted & (spend_micros > 0)
+        impressions = view.seen.impressions * priced
+        self._learn_impression_cost(impressions, spend_micros / bid_micros)
+        self._learn_click_cost(view, bid_micros, impressions, priced)
+        if self.from_impressions.any():
+            counted = trusted & self.from_impressions
+            self._learn_bias(view.seen, counted / (self.paid_share * bid_micros))
+
+    def _learn_impression_cost(self, impressions: Reals, total_share: Reals) -> None:
+        remembered = np.minimum(self.impressions_counted, _PRICE_MEMORY_EVENTS)
+        self.impressions_counted = remembered + impressions
+        surplus = total_share - impressions * self.impression_share
+        step = (impressions > 0) * surplus / (self.impressions_counted + TINY)
+        share = self.impression_share + step
+        self.impression_share = np.maximum(share, _LEAST_IMPRESSION_SHARE)
+
+    def _learn_click_cost(
+        self, view: View, bid_micros: Reals, impressions: Reals, priced: Bools
     ) -> None:
         seen = view.seen
-        priced = trusted & (spend_micros > 0)
-        impressions = seen.impressions * priced
-        self.impressions_counted = (
-            np.minimum(self.impressions_counted, _UNIT_MEMORY) + impressions
-        )
-        step = _step(
-            self.impression_share,
-            spend_micros / bid,
-            impressions,
-            self.impressions_counted,
-        )
-        self.impression_share = np.maximum(
-            self.impression_share + step, _LEAST_IMPRESSION_SHARE
-        )
-
         # Under CPM billing an impression's pctr says what a click costs, long before clicks can.
-        use_expected = self.from_impressions | (
-            per_impression & (seen.expected_clicks > 0)
-        )
-        clicks = (
-            np.where(use_expected, seen.expected_clicks, seen.clicks * ~per_impression)
-            * priced
-        )
+        has_pctr = view.per_impression & (seen.expected_clicks > 0)
+        use_expected = self.from_impressions | has_pctr
+        real_clicks = seen.clicks * ~view.per_impression
+        clicks = np.where(use_expected, seen.expected_clicks, real_clicks) * priced
         cost_micros = np.where(
             self.from_impressions, seen.expected_micros, seen.billed_micros
         )
-        prices = np.where(use_expected, impressions, clicks)
-        self.paid_counted = np.minimum(self.paid_counted, _UNIT_MEMORY) + prices
-        share = np.clip(cost_micros / (clicks * bid + 1e-12), 0.01, 1.0)
-        self.paid_share += prices * (share - self.paid_share) / (self.paid_counted + 1)
-        self.paid_micros += (prices > 0) * (self.paid_share * bid - self.paid_micros)
-        if self.from_impressions.any():
-            self._learn_bias(
-                seen, (trusted & self.from_impressions) / (self.paid_share * bid)
-            )
+        share = cost_micros / (clicks * bid_micros + TINY)
+        share = np.clip(share, _LEAST_PAID_SHARE, 1.0)
 
-    def _learn_bias(self, seen: Seen, clicks_per_micro: Reals) -> None:
-        """Billed spend is Poisson around bias times expected spend. A thin campaign leans on the fleet."""
+        prices = np.where(use_expected, impressions, clicks)
+        self.paid_counted = np.minimum(self.paid_counted, _PRICE_MEMORY_EVENTS) + prices
+        self.paid_share += prices * (share - self.paid_share) / (self.paid_counted + 1)
+        paid_micros = self.paid_share * bid_micros
+        self.paid_micros += (prices > 0) * (paid_micros - self.paid_micros)
+
+    def _learn_bias(self, seen: EventTotals, clicks_per_micro: Reals) -> None:
+        """Billed spend is Poisson around bias times expected. Thin campaigns lean on the fleet."""
         expected = seen.expected_micros * clicks_per_micro
+        billed = seen.billed_micros * clicks_per_micro
         keep = _BIAS_MEMORY_CLICKS / (_BIAS_MEMORY_CLICKS + expected)
         self.expected_clicks = keep * self.expected_clicks + expected
-        self.billed_clicks = (
-            keep * self.billed_clicks + seen.billed_micros * clicks_per_micro
-        )
+        self.billed_clicks = keep * self.billed_clicks + billed
+
         weight = 1 / (self.expected_clicks + _BIAS_PRIOR_CLICKS)
-        votes = (
-            np.minimum(self.billed_clicks * weight, 3.0).sum(),
-            (self.expected_clicks * weight).sum(),
-        )
-        fleet = (votes[0] + _FLEET_PRIOR_CAMPAIGNS) / (
-            votes[1] + _FLEET_PRIOR_CAMPAIGNS
-        )
-        bias = np.clip(
-            (self.billed_clicks + _BIAS_PRIOR_CLICKS * fleet) * weight, 0.02, 50.0
-        )
-        self.bias += self.from_impressions * (bias - self.bias)
-
-
-def _step(mean: Reals, total: Reals, count: Reals, counted: Reals) -> Reals:
-    """How far `count` new values that add up to `total` move a running mean of `counted` values."""
-    return (count > 0) * (total - count * mean) / (counted + 1e-12)
+        billed_votes = np.minimum(self.billed_clicks * weight, _LARGEST_VOTE).sum()
+        expected_votes = (self.expected_clicks * weight).sum()
+        fleet_bias = billed_votes + _FLEET_PRIOR_CAMPAIGNS
+        fleet_bias /= expected_votes + _FLEET_PRIOR_CAMPAIGNS
+        bias = (self.billed_clicks + _BIAS_PRIOR_CLICKS * fleet_bias) * weight
+        self.bias += self.from_impressions * (np.clip(bias, *_BIAS_RANGE) - self.bias)

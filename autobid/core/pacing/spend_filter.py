@@ -1,8 +1,8 @@
-"""The PID on the spend curve's error, with its gains scheduled by evidence as a Kalman filter's are.
+"""The PID on the spend curve's error, with gains scheduled by evidence as a Kalman filter's are.
 
-The log of real spend over the curve's has two parts: a lasting one, which the integral term holds, and a
-swing that fades within hours, which the proportional term holds. Chasing a swing as if it would last
-costs clicks, so it counts only for the share of the remaining period that it will cover.
+The log of real spend over the curve's has two parts: a lasting one, which the integral term holds,
+and a swing that fades within hours, which the proportional term holds. Chasing a swing as if it
+would last costs clicks, so it counts only for the share of the remaining period that it will cover.
 
 Two more sources move the lasting part. Clicks that cost more than the curve says reveal a shift in
 prices, long before spend does. And what a campaign's whole market shows probably holds for it too.
@@ -15,18 +15,19 @@ from typing import Any
 import numpy as np
 from simple_pid import PID
 
-from autobid.core.base.arrays import Bools, Ints, Reals
-from autobid.core.base.columns import Columns, column
-from autobid.core.pacing.pooling import Markets
+from autobid.core.base.arrays import ALL, Bools, Ints, Reals, Rows
+from autobid.core.base.columns import Columns, estimate
+from autobid.core.market.plan import UNIT_HOURS
+from autobid.core.pacing.pooling import MarketPool
 
-# simple-pid is typed for floats but works on arrays, as long as it has no output limits. A test pins that.
+# simple-pid is typed for floats, but works on arrays if it has no output limits. A test pins that.
 _ArrayPID: Any = PID
 
 # Variances are of logarithms. A drift is the variance that a part gains.
-NO_CURVE_VARIANCE = 1.0
+_NO_CURVE_VARIANCE = 1.0  # a guess may be off by a factor of e
 _TRAFFIC_NOISE = 0.006  # of a tick's traffic, which no number of events averages out
-_SWING_VARIANCE = 0.05
-_SWING_HOURS = 4.0
+_SWING_VARIANCE = 0.05  # traffic swings by about a fifth
+_SWING_HOURS = 4.0  # and fades in this time
 _DRIFT_PER_30_DAYS = 0.03
 _DRIFT_PER_PERIOD = 0.07  # a short period has no time to wait out a drift
 _SHARED_VARIANCE = 0.01  # of the error that all curves of a market have in common
@@ -34,43 +35,53 @@ _SHARED_DRIFT_PER_30_DAYS = 0.03
 _PRICE_VARIANCE = 0.02  # of a fresh curve's prices
 _PRICE_DRIFT_PER_30_DAYS = 0.06
 _CLICK_PRICE_NOISE = 0.07  # of one click's cost
-_DISPERSION_MEMORY = 100.0  # ticks
-_MAX_DISPERSION_STEP = 20.0
-_MAX_CORRECTION = 30.0
-_LEAN_MEMORY = 300.0  # in units of evidence
-_JUMP_SCORE = 9.0
+_LEAST_VARIANCE = 1e-6  # it is divided by
+_DISPERSION_MEMORY_TICKS = 100.0
+_MAX_DISPERSION_STEP = 20.0  # so that one outlier does not deafen the filter
+_MAX_CORRECTION = 30.0  # its exponential stays finite in single precision
+_JUMP_MEMORY_CHARGES = 300.0
+_JUMP_SCORE = 9.0  # three standard deviations, squared
+
+
+@dataclass(frozen=True)
+class _Covariances:
+    """Of each estimate with one measurement."""
+
+    integral: Reals
+    swing: Reals
+    price: Reals
 
 
 @dataclass
-class Feedback(Columns):
-    integral: Reals = column(0.0, np.float32, stored="integral")
-    swing: Reals = column(0.0, np.float32, stored="swing")
-    price: Reals = column(0.0, np.float32, stored="price")
-    """The log of the market's prices over the curve's. The integral includes its effect on spend."""
-    proportional: Reals = column(0.0, np.float32, stored="proportional")
+class SpendFilter(Columns):
+    integral: Reals = estimate(0.0, stored="integral")
+    swing: Reals = estimate(0.0, stored="swing")
+    price: Reals = estimate(0.0, stored="price")
+    """The log of the market's prices over the curve's. The integral includes its effect."""
+    proportional: Reals = estimate(0.0, stored="proportional")
     """The swing, averaged over the rest of the period."""
 
-    variance: Reals = column(NO_CURVE_VARIANCE, np.float32, stored="variance")
-    """Of the integral. With the next five, the covariance of the first three, were the market known."""
-    swing_variance: Reals = column(_SWING_VARIANCE, np.float32, stored="swing_variance")
-    price_variance: Reals = column(0.0, np.float32, stored="price_variance")
-    integral_swing: Reals = column(0.0, np.float32, stored="integral_swing")
-    integral_price: Reals = column(0.0, np.float32, stored="integral_price")
-    swing_price: Reals = column(0.0, np.float32, stored="swing_price")
-    integral_shared: Reals = column(
-        math.sqrt(_SHARED_VARIANCE), np.float32, stored="integral_shared"
+    variance: Reals = estimate(_NO_CURVE_VARIANCE, stored="variance")
+    """Of the integral. With the next five, the covariance of the first three."""
+    swing_variance: Reals = estimate(_SWING_VARIANCE, stored="swing_variance")
+    price_variance: Reals = estimate(0.0, stored="price_variance")
+    integral_swing: Reals = estimate(0.0, stored="integral_swing")
+    integral_price: Reals = estimate(0.0, stored="integral_price")
+    swing_price: Reals = estimate(0.0, stored="swing_price")
+    integral_shared: Reals = estimate(
+        math.sqrt(_SHARED_VARIANCE), stored="integral_shared"
     )
     """How far one standard deviation of the market's unknown movement puts the integral off."""
-    swing_shared: Reals = column(0.0, np.float32, stored="swing_shared")
+    swing_shared: Reals = estimate(0.0, stored="swing_shared")
 
-    evidence: Reals = column(0.0, np.float32, stored="evidence")
+    evidence: Reals = estimate(0.0, stored="evidence")
     """How many clicks' or impressions' worth has been observed, or was expected."""
-    dispersion: Reals = column(1.0, np.float32, stored="dispersion")
+    dispersion: Reals = estimate(1.0, stored="dispersion")
     """The variance of recent readings over the one assumed."""
-    last_surprise: Reals = column(0.0, np.float32, stored="last_surprise")
-    lean: Reals = column(0.0, np.float32, stored="lean")
+    last_surprise: Reals = estimate(0.0, stored="last_surprise")
+    error_sum: Reals = estimate(0.0, stored="error_sum")
     """Recent errors, added up. Too many of one sign mean that the market has jumped."""
-    lean_evidence: Reals = column(0.0, np.float32, stored="lean_evidence")
+    error_sum_variance: Reals = estimate(0.0, stored="error_sum_variance")
 
     @property
     def present(self) -> Reals:
@@ -85,58 +96,23 @@ class Feedback(Columns):
     def advance(
         self, hours: float, traffic: Reals, period_traffic: Reals, price_effect: Reals
     ) -> None:
-        """Let time pass. `price_effect` is the change in log spend for a unit rise in log prices."""
+        """Let time pass. `price_effect` is log spend's change for a unit rise in log prices."""
         keep = math.exp(-hours / _SWING_HOURS)
-        for fading in (
-            self.swing,
-            self.integral_swing,
-            self.swing_price,
-            self.swing_shared,
-        ):
-            fading *= keep
+        self.swing *= keep
+        self.integral_swing *= keep
+        self.swing_price *= keep
+        self.swing_shared *= keep
         self.swing_variance += (1 - keep**2) * (_SWING_VARIANCE - self.swing_variance)
-        traffic = traffic * (self.variance < NO_CURVE_VARIANCE)
-        self.variance += traffic * (
-            _DRIFT_PER_30_DAYS + _DRIFT_PER_PERIOD / period_traffic
-        )
-        self._doubt_prices(
-            slice(None), _PRICE_DRIFT_PER_30_DAYS * traffic, price_effect
-        )
-
-    def adopt_curve(self, rows: Ints, variance: Reals, price_effect: Reals) -> None:
-        """Take a fresh curve's `variance` wherever it is better known than the corrected old one."""
-        better = variance < self.variance[rows]
-        self.variance[rows[better]] = variance[better]
-        self.integral_swing[rows[better]] = 0.0
-        for stale in (
-            self.price,
-            self.price_variance,
-            self.integral_price,
-            self.swing_price,
-        ):
-            stale[rows] = 0.0
-        self.price_variance[rows[~better]] = (
-            _PRICE_VARIANCE  # the integral already holds their effect
-        )
-        self._doubt_prices(rows[better], _PRICE_VARIANCE, price_effect[better])
-
-    def doubt(self, rows: Ints) -> None:
-        """Trust these campaigns' curves no more than a guess."""
-        self.variance[rows] = np.maximum(self.variance[rows], NO_CURVE_VARIANCE)
-
-    def _doubt_prices(
-        self, rows: Ints | slice, variance: Reals | float, effect: Reals
-    ) -> None:
-        linked = variance * effect
-        self.price_variance[rows] += variance
-        self.integral_price[rows] += linked
-        self.variance[rows] += linked * effect
+        # What is no more than a guess cannot get less certain.
+        traffic = traffic * (self.variance < _NO_CURVE_VARIANCE)
+        drift = _DRIFT_PER_30_DAYS + _DRIFT_PER_PERIOD / period_traffic
+        self.variance += traffic * drift
+        self._doubt_prices(ALL, _PRICE_DRIFT_PER_30_DAYS * traffic, price_effect)
 
     def look_ahead(self, traffic_left: Reals) -> None:
-        swing_traffic = _SWING_HOURS / (30 * 24)
-        self.proportional = self.swing * (
-            swing_traffic / (swing_traffic + traffic_left)
-        )
+        swing_traffic = _SWING_HOURS / UNIT_HOURS
+        share_covered = swing_traffic / (swing_traffic + traffic_left)
+        self.proportional = self.swing * share_covered
 
     def learn(
         self,
@@ -144,84 +120,99 @@ class Feedback(Columns):
         predicted_micros: Reals,
         unit_micros: Reals,
         valid: Bools,
-        markets: Markets,
+        pool: MarketPool,
     ) -> None:
         """Move both terms by what was spent against what the corrected curve predicted."""
-        weight = valid / (
-            unit_micros + _TRAFFIC_NOISE * np.maximum(predicted_micros, observed_micros)
-        )
+        # In charges, a reading's variance is its mean.
+        larger_micros = np.maximum(predicted_micros, observed_micros)
+        weight = valid / (unit_micros + _TRAFFIC_NOISE * larger_micros)
         weight /= self._dispersion(
             observed_micros * weight, predicted_micros * weight, valid
         )
-        observed, predicted = observed_micros * weight, predicted_micros * weight
+        observed = observed_micros * weight
+        predicted = predicted_micros * weight
         self._look_for_jumps(observed, predicted, valid)
-        lasting, fading = (
-            self.variance + self.integral_swing,
-            self.swing_variance + self.integral_swing,
+
+        with_spend = _Covariances(
+            integral=self.variance + self.integral_swing,
+            swing=self.swing_variance + self.integral_swing,
+            price=self.integral_price + self.swing_price,
         )
-        priced, total = (
-            self.integral_price + self.swing_price,
-            np.maximum(lasting + fading, 1e-6),
-        )
-        shrink = 1 / (1 + total * predicted)
-        # The log of observed over predicted, shrunk towards zero as far as the evidence is thin.
-        error = np.log((1 + total * observed) * shrink)
+        variance = np.maximum(with_spend.integral + with_spend.swing, _LEAST_VARIANCE)
+        shrink = 1 / (1 + variance * predicted)
+        # The log of observed over predicted, shrunk towards zero as far as evidence is thin.
+        error = np.log((1 + variance * observed) * shrink)
         assert np.isfinite(error).all(), "one NaN would poison the integral for good"
-        self._step_pid(error, lasting / total)
-        self.price += error * priced / total
+        self._step_pid(error, integral_gain=with_spend.integral / variance)
+        self.price += error * with_spend.price / variance
 
         evidence = (observed + predicted) / 2
         self.evidence += evidence
-        learned = evidence / (1 + total * evidence)
-        self._narrow(slice(None), lasting, fading, priced, learned)
-        self._follow_market(
-            markets,
-            (observed - predicted) * shrink,
-            predicted * shrink,
-            lasting,
-            fading,
-        )
+        self._narrow(ALL, with_spend, precision=evidence / (1 + variance * evidence))
+        surplus = (observed - predicted) * shrink
+        self._follow_market(pool, surplus, predicted * shrink, with_spend)
 
     def learn_prices(
         self, rows: Ints, clicks: Reals, dearer: Reals, sensitivity: Reals
     ) -> None:
-        """Take clicks that cost `dearer` more than the curve says, as a share of what it says.
+        """Take clicks that cost `dearer` more than the curve says, as a share of that.
 
-        `sensitivity` is the change in log cost per click, at a fixed bid, for a unit rise in log prices.
+        `sensitivity` is log cost per click's change, at a fixed bid, for a unit rise in log prices.
         """
-        links = [
-            part[rows] * sensitivity
-            for part in (self.integral_price, self.swing_price, self.price_variance)
-        ]
-        learned = 1 / (_CLICK_PRICE_NOISE / clicks + links[2] * sensitivity)
-        step = (dearer - sensitivity * self.price[rows]) * learned
-        for estimate, link in zip(
-            (self.integral, self.swing, self.price), links, strict=True
-        ):
-            estimate[rows] += link * step
-        self._narrow(rows, links[0], links[1], links[2], learned)
+        with_cost = _Covariances(
+            integral=self.integral_price[rows] * sensitivity,
+            swing=self.swing_price[rows] * sensitivity,
+            price=self.price_variance[rows] * sensitivity,
+        )
+        precision = 1 / (_CLICK_PRICE_NOISE / clicks + with_cost.price * sensitivity)
+        step = (dearer - sensitivity * self.price[rows]) * precision
+        self.integral[rows] += with_cost.integral * step
+        self.swing[rows] += with_cost.swing * step
+        self.price[rows] += with_cost.price * step
+        self._narrow(rows, with_cost, precision)
+
+    def adopt_curve(self, rows: Ints, variance: Reals, price_effect: Reals) -> None:
+        """Take a fresh curve's `variance` where it is better known than the corrected one."""
+        better = variance < self.variance[rows]
+        self.variance[rows[better]] = variance[better]
+        self.integral_swing[rows[better]] = 0.0
+        self.price[rows] = 0.0
+        self.integral_price[rows] = 0.0
+        self.swing_price[rows] = 0.0
+        # Where the old curve was better known, the integral already holds the prices' effect.
+        self.price_variance[rows] = _PRICE_VARIANCE * ~better
+        self._doubt_prices(rows[better], _PRICE_VARIANCE, price_effect[better])
+
+    def doubt(self, rows: Ints) -> None:
+        """Trust these campaigns' curves no more than a guess."""
+        self.variance[rows] = np.maximum(self.variance[rows], _NO_CURVE_VARIANCE)
+
+    def _doubt_prices(self, rows: Rows, variance: Reals | float, effect: Reals) -> None:
+        covariance = variance * effect
+        self.price_variance[rows] += variance
+        self.integral_price[rows] += covariance
+        self.variance[rows] += covariance * effect
 
     def _dispersion(self, observed: Reals, predicted: Reals, valid: Bools) -> Reals:
-        """How many times noisier than assumed the readings have been, as when whole batches come late.
+        """How many times noisier than assumed readings have been, as when batches come late.
 
-        It is judged from the change between one error and the next, which a shift in level leaves alone.
+        It is judged from the change between one error and the next, which a shift leaves alone.
         """
         known = np.maximum(self.dispersion, 1.0)
         surprise = (observed - predicted) / np.sqrt(predicted + 1)
-        sample = np.minimum(
-            (surprise - self.last_surprise) ** 2 / 2, _MAX_DISPERSION_STEP * known
-        )
-        self.dispersion += valid * (sample - self.dispersion) / _DISPERSION_MEMORY
+        sample = (surprise - self.last_surprise) ** 2 / 2
+        sample = np.minimum(sample, _MAX_DISPERSION_STEP * known)
+        self.dispersion += valid * (sample - self.dispersion) / _DISPERSION_MEMORY_TICKS
         self.last_surprise = surprise
         return known
 
-    def _step_pid(self, error: Reals, lasting_gain: Reals) -> None:
-        # Rebuilt on every tick, so that all of its state is in the checkpoint. There is no derivative
-        # term: the error is mostly counting noise, which differencing would double.
+    def _step_pid(self, error: Reals, integral_gain: Reals) -> None:
+        # Rebuilt on every tick, so that all of its state is in the checkpoint. There is no
+        # derivative term: the error is mostly counting noise, which differencing would double.
         pid = _ArrayPID(
-            1 - lasting_gain,
-            lasting_gain,
-            0.0,
+            Kp=1 - integral_gain,
+            Ki=integral_gain,
+            Kd=0.0,
             sample_time=None,
             time_fn=float,
             starting_output=self.integral,
@@ -231,60 +222,46 @@ class Feedback(Columns):
         self.swing += proportional
         self.integral = np.clip(integral, -_MAX_CORRECTION, _MAX_CORRECTION)
 
-    def _narrow(
-        self,
-        rows: Ints | slice,
-        lasting: Reals,
-        fading: Reals,
-        priced: Reals,
-        learned: Reals,
-    ) -> None:
-        """Shrink the covariance, given each part's covariance with a measurement and that one's precision."""
-        lasting_gain, fading_gain = lasting * learned, fading * learned
-        self.variance[rows] -= lasting_gain * lasting
-        self.integral_swing[rows] -= lasting_gain * fading
-        self.integral_price[rows] -= lasting_gain * priced
-        self.swing_variance[rows] -= fading_gain * fading
-        self.swing_price[rows] -= fading_gain * priced
-        self.price_variance[rows] -= priced * priced * learned
+    def _narrow(self, rows: Rows, measured: _Covariances, precision: Reals) -> None:
+        """Shrink the covariance by what a measurement of this precision has shown."""
+        integral_gain = measured.integral * precision
+        swing_gain = measured.swing * precision
+        self.variance[rows] -= integral_gain * measured.integral
+        self.integral_swing[rows] -= integral_gain * measured.swing
+        self.integral_price[rows] -= integral_gain * measured.price
+        self.swing_variance[rows] -= swing_gain * measured.swing
+        self.swing_price[rows] -= swing_gain * measured.price
+        self.price_variance[rows] -= measured.price * measured.price * precision
 
     def _follow_market(
-        self,
-        markets: Markets,
-        surplus: Reals,
-        expected: Reals,
-        lasting: Reals,
-        fading: Reals,
+        self, pool: MarketPool, surplus: Reals, expected: Reals, own: _Covariances
     ) -> None:
-        """Add the market's movement, as far as the campaign's own evidence has not already shown it."""
+        """Add the market's movement, as far as the campaign's own evidence has not shown it."""
         exposure = self.integral_shared + self.swing_shared
-        movement, doubt_kept = markets.movement(exposure, surplus, expected)
+        movement, doubt_kept = pool.movement(exposure, surplus, expected)
         absorbed = exposure * expected
-        self.integral_shared -= lasting * absorbed
-        self.swing_shared -= fading * absorbed
+        self.integral_shared -= own.integral * absorbed
+        self.swing_shared -= own.swing * absorbed
         self.integral += self.integral_shared * movement
         self.swing += self.swing_shared * movement
-        self.integral_shared = markets.drift(
-            self.integral_shared * doubt_kept, _SHARED_DRIFT_PER_30_DAYS
-        )
+        still_unknown = self.integral_shared * doubt_kept
+        self.integral_shared = pool.drift(still_unknown, _SHARED_DRIFT_PER_30_DAYS)
         self.swing_shared *= doubt_kept
 
     def _look_for_jumps(self, observed: Reals, predicted: Reals, valid: Bools) -> None:
-        shrink = 1 / (
-            1
-            + predicted
-            * (self.variance + 2 * self.integral_swing + self.swing_variance)
-        )
-        surplus, expected = (observed - predicted) * shrink, predicted * shrink
-        keep = _LEAN_MEMORY / (_LEAN_MEMORY + expected)
-        self.lean = keep * self.lean + surplus
-        self.lean_evidence = keep * keep * self.lean_evidence + expected
-        rows = np.flatnonzero(
-            (self.lean * self.lean > _JUMP_SCORE * (self.lean_evidence + 1)) & valid
-        )
-        lean, evidence = self.lean[rows], self.lean_evidence[rows] + 1
-        unexplained = (lean * lean - _JUMP_SCORE * evidence) / (evidence * evidence)
-        self.variance[rows] += np.clip(
-            NO_CURVE_VARIANCE - self.variance[rows], 0.0, unexplained
-        )
-        self.lean[rows] = np.sign(lean) * np.sqrt(_JUMP_SCORE * evidence)
+        """Where recent errors add up beyond chance, raise the variance until they do not."""
+        variance = self.variance + 2 * self.integral_swing + self.swing_variance
+        shrink = 1 / (1 + predicted * variance)
+        expected = predicted * shrink
+        keep = _JUMP_MEMORY_CHARGES / (_JUMP_MEMORY_CHARGES + expected)
+        self.error_sum = keep * self.error_sum + (observed - predicted) * shrink
+        self.error_sum_variance = keep * keep * self.error_sum_variance + expected
+
+        squared = self.error_sum * self.error_sum
+        spread = self.error_sum_variance + 1
+        by_chance = _JUMP_SCORE * spread
+        rows = np.flatnonzero((squared > by_chance) & valid)
+        unexplained = (squared[rows] - by_chance[rows]) / (spread[rows] * spread[rows])
+        room = _NO_CURVE_VARIANCE - self.variance[rows]
+        self.variance[rows] += np.clip(room, 0.0, unexplained)
+        self.error_sum[rows] = np.sign(self.error_sum[rows]) * np.sqrt(by_chance[rows])

@@ -11,10 +11,10 @@ from autobid.core.base.alerts import Alert, AlertKind
 from autobid.core.base.arrays import Bools, Keys
 from autobid.core.base.instants import DAY_US, HOUR_US, from_us
 from autobid.core.base.reasons import Reason
-from autobid.core.decision import Decisions
+from autobid.core.bids import Decisions
 from autobid.core.engine import Engine
 from autobid.core.events.batch import Events
-from autobid.core.events.inbox import Refused
+from autobid.core.events.timeliness import Refused
 from autobid.service.controller.memory import Memory
 from autobid.service.formats.messages import DeadLetter
 from autobid.service.formats.records import EventBatch

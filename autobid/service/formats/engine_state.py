@@ -1,25 +1,35 @@
-"""A shard's state as bytes: a small head, and large parts that are named by their content.
+"""A shard's engine as bytes: a small head, and large parts that are named by their content.
 
-A part that has not changed, such as a run of remembered ids or the curves, need not be stored again.
+A part that has not changed, such as a run of remembered ids or the curves, is not stored again.
 The head is MessagePack, arrays are NumPy's .npy without pickle, and tables are Arrow IPC.
 """
 
 import io
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import msgspec
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from xxhash import xxh3_128
 
 from autobid.core.engine import Engine
 from autobid.core.state import State
 from autobid.errors import InputError
+from autobid.service.formats import state_tree
+from autobid.service.formats.upgrades import engine as upgrades
+from autobid.versioning import Format, NewerFormat
 
-FORMAT = 1
-_MAX_INLINE_BYTES = 16_384
+FORMAT = Format("an engine's state", [upgrades.to_version_2])
+
+_MAX_INLINE_BYTES = 16_384  # a smaller part would cost more to name than to repeat
+# MessagePack extension types. The second is added to the first two when the array is a part.
+_ARRAY = 0
+_TABLE = 1
+_IN_A_PART = 2
 
 
 @dataclass(frozen=True)
@@ -31,56 +41,65 @@ class Snapshot:
     """Every part that the head needs."""
 
 
-class _Head(msgspec.Struct):
-    format: int
-    state: msgspec.Raw = msgspec.Raw()
+def schema() -> Any:
+    """Every stored name with its type."""
+    return state_tree.describe(State)
 
 
 def save(engine: Engine, stored: Container[str] = ()) -> Snapshot:
-    parts: dict[str, bytes] = {}
-    names: set[str] = set()
-
-    def encode(value: Any) -> bytes | str:
-        if isinstance(value, pl.DataFrame):
-            data = value.write_ipc(None, compression="lz4").getvalue()
-            value = np.frombuffer(data, np.uint8)
-        if value.nbytes <= _MAX_INLINE_BYTES:
-            return _npy(value)
-        digest = xxh3_128(f"{value.dtype}{value.shape}".encode())
-        digest.update(np.ascontiguousarray(value).view(np.uint8).data)
-        names.add(name := digest.hexdigest())
-        if name not in stored and name not in parts:
-            parts[name] = _npy(value)
-        return name
-
-    state = msgspec.Raw(msgspec.msgpack.encode(engine.state, enc_hook=encode))
-    return Snapshot(msgspec.msgpack.encode(_Head(FORMAT, state)), parts, sorted(names))
+    writer = _PartWriter(stored)
+    document = {"format": FORMAT.version, "state": state_tree.to_tree(engine.state)}
+    head = msgspec.msgpack.encode(document, enc_hook=writer.encode)
+    return Snapshot(head, writer.parts, sorted(writer.names))
 
 
 def load(head: bytes, parts: Mapping[str, bytes]) -> Engine:
-    def decode(kind: Any, value: bytes | str) -> Any:
-        array = np.load(
-            io.BytesIO(parts[value] if isinstance(value, str) else value),
-            allow_pickle=False,
-        )
-        return pl.read_ipc(array.tobytes()).rechunk() if kind is pl.DataFrame else array
-
-    return Engine.from_state(
-        msgspec.msgpack.decode(_read_head(head).state, type=State, dec_hook=decode)
-    )
-
-
-def _read_head(head: bytes) -> _Head:
-    decoded = msgspec.msgpack.decode(head, type=_Head)
-    if decoded.format != FORMAT:
+    try:
+        document = msgspec.msgpack.decode(head, ext_hook=partial(_decode, parts))
+        upgraded = FORMAT.upgrade(document | {"parts": parts}, document["format"])
+        return Engine.from_state(state_tree.from_tree(upgraded["state"], State))
+    except NewerFormat:
+        raise
+    except (ValueError, KeyError) as error:
         raise InputError(
-            f"The checkpoint has format {decoded.format}, and this release reads format {FORMAT}. "
-            "Run the release that wrote it, or a later one."
-        )
-    return decoded
+            f"A checkpoint does not match its format: {error}. "
+            "Run the release that wrote it, or restore it from a backup."
+        ) from error
 
 
-def _npy(array: np.ndarray) -> bytes:
+class _PartWriter:
+    def __init__(self, stored: Container[str]) -> None:
+        self._stored = stored
+        self.parts: dict[str, bytes] = {}
+        self.names: set[str] = set()
+
+    def encode(self, value: pl.DataFrame | NDArray[Any]) -> msgspec.msgpack.Ext:
+        code = _ARRAY
+        if isinstance(value, pl.DataFrame):
+            code = _TABLE
+            packed = value.write_ipc(None, compression="lz4").getvalue()
+            value = np.frombuffer(packed, np.uint8)
+        if value.nbytes <= _MAX_INLINE_BYTES:
+            return msgspec.msgpack.Ext(code, _npy(value))
+        return msgspec.msgpack.Ext(code + _IN_A_PART, self._add(value).encode())
+
+    def _add(self, array: NDArray[Any]) -> str:
+        digest = xxh3_128(f"{array.dtype}{array.shape}".encode())
+        digest.update(np.ascontiguousarray(array).view(np.uint8).data)
+        name = digest.hexdigest()
+        self.names.add(name)
+        if name not in self._stored and name not in self.parts:
+            self.parts[name] = _npy(array)
+        return name
+
+
+def _npy(array: NDArray[Any]) -> bytes:
     buffer = io.BytesIO()
     np.save(buffer, array, allow_pickle=False)
     return buffer.getvalue()
+
+
+def _decode(parts: Mapping[str, bytes], code: int, data: memoryview) -> Any:
+    content = parts[bytes(data).decode()] if code & _IN_A_PART else data
+    array = np.load(io.BytesIO(content), allow_pickle=False)
+    return pl.read_ipc(array.tobytes()).rechunk() if code & _TABLE else array

@@ -9,7 +9,7 @@ import structlog
 from autobid.core.base.arrays import Ints
 from autobid.core.base.instants import DAY_US, from_us
 from autobid.core.events.batch import Events
-from autobid.core.events.inbox import MAX_DAYS_AHEAD, Refused
+from autobid.core.events.timeliness import MAX_DAYS_AHEAD, Refused
 from autobid.service.formats.messages import DeadLetter
 from autobid.service.formats.records import SourceGap
 from autobid.service.intake.decoding import Decoded, EventDecoder

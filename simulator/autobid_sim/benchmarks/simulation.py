@@ -11,6 +11,7 @@ from dataclasses import replace
 import typer
 
 from autobid.core.base.instants import QUARTER_HOUR_US
+from autobid.core.pacing.strategy import PidStrategy
 from autobid_sim.benchmarks.plain_month import run_plain_month
 from autobid_sim.market import Marketplace
 from autobid_sim.run import run_month
@@ -29,7 +30,7 @@ def main(campaigns: int = 10_000, plain_campaigns: int = 100, size: int = 1) -> 
     warm_up.step(START_US + QUARTER_HOUR_US, warm_up.books.clicks)
 
     began = time.process_time()
-    score = Score.of(run_month(Marketplace(setup), None))
+    score = Score.of(run_month(Marketplace(setup), PidStrategy()))
     ours = campaigns * TICKS / (time.process_time() - began)
 
     began = time.process_time()

@@ -97,7 +97,7 @@ def test_periods_match_the_local_calendar(
 
 
 def story(seed):
-    """Campaigns, and for each tick what arrives before it: late, early, repeated and refunded charges."""
+    """Campaigns, and each tick's arrivals: late, early, repeated and refunded charges."""
     random = np.random.default_rng(seed)
     campaigns = [
         campaign(

@@ -15,7 +15,7 @@ from tests.core.helpers import JUNE, TICK, campaign, curve, event
 
 
 class Shard:
-    """Two campaigns that win nothing, so that their bids keep rising unless something holds them."""
+    """Two campaigns that win nothing, so their bids rise unless something holds them."""
 
     def __init__(self, rollout=None):
         self.engine, self.now = Engine(), JUNE

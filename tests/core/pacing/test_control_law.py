@@ -1,4 +1,4 @@
-"""What the controller learns from sources other than a campaign's own spend, and how it ends a budget."""
+"""What is learned from other sources than a campaign's own spend, and how a budget ends."""
 
 from datetime import timedelta
 
@@ -32,7 +32,7 @@ def test_a_small_campaign_follows_its_own_market_and_no_other():
     )
 
     def clicks(time, tick):
-        """The busy campaigns get twice the clicks that their curves say; the others just as many."""
+        """The busy campaigns get twice the clicks of their curves; the others just as many."""
         return [
             event(time, 2 / 3, name)
             for name in busy * 2 + ["neighbour", "stranger"] * (tick % 4 == 1)

@@ -1,0 +1,202 @@
+"""Budgets, their periods and the ledger kept in step: what is left, and what must stop."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from autobid.core.base.arrays import ALL, Bools, Codes, Ints, Keys, Rows
+from autobid.core.base.instants import DAY_US, LONG_AGO_US
+from autobid.core.base.reasons import Reason
+from autobid.core.base.resharding import grow, per_budget
+from autobid.core.base.stored import stored
+from autobid.core.budgets.calendar import Span
+from autobid.core.budgets.charges import Charges
+from autobid.core.budgets.entries import Entries, Posted
+from autobid.core.budgets.ledger import Ledger, balance_applies
+from autobid.core.budgets.periods import CurrentPeriods, Located, Periods
+from autobid.core.budgets.terms import BudgetList, BudgetTerms
+from autobid.core.policy import Policy
+
+_BALANCE_TOO_LATE = (
+    "as_of lies before the current period. "
+    "A closed period is corrected with refund events."
+)
+
+
+@dataclass(frozen=True)
+class Headroom:
+    """What may still be spent today, and until when nothing more may once that is gone."""
+
+    left_micros: Ints
+    by_daily_cap: Bools
+    until_us: Ints
+
+
+@dataclass
+class Budgets:
+    """Rows are budgets, not campaigns. A campaign names its budget by key."""
+
+    listed: BudgetList = stored("listed", factory=BudgetList)
+    periods: Periods = stored("periods", factory=Periods)
+    ledger: Ledger = stored("ledger", factory=Ledger)
+    posted: Posted = stored("posted", factory=Posted, reshard=per_budget)
+
+    def __len__(self) -> int:
+        return len(self.listed)
+
+    @property
+    def terms(self) -> BudgetTerms:
+        return self.listed.terms
+
+    @property
+    def current(self) -> CurrentPeriods:
+        return self.periods.current
+
+    def spent_micros(self, rows: Rows = ALL) -> Ints:
+        return self.ledger.spent_micros(rows)
+
+    def budget_micros(self, rows: Rows = ALL) -> Ints:
+        return self.ledger.budget_micros(self.current, rows)
+
+    def left_today_micros(self, rows: Rows = ALL) -> Ints:
+        """Under the daily cap."""
+        return self.terms.daily_cap_micros[rows] - self.ledger.spend.today_micros[rows]
+
+    def locate(self, rows: Ints, at_us: Ints, policy: Policy) -> Located:
+        return self.periods.locate(rows, at_us, self.listed, policy.prorate)
+
+    def stops(
+        self,
+        rows: Rows,
+        now_us: int,
+        unbooked_micros: Ints | int = 0,
+        unbooked_today_micros: Ints | int = 0,
+    ) -> Codes:
+        """Why nothing may be spent from each budget, or `Reason.TRACKING` if it may."""
+        terms = self.terms
+        capped = unbooked_today_micros >= self.left_today_micros(rows)
+        spent_micros = self.spent_micros(rows) + unbooked_micros
+        closed = now_us < self.current.closed_until_us[rows]
+        stops = np.zeros(len(closed), np.uint8)
+        # Each outranks those above it.
+        stops[capped] = Reason.DAILY_CAP_REACHED
+        stops[closed | (spent_micros >= self.budget_micros(rows))] = Reason.BUDGET_SPENT
+        stops[now_us < terms.start_us[rows]] = Reason.NOT_STARTED
+        stops[now_us >= terms.end_us[rows]] = Reason.ENDED
+        return stops
+
+    def headroom(self, rows: Ints, now_us: int) -> Headroom:
+        current = self.current
+        period_micros = self.budget_micros(rows) - self.spent_micros(rows)
+        left_micros = np.minimum(period_micros, self.left_today_micros(rows)).clip(0)
+        by_daily_cap = left_micros < period_micros
+        until_us = np.where(
+            by_daily_cap, current.day_end_us[rows], current.end_us[rows]
+        )
+        is_open = current.closed_until_us[rows] <= now_us
+        return Headroom(left_micros * is_open, by_daily_cap, until_us)
+
+    def exhaust(self, rows: Ints, now_us: int) -> None:
+        """Treat what is left of the budget or the day's cap, whichever is less, as spent."""
+        self.current.closed_until_us[rows] = self.headroom(rows, now_us).until_us
+
+    def update(self, table: pl.DataFrame, keys: Keys) -> Ints:
+        """Add or replace budgets. Returns the rows that must be placed again."""
+        size = len(self)
+        edited = self.listed.update(table, keys)
+        if len(self) > size:
+            grow(self, per_budget, len(self))
+        return edited
+
+    def set_explicit_periods(self, table: pl.DataFrame) -> Ints:
+        """Take the `budgets` table. Returns the rows that must be placed again."""
+        rows = self.listed.index.rows(self.periods.set_explicit(table))
+        return rows[rows >= 0]
+
+    def set_balances(self, balances: pl.DataFrame) -> pl.DataFrame:
+        """Take the billing system's figures. Returns those too late, with a `problem`."""
+        news = self.ledger.set_balances(balances)
+        rows = self.listed.index.rows(news["key"].to_numpy())
+        placed = rows >= 0
+        placed[placed] = self.current.start_us[rows[placed]] > LONG_AGO_US
+        news = news.filter(placed)
+        rows = rows[placed]
+        in_time = balance_applies(
+            news["as_of_us"].to_numpy(),
+            news["spent_micros"].to_numpy(),
+            self.current.start_us[rows],
+        )
+        self.ledger.recount(rows[in_time], self.terms.key, self.current)
+        too_late = news.filter(~in_time)
+        return too_late.select("campaign_id", problem=pl.lit(_BALANCE_TOO_LATE))
+
+    def advance(self, last_us: int | None, now_us: int, policy: Policy) -> Ints:
+        """Roll over what has ended since the last tick. Returns the rows with a new period."""
+        rolled = np.flatnonzero(self.current.rolls_us <= now_us)
+        if rolled.size:
+            self.place(rolled, last_us, now_us, policy)
+        new_day = np.flatnonzero(self.current.day_end_us <= now_us)
+        if new_day.size:
+            self.periods.place_days(new_day, now_us, self.listed)
+            self.ledger.spend.today_micros[new_day] = 0
+        horizon_us = now_us - policy.remember_days * DAY_US
+        self.ledger.forget(horizon_us, self.listed.index, self.current)
+        return rolled
+
+    def book(self, charges: Charges, rows: Ints, now_us: int) -> Entries:
+        """Count a tick's charges. Returns all that the history must be told."""
+        ledger = self.ledger
+        ledger.book(charges, rows, self.current, now_us)
+        return self.posted.take_entries(charges, rows, ledger, self.current, now_us)
+
+    def place(
+        self, rows: Ints, last_us: int | None, now_us: int, policy: Policy
+    ) -> None:
+        """Put budgets in their periods as of `now_us`. Charges are booked through `last_us`."""
+        old = self.current.take(rows)
+        old_budget_micros = self.budget_micros(rows)
+        self.periods.place(rows, now_us, self.listed, policy.prorate)
+        self.periods.place_days(rows, now_us, self.listed)
+        self.current.closed_until_us[rows] = LONG_AGO_US
+        new = self.current.take(rows)
+
+        succeeded = (old.start_us > LONG_AGO_US) & (new.start_us >= old.end_us)
+        ended = Span(old.start_us, old.end_us).take(succeeded)
+        self._close(rows[succeeded], ended, old_budget_micros[succeeded])
+        spend = self.ledger.spend
+        spend.today_micros[rows[new.day_start_us != old.day_start_us]] = 0
+        remembered = new.start_us >= now_us - policy.remember_days * DAY_US
+        spend.forgotten_micros[rows[remembered & (new.start_us > old.start_us)]] = 0
+        booked_us = LONG_AGO_US if last_us is None else last_us
+        self._recount_moved(rows, old, new, succeeded, booked_us)
+
+    def _close(self, rows: Ints, ended: Span, budget_micros: Ints) -> None:
+        unposted_micros = self.posted.close(rows, self.ledger)
+        self.ledger.close(rows, ended, budget_micros, unposted_micros)
+
+    def _recount_moved(
+        self,
+        rows: Ints,
+        old: CurrentPeriods,
+        new: CurrentPeriods,
+        succeeded: Bools,
+        booked_us: int,
+    ) -> None:
+        """A period or day that now starts among booked charges must count them again."""
+        was_placed = old.start_us > LONG_AGO_US
+        new_start = new.start_us != old.start_us
+        starts_empty = succeeded & (new.start_us > booked_us)
+        period_moved = was_placed & new_start & ~starts_empty
+        new_day = new.day_start_us != old.day_start_us
+        day_moved = was_placed & new_day & (new.day_start_us <= booked_us)
+        stated_keys = self.ledger.balances["key"].to_numpy()
+        has_balance = np.isin(self.terms.key[rows], stated_keys)
+        recounted = period_moved | day_moved | (has_balance & new_start)
+        self.ledger.recount(rows[recounted], self.terms.key, self.current)
+        self.posted.note_move(
+            rows[period_moved],
+            old.start_us[period_moved],
+            new.start_us[period_moved],
+            self.ledger,
+        )

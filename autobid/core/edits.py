@@ -1,0 +1,44 @@
+"""Taking edited tables into a shard's state."""
+
+import numpy as np
+import polars as pl
+
+from autobid.core.base.arrays import Ints
+from autobid.core.base.keys import stable_hash
+from autobid.core.state import State
+from autobid.core.strategy import CurveLearner
+
+
+def update_campaigns(state: State, campaigns: pl.DataFrame) -> tuple[Ints, Ints]:
+    """Returns the rows of the campaigns, and of the budgets, that are new or differ."""
+    roster = state.roster
+    size = len(roster)
+    old_markets = roster.labels["market"]
+    keys = stable_hash(campaigns["campaign_id"])
+    # A campaign's own budget goes by the campaign's key.
+    edited_budgets = state.budgets.update(campaigns, keys)
+    edited = roster.update(campaigns, keys, budgets=keys)
+    new = np.arange(size, len(roster))
+    if new.size:
+        state.grow()
+        state.opening.note_new_campaigns(new, state.inbox.lost_through_us)
+    if edited.size:
+        moved = np.flatnonzero(roster.labels["market"].head(size) != old_markets)
+        state.holds.admit(np.append(moved, new), roster, state.bids.last_micros)
+        state.liveness.select(state.rollout, roster)
+    return edited, edited_budgets
+
+
+def place_again(state: State, budget_rows: Ints) -> None:
+    """Find the periods of edited budgets. Before the first tick there are none to find."""
+    if budget_rows.size and state.tick_us is not None:
+        state.budgets.place(budget_rows, state.tick_us, state.tick_us, state.policy)
+        state.breaker.disturb(state.campaigns_of(budget_rows), state.tick_us)
+
+
+def update_curves(state: State, fresh: pl.DataFrame | None) -> None:
+    """Take fresh curves, and those that have waited for their campaigns."""
+    had_curve = state.curves.present
+    changed = state.curves.update(fresh, state.roster)
+    if isinstance(state.strategy, CurveLearner):
+        state.strategy.take_curves(changed, state.curves, had_curve[changed])

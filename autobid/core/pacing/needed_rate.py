@@ -1,0 +1,47 @@
+"""Feed forward: the spend per 30 days that finishes the budget just as its period ends."""
+
+import numpy as np
+
+from autobid.core.base.arrays import Bools, Reals
+from autobid.core.base.money import UNLIMITED_MICROS
+from autobid.core.pacing.spend_model import SpendModel
+from autobid.core.strategy import View
+
+# Budget left at the end is lost, so the aim is a little high, and higher when few charges remain.
+_MARGIN = 0.002
+_MARGIN_SIGMAS = 0.15
+# Running dry loses the cheapest clicks too, so the plan ends a moment after the period does.
+_SPARE_TICKS = 0.5
+_MAX_SPARE_SHARE = 0.006  # of the traffic so far
+
+
+def needed_rate(
+    view: View, model: SpendModel, started: Bools, hidden_micros: Reals
+) -> tuple[Reals, Bools]:
+    """The rate for the budget, or for the day's cap if that is less; and where it is."""
+    evidence = model.evidence
+    share = np.where(
+        view.per_impression, evidence.impression_share, evidence.paid_share
+    )
+    charge_micros = share * np.exp(model.point.log_bid) * started
+    spare_traffic = np.minimum(
+        _SPARE_TICKS * view.traffic_past, _MAX_SPARE_SHARE * view.traffic_done
+    )
+    left_micros = view.left_micros.astype(np.float32) - hidden_micros
+    aim_micros = _with_margin(left_micros, charge_micros)
+    needed_micros = aim_micros / (view.traffic_left + spare_traffic)
+
+    rows = np.flatnonzero(view.left_today_micros < UNLIMITED_MICROS // 2)
+    left_today_micros = view.left_today_micros[rows] - hidden_micros[rows]
+    traffic_today = np.minimum(view.traffic_left_today[rows], view.traffic_left[rows])
+    today_micros = _with_margin(left_today_micros, charge_micros[rows]) / traffic_today
+    by_daily_cap = np.zeros(len(needed_micros), np.bool_)
+    by_daily_cap[rows] = today_micros < needed_micros[rows]
+    needed_micros[rows] = np.minimum(today_micros, needed_micros[rows])
+    return needed_micros, by_daily_cap
+
+
+def _with_margin(left_micros: Reals, charge_micros: Reals) -> Reals:
+    left_micros = np.maximum(left_micros, 1.0)
+    deviation_micros = np.sqrt(left_micros * charge_micros)
+    return left_micros * (1 + _MARGIN) + _MARGIN_SIGMAS * deviation_micros

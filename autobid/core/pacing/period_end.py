@@ -1,0 +1,36 @@
+"""The end of a budget: no late burst, and no click that could not be billed."""
+
+import numpy as np
+
+from autobid.core.base.arrays import Bools, Reals
+from autobid.core.base.instants import DAY_US
+from autobid.core.events.totals import USUAL_PAID_SHARE
+from autobid.core.pacing.spend_model import ENDING_SHARE
+from autobid.core.strategy import View
+
+ENDING_RATIO = 1.6
+"""Times the usual bid, while a period ends. A burst buys dear clicks and raises all prices."""
+
+_LOWEST_SAVING_RATIO = 0.35  # times the usual bid; lower, it would win nothing
+_LAST_CLICK_REACH = 1.5  # times what is left, on top of the usual cost of a click
+
+
+def is_ending(view: View) -> Bools:
+    return view.traffic_left * (1 - ENDING_SHARE) < ENDING_SHARE * view.traffic_done
+
+
+def mind_last_click(view: View, wanted_micros: Reals, usual_micros: Reals) -> None:
+    """Lower, in place, the bids at which one click could finish the budget.
+
+    Until the last day they stay under what is left, so that the campaign stays on the air. After
+    that, they may not chase a click of which most could not be billed.
+    """
+    short_of_all_micros = view.left_micros - 1
+    rows = np.flatnonzero((wanted_micros > short_of_all_micros) & ~view.per_impression)
+    left_micros = np.maximum(short_of_all_micros[rows], 0)
+    saving_micros = np.maximum(left_micros, _LOWEST_SAVING_RATIO * usual_micros[rows])
+    usual_cpc_micros = USUAL_PAID_SHARE * usual_micros[rows]
+    finishing_micros = usual_cpc_micros + _LAST_CLICK_REACH * left_micros
+    is_last_day = view.period_end_us[rows] <= view.now_us + DAY_US
+    most_micros = np.where(is_last_day, finishing_micros, saving_micros)
+    wanted_micros[rows] = np.minimum(wanted_micros[rows], most_micros)

@@ -1,0 +1,95 @@
+"""The corrected spend curve: what each campaign is believed to spend at each bid."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from autobid.core.base.arrays import Bools, Reals
+from autobid.core.base.columns import Columns, estimate
+from autobid.core.base.resharding import per_campaign
+from autobid.core.base.stored import stored
+from autobid.core.market.curves import Curves, micros_of
+from autobid.core.market.knots import elasticity_from
+from autobid.core.pacing.evidence import Evidence
+from autobid.core.pacing.spend_filter import SpendFilter
+from autobid.core.strategy import View
+
+ENDING_SHARE = 0.05
+"""The last part of a period's traffic, in which bids are no guide to the usual one."""
+
+_SETTLED_CHARGES = 10.0  # the correction is then known to about a third
+_ELASTICITY_RANGE = (1.0, 2.5)  # without a curve
+_STRONGEST_PRICE_EFFECT = -2.0
+
+
+@dataclass
+class OperatingPoints(Columns):
+    """Where on its curve each campaign's correction was last measured."""
+
+    log_bid: Reals = estimate(0.0, stored="log_bid")
+    log_curve_spend: Reals = estimate(0.0, stored="log_curve_spend")
+    elasticity_ratio: Reals = estimate(1.0, stored="elasticity_ratio")
+    """The real elasticity of spend over the curve's."""
+    usual_log_bid: Reals = estimate(0.0, stored="usual_log_bid")
+    """The recent average, which leaves out the end of a period."""
+
+
+@dataclass
+class SpendModel:
+    point: OperatingPoints = stored(
+        "point", factory=OperatingPoints, reshard=per_campaign
+    )
+    evidence: Evidence = stored("evidence", factory=Evidence, reshard=per_campaign)
+    filter: SpendFilter = stored("filter", factory=SpendFilter, reshard=per_campaign)
+
+    @property
+    def settled(self) -> Bools:
+        return self.filter.evidence >= _SETTLED_CHARGES
+
+    @property
+    def log_gain(self) -> Reals:
+        """The log of billed spend over the curve's, for the rest of the period."""
+        return self.filter.correction + np.log(self.evidence.bias)
+
+    def present_rate_micros(self) -> Reals:
+        """Spend per 30 days at the bid in force, now, in the evidence's own measure."""
+        return micros_of(self.point.log_curve_spend + self.filter.present)
+
+    def bid_for(self, curves: Curves, log_needed: Reals) -> Reals:
+        """The bid at which billed spend per 30 days is as needed."""
+        point = self.point
+        log_change = log_needed - self.log_gain - point.log_curve_spend
+        log_curve_spend = point.log_curve_spend + log_change / point.elasticity_ratio
+        return micros_of(curves.log_bid_for(log_curve_spend), np.float64)
+
+    def follow_bid(self, view: View) -> None:
+        """Carry the correction to the bid that was really in force, and let time pass."""
+        point = self.point
+        served = view.bid_in_force_micros > 0
+        log_bid = np.log(np.maximum(view.bid_in_force_micros, 1.0))
+        point.log_bid = np.where(served, log_bid, point.log_bid)
+        log_curve_spend = view.curves.log_spend_at(point.log_bid)
+        log_change = log_curve_spend - point.log_curve_spend
+        self.filter.integral += (point.elasticity_ratio - 1) * log_change
+        point.log_curve_spend = log_curve_spend
+
+        period_traffic = view.traffic_done + view.traffic_left
+        ending_traffic = ENDING_SHARE * period_traffic
+        ordinary = served & (view.traffic_left > ending_traffic)
+        weight = np.minimum(view.traffic_past / ending_traffic, 1.0) * ordinary
+        point.usual_log_bid += weight * (point.log_bid - point.usual_log_bid)
+        self.filter.advance(
+            view.hours, view.traffic_past, period_traffic, price_effect(view.curves)
+        )
+
+    def learn_elasticity(self, curves: Curves) -> None:
+        """Without a curve, what clicks cost tells how fast spend grows with the bid."""
+        elasticity = elasticity_from(self.evidence.paid_share)
+        elasticity = np.clip(elasticity, *_ELASTICITY_RANGE)
+        learned = ~curves.present & (self.evidence.paid_counted > 0)
+        self.point.elasticity_ratio = 1 + (elasticity - 1) * learned
+
+
+def price_effect(curves: Curves) -> Reals:
+    """The change in log spend, at the bids last looked up, for a unit rise in log prices."""
+    return np.maximum(1 - curves.log_spend_at.slope, _STRONGEST_PRICE_EFFECT)

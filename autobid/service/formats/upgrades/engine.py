@@ -1,0 +1,179 @@
+"""Upgrading an engine's state. A document has the `state` as a plain tree, and its `parts`."""
+
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+Tree = dict[str, Any]
+
+_TABLES_OF_1 = {
+    "labels",
+    "explicit",
+    "balances",
+    "unclaimed_curves",
+    "given",
+    "seasons",
+}
+_CURVE_COLUMNS = {
+    "campaign_id": pl.String,
+    "bid": pl.Float64,
+    "spend": pl.Float64,
+    "clicks": pl.Float64,
+    "uncertainty": pl.Float64,
+}
+_REASONS_OF_HOLDS = np.array(
+    [0, 16, 18, 17], np.uint8
+)  # free, frozen, stopped, reverted
+_SETTLED_EVIDENCE = 10.0
+
+
+def to_version_2(document: Tree) -> Tree:
+    """Budgets become rows of their own, and each table gets one owner."""
+    old = _resolved(document["state"], document["parts"])
+    bids = old["bids"]
+    settled = old["controller"]["feedback"]["evidence"] >= _SETTLED_EVIDENCE
+    usual = old["breaker"]["usual"]
+    usual.update(_take(bids, "disturbed_us"), settled=settled)
+    state = {
+        "budgets": _budgets(old["accounts"]),
+        "roster": _roster(old["accounts"]),
+        **_orders(old["orders"], bids),
+        "opening": {
+            **_take(old, "known_from_us has_events"),
+            "lost": _take(bids, "lost_through_us>through_us"),
+        },
+        "curves": _curves(old),
+        "feed": _feed(old.pop("feed")),
+        "observed": _take(bids, "evidence_from_us planned_share"),
+        "strategy": _strategy(old["controller"], bids),
+        "overruns": _take(bids, "stopped_us overrun_us"),
+        **_take(old, "policy tick_us inbox traffic breaker bids"),
+    }
+    bids["ran_out"] = bids.pop("spent_out")
+    bids["guards"] = bids["guards"].astype(np.uint64)
+    _require_used_up(old)
+    return document | {"state": state}
+
+
+def _resolved(node: Any, parts: Mapping[str, bytes], name: str = "") -> Any:
+    """Version 1 wrote an array as its bytes, or as the name of its part."""
+    if isinstance(node, dict):
+        return {key: _resolved(child, parts, key) for key, child in node.items()}
+    if isinstance(node, list):
+        return [_resolved(child, parts) for child in node]
+    content = parts.get(node) if isinstance(node, str) else node
+    if not isinstance(content, bytes):
+        return node
+    array = np.load(io.BytesIO(content), allow_pickle=False)
+    return pl.read_ipc(array.tobytes()).rechunk() if name in _TABLES_OF_1 else array
+
+
+def _take(source: Tree, names: str) -> Tree:
+    """Move fields out of `source`. One that is written `old>new` is renamed."""
+    taken = {}
+    for name in names.split():
+        old_name, _, new_name = name.partition(">")
+        taken[new_name or old_name] = source.pop(old_name)
+    return taken
+
+
+def _require_used_up(node: Tree) -> None:
+    for name, child in node.items():
+        if not isinstance(child, dict):
+            raise ValueError(f"version 1 has no field '{name}'")
+        _require_used_up(child)
+
+
+def _budgets(accounts: Tree) -> Tree:
+    terms = accounts["roster"]["terms"]
+    ledger = accounts["ledger"]
+    totals = ledger["totals"]
+    for page in ledger["pages"]:
+        page["charges"]["budget"] = page["charges"].pop("campaign")
+    own_terms = _take(terms, "budget_micros daily_cap_micros start_us end_us kind")
+    timezones = accounts["roster"]["labels"].select("timezone", "zone_in_force")
+    spend = "charged_micros today_micros forgotten_micros as_of_us adjustment_micros"
+    return {
+        "listed": {
+            "terms": own_terms | {"key": terms["key"].copy()},
+            "timezones": timezones,
+        },
+        "periods": accounts.pop("periods"),
+        "ledger": {
+            "spend": _take(totals, spend),
+            "previous": _take_prefixed(totals, "previous_"),
+            **_take(ledger, "pages balances"),
+        },
+        "posted": {
+            **_take_prefixed(totals, "posted_"),
+            **_take(totals, "moved_from_us moved_to_us"),
+        },
+    }
+
+
+def _take_prefixed(source: Tree, prefix: str) -> Tree:
+    names = [name for name in source if name.startswith(prefix)]
+    return {name.removeprefix(prefix): source.pop(name) for name in names}
+
+
+def _roster(accounts: Tree) -> Tree:
+    roster: Tree = accounts.pop("roster")
+    roster["terms"]["budget"] = roster["terms"]["key"].copy()
+    roster["labels"] = roster["labels"].drop("timezone", "zone_in_force")
+    return roster
+
+
+def _orders(orders: Tree, bids: Tree) -> Tree:
+    holds = orders["holds"]
+    held = {
+        "reason": _REASONS_OF_HOLDS[holds.pop("hold")],
+        **_take(holds, "bid_micros"),
+    }
+    standing = [switch | {"bids": {}} for switch in orders.pop("standing")]
+    liveness = _take(bids, "live others_micros ticked_others_micros others_known")
+    return {
+        "holds": {"held": held, "standing": standing},
+        "rollout": orders.pop("rollout"),
+        "liveness": liveness | _take(holds, "selected"),
+    }
+
+
+def _curves(old: Tree) -> Tree:
+    unclaimed = old.pop("unclaimed_curves")
+    if unclaimed is None:
+        unclaimed = pl.DataFrame(schema=_CURVE_COLUMNS)
+    return {**old.pop("curves"), "unclaimed": unclaimed.select(*_CURVE_COLUMNS)}
+
+
+def _feed(feed: Tree) -> Tree:
+    thinning = _take(
+        feed,
+        "recent_observed recent_expected thinning>log_odds thinned_since_us>since_us",
+    )
+    renamed = _take(feed, "verdict>status history>evidence")
+    return feed | renamed | {"thinning": thinning}
+
+
+def _strategy(controller: Tree, bids: Tree) -> Tree:
+    pace = controller["pace"]
+    feedback = controller.pop("feedback")
+    feedback |= _take(feedback, "lean>error_sum lean_evidence>error_sum_variance")
+    point = "log_bid log_curve_spend stretch>elasticity_ratio usual_log_bid"
+    first = "first_bid_micros>bid_micros first_needed_micros>needed_micros"
+    return {
+        "model": {
+            "point": _take(pace, point),
+            "evidence": controller.pop("evidence") | _take(pace, "spike"),
+            "filter": feedback,
+        },
+        "first": _take(pace, f"{first} missed_charges"),
+        "hidden": {
+            "amounts": _take(pace, "awaited_micros unseen_micros>stalled_micros"),
+            **_take(controller, "blind_hours"),
+        },
+        "cost_per_click": _take(pace, "period_clicks"),
+        "latest": _take(pace, "needed_micros") | _take(bids, "suspect_curve"),
+    }
