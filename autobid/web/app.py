@@ -23,6 +23,7 @@ def make_app(context: RouteContext) -> ASGIApp:
     )
     app.include_router(uploads.upload_router(context.daemon))
     app.include_router(lookups.campaign_router(context))
+    app.include_router(lookups.decision_router(context))
     app.include_router(lookups.fleet_router(context))
     app.include_router(controls.switch_router(context))
     app.include_router(probes.probe_router(context.daemon))

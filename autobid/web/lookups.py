@@ -55,39 +55,40 @@ def campaign_router(context: RouteContext) -> APIRouter:
         after: After = "", limit: Limit = 100, market: str | None = None
     ) -> Listing[Decision]:
         """Each campaign's budget, spend, plan and bid, in the order of their ids."""
-        found = await context.run(context.history.campaigns, after, limit, market)
-        last_id = found[-1].campaign_id if len(found) == limit else None
-        return Listing(found, last_id)
+        return await _campaigns(context, after, limit, market)
 
     @router.get("/campaigns/{campaign_id:path}")
     async def campaign(campaign_id: str) -> Decision:
         """One campaign's budget, spend, plan and bid."""
-        found = await context.run(context.history.campaign, campaign_id)
-        if found is None:
-            raise UnknownCampaign(campaign_id)
-        return found
+        return await _campaign(context, campaign_id)
 
     @router.get("/bids")
     async def bids(
         after: After = "", limit: Limit = 100, market: str | None = None
     ) -> Listing[CurrentBid]:
         """The bids to serve with, in the order of their campaigns' ids."""
-        page = await campaigns(after, limit, market)
+        page = await _campaigns(context, after, limit, market)
         return Listing(await _current_bids(context, page.items), page.next)
 
     @router.get("/bids/{campaign_id:path}")
     async def bid(campaign_id: str) -> CurrentBid:
         """The bid to serve one campaign with."""
-        decision = await campaign(campaign_id)
+        decision = await _campaign(context, campaign_id)
         [current] = await _current_bids(context, [decision])
         return current
+
+    return router
+
+
+def decision_router(context: RouteContext) -> APIRouter:
+    router = APIRouter(tags=["campaigns"])
 
     @router.get("/history/{campaign_id:path}")
     async def history(
         campaign_id: str, until: Time = None, limit: Limit = 100
     ) -> list[Decision]:
         """A campaign's changes of bid, newest first."""
-        await campaign(campaign_id)
+        await _campaign(context, campaign_id)
         time = context.time(until)
         return await context.run(context.history.decisions, campaign_id, time, limit)
 
@@ -128,6 +129,21 @@ def fleet_router(context: RouteContext) -> APIRouter:
         return StreamingResponse(_stream(context, opening, pieces), media_type=kind)
 
     return router
+
+
+async def _campaigns(
+    context: RouteContext, after: str, limit: int, market: str | None
+) -> Listing[Decision]:
+    found = await context.run(context.history.campaigns, after, limit, market)
+    last_id = found[-1].campaign_id if len(found) == limit else None
+    return Listing(found, last_id)
+
+
+async def _campaign(context: RouteContext, campaign_id: str) -> Decision:
+    found = await context.run(context.history.campaign, campaign_id)
+    if found is None:
+        raise UnknownCampaign(campaign_id)
+    return found
 
 
 async def _current_bids(
