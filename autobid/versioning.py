@@ -1,10 +1,23 @@
-"""How a stored format changes: by a numbered chain of upgrade steps."""
+"""How a stored format changes: by a numbered chain of upgrade steps. See docs/formats.md."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from types import ModuleType
+from typing import Any, Generic, TypeVar
+
+import msgspec
 
 from autobid.errors import InputError
+
+T = TypeVar("T")
+
+# Add a line whenever the same journal would give another bid, reason or spend than before.
+# `autobid replay --journal` shows these to explain a difference.
+RULE_CHANGES = {
+    2: "a stop followed by a freeze stays a stop for a campaign that moves into the market",
+}
+DECISION_RULES = max(RULE_CHANGES)
 
 
 class NewerFormat(InputError):
@@ -38,6 +51,59 @@ class Format:
         for step in self.upgrades[version - 1 :]:
             document = step(document)
         return document
+
+    @contextmanager
+    def stopping_if_unreadable(self) -> Iterator[None]:
+        """For data that cannot be set aside: end the command or role with a message."""
+        try:
+            yield
+        except NewerFormat:
+            raise
+        except ValueError as error:
+            raise InputError(
+                f"Cannot read {self.name}: {error}. It is damaged, or autobid did not write it."
+            ) from error
+
+
+class Stored(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Part of a stored format. Give each field a stored name with `field(name=...)`.
+
+    Give none a default, which would stand in for a field that is missing.
+    """
+
+
+class UpgradingDecoder(Generic[T]):
+    """Decodes any released version of a format into today's shape."""
+
+    def __init__(
+        self,
+        stored_format: Format,
+        shape: Any,
+        encoding: ModuleType = msgspec.msgpack,
+        dec_hook: Callable[[type, Any], Any] | None = None,
+    ) -> None:
+        self._format = stored_format
+        self._version = stored_format.version
+        self._encoding = encoding
+        self._decoder = encoding.Decoder(shape, dec_hook=dec_hook)
+
+    def decode(self, data: bytes | memoryview | msgspec.Raw, version: int) -> T:
+        """Raises NewerFormat, or a plain ValueError if the data do not fit their version."""
+        if version != self._version:
+            data = self._upgraded(data, version)
+        decoded: T = self._decoder.decode(data)
+        return decoded
+
+    def _upgraded(self, data: bytes | memoryview | msgspec.Raw, version: int) -> bytes:
+        self._format.require_readable(version)
+        document = self._encoding.decode(data)
+        try:
+            document = self._format.upgrade(document, version)
+        except (LookupError, TypeError, AttributeError) as error:
+            raise ValueError(f"it does not fit format {version}: {error!r}") from error
+        # Encoded again, so that old data pass the very checks that new data do.
+        upgraded: bytes = self._encoding.encode(document)
+        return upgraded
 
 
 def require_names(found: Collection[str], wanted: Collection[str], place: str) -> None:

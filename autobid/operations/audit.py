@@ -1,4 +1,4 @@
-"""Recomputing a daemon's decisions from its journal, and comparing them with those that it reported.
+"""Recomputing a daemon's decisions from its journal, and comparing them with those it reported.
 
 It only reads, so it is safe beside a running daemon.
 """
@@ -15,23 +15,19 @@ from autobid.service.controller.restoring import catch_up, starts_whole
 from autobid.service.controller.shard import Shard
 from autobid.service.formats.messages import split_version
 from autobid.service.formats.reports import Report, decode_report
-from autobid.service.journal.journal import Journal, newest, read_layouts
+from autobid.service.journal.journal import Journal
+from autobid.service.journal.layouts import newest, read_layouts
 from autobid.service.runtime.context import Context
 from autobid.service.runtime.topics import read_to_end
 
+_KEYS = {"time_us": pl.Int64, "version": pl.Int64, "campaign_id": pl.String}
 _COMPARED = {
     "bid_micros": pl.Int64,
     "reason": pl.String,
     "live": pl.Boolean,
     "spent_micros": pl.Int64,
 }
-_DECISIONS = {
-    "time_us": pl.Int64,
-    "version": pl.Int64,
-    "campaign_id": pl.String,
-    **_COMPARED,
-}
-_KEYS = ["time_us", "version", "campaign_id"]
+# Comparing many reports at once is far quicker, and this many still take little memory.
 _BATCH_REPORTS = 200
 
 
@@ -44,59 +40,61 @@ class Audited:
     compared: int
     """The others have no report to compare with: it has expired, or is still to come."""
     differences: pl.DataFrame
-    """Those columns, and the daemon's own with `_reported` appended. A side that has no such row is null."""
+    """Those columns, and the daemon's with `_reported` appended. A side with no row is null."""
+    reported_rules: frozenset[int]
+    """The decision rules by which the daemon made its reports."""
     done: float
     """The share of the shard's journal that has been read."""
 
 
 async def audit_starts(context: Context) -> tuple[Journal, list[Shard]]:
     """The journal in use, and each shard in the earliest state that its kept records continue."""
-    layouts, seen = await read_layouts(context)
+    layouts, layouts_end = await read_layouts(context)
     if not layouts:
         raise InputError(
             "there is no journal, so no daemon has run with these settings. Pass its --config."
         )
-    journal = Journal(context, newest(layouts), seen)
-    return journal, [
-        await _earliest(journal, number) for number in range(journal.layout.shards)
-    ]
+    journal = Journal(context, newest(layouts), layouts_end)
+    numbers = range(journal.layout.shards)
+    return journal, [await _earliest(journal, number) for number in numbers]
 
 
 async def _earliest(journal: Journal, number: int) -> Shard:
     context = journal.context
     if await starts_whole(journal, number):
         return Shard(number, journal.layout)
-    first = (await context.log.bounds(journal.topic))[number].first
+    bounds = await journal.bounds(number)
     for store in filter(None, (context.archive, context.checkpoints)):
-        if checkpoint := await store.load(number):
-            generation, offset = split_version(checkpoint.version)
-            if generation == journal.layout.generation and offset + 1 >= first:
-                return Shard.restore(number, journal.layout, checkpoint)
+        checkpoint = await store.load(number)
+        if checkpoint is None:
+            continue
+        generation, offset = split_version(checkpoint.version)
+        if generation == journal.layout.generation and offset + 1 >= bounds.first:
+            return Shard.restore(number, journal.layout, checkpoint)
     raise InputError(
-        f"the start of shard {number}'s journal has expired, and no checkpoint leads into the rest. "
-        "Try again after the daemon's next tick."
+        f"the start of shard {number}'s journal has expired, and no checkpoint leads into "
+        "the rest. Try again after the daemon's next tick."
     )
 
 
 async def audit(journal: Journal, shard: Shard) -> AsyncIterator[Audited]:
     """Bring the shard up to the journal's end."""
-    log = journal.context.log
-    first, end = (
-        shard.memory.offset,
-        (await log.bounds(journal.topic))[shard.number].end,
-    )
-    expired = (await log.bounds(journal.context.topics.reports.name))[0].first > 0
-    async with aclosing(
-        _reported(journal.context, shard.number, shard.version)
-    ) as reported:
-        pairing = _Pairing(reported, await anext(reported, None), expired)
-        async for outcome in catch_up(journal, shard):
-            await pairing.add(
-                shard.version, list(takewhile(_is_decisions, outcome.reports))
-            )
-            if len(pairing.ours) >= _BATCH_REPORTS:
-                yield pairing.take((shard.memory.offset - first) / (end - first))
-        yield pairing.take(1.0)
+    context = journal.context
+    start = shard.memory.offset
+    bounds = await journal.bounds(shard.number)
+    report_bounds = await context.log.bounds(context.topics.reports.name)
+    some_expired = report_bounds[0].first > 0
+    reported = _reported(context, shard.number, shard.version)
+    async with aclosing(reported):
+        pairing = _Pairing(reported, await anext(reported, None), some_expired)
+        async for effects in catch_up(journal, shard):
+            # Decisions come first, and the other reports are never packed if they are not read.
+            decisions = list(takewhile(_is_decisions, effects.reports))
+            await pairing.add(shard.version, decisions)
+            if pairing.is_full:
+                done = (shard.memory.offset - start) / (bounds.end - start)
+                yield pairing.take(done)
+        yield pairing.take(done=1.0)
 
 
 async def _reported(
@@ -106,13 +104,9 @@ async def _reported(
     latest = (after_version, 0)
     async for batch in read_to_end(context.log, context.topics.reports.name):
         for report in map(decode_report, batch.values):
-            place = (report.version, report.sequence)
-            if (
-                report.shard == number
-                and report.version > after_version
-                and place > latest
-            ):
-                latest = place
+            is_wanted = report.shard == number and report.version > after_version
+            if is_wanted and _place(report) > latest:
+                latest = _place(report)
                 yield report
 
 
@@ -120,52 +114,60 @@ class _Pairing:
     """Collects recomputed and reported decisions, as far as both reach."""
 
     def __init__(
-        self, reported: AsyncIterator[Report], first: Report | None, expired: bool
+        self, reported: AsyncIterator[Report], first: Report | None, some_expired: bool
     ) -> None:
-        self._reported, self._next = reported, first
-        self._from_version = (
-            first.version + (first.sequence > 0) if first and expired else 0
-        )
+        self._reported = reported
+        self._next = first
+        self._from_version = 0
+        if first and some_expired:
+            # A version whose first reports have expired cannot be compared.
+            is_whole = first.sequence == 0
+            self._from_version = first.version if is_whole else first.version + 1
         self._latest = (0, 0)
-        self.ours: list[Report] = []
+        self._rules: set[int] = set()
+        self._ours: list[Report] = []
         self._checkable: list[Report] = []
         self._theirs: list[Report] = []
 
+    @property
+    def is_full(self) -> bool:
+        return len(self._ours) >= _BATCH_REPORTS
+
     async def add(self, version: int, ours: list[Report]) -> None:
-        theirs = []
-        while self._next and self._next.version <= version:
-            theirs.append(self._next)
-            self._latest = (self._next.version, self._next.sequence)
-            self._next = await anext(self._reported, None)
-        self.ours += ours
+        theirs = await self._read_through(version)
+        self._ours += ours
         if version >= self._from_version:
             self._theirs += filter(_is_decisions, theirs)
-            self._checkable += [
-                one
-                for one in ours
-                if self._next or (version, one.sequence) <= self._latest
-            ]
+            self._checkable += filter(self._should_be_reported, ours)
+
+    async def _read_through(self, version: int) -> list[Report]:
+        reports = []
+        while self._next and self._next.version <= version:
+            reports.append(self._next)
+            self._latest = _place(self._next)
+            self._rules.add(self._next.rules)
+            self._next = await anext(self._reported, None)
+        return reports
+
+    def _should_be_reported(self, ours: Report) -> bool:
+        """False if the daemon has not got that far yet."""
+        return self._next is not None or _place(ours) <= self._latest
 
     def take(self, done: float) -> Audited:
-        decisions, theirs = _decisions(self.ours), _decisions(self._theirs)
-        checkable = (
-            decisions
-            if len(self._checkable) == len(self.ours)
-            else _decisions(self._checkable)
-        )
-        self.ours, self._checkable, self._theirs = [], [], []
-        both = checkable.join(
-            theirs, on=_KEYS, how="full", coalesce=True, suffix="_reported"
-        )
-        differs = pl.any_horizontal(
-            pl.col(name).ne_missing(pl.col(f"{name}_reported")) for name in _COMPARED
-        )
-        return Audited(
-            decisions,
-            checkable.height,
-            both.filter(differs).sort("version", "campaign_id"),
-            done,
-        )
+        decisions = _decisions(self._ours)
+        all_checkable = len(self._checkable) == len(self._ours)
+        checkable = decisions if all_checkable else _decisions(self._checkable)
+        differences = _differences(checkable, _decisions(self._theirs))
+        rules = frozenset(self._rules)
+        self._ours = []
+        self._checkable = []
+        self._theirs = []
+        self._rules = set()
+        return Audited(decisions, checkable.height, differences, rules, done)
+
+
+def _place(report: Report) -> tuple[int, int]:
+    return report.version, report.sequence
 
 
 def _is_decisions(report: Report) -> bool:
@@ -173,17 +175,19 @@ def _is_decisions(report: Report) -> bool:
 
 
 def _decisions(reports: list[Report]) -> pl.DataFrame:
-    frames = [
-        report.frame()
-        .lazy()
-        .select(
-            pl.lit(report.time_us).alias("time_us"),
-            pl.lit(report.version).alias("version"),
-            "campaign_id",
-            *_COMPARED,
-        )
-        for report in reports
+    frames = [pl.LazyFrame(schema=_KEYS | _COMPARED)]
+    for report in reports:
+        time_us = pl.lit(report.time_us).alias("time_us")
+        version = pl.lit(report.version).alias("version")
+        rows = report.frame().lazy()
+        frames.append(rows.select(time_us, version, "campaign_id", *_COMPARED))
+    return pl.concat(frames, how="vertical_relaxed").collect()
+
+
+def _differences(ours: pl.DataFrame, theirs: pl.DataFrame) -> pl.DataFrame:
+    keys = list(_KEYS)
+    both = ours.join(theirs, on=keys, how="full", coalesce=True, suffix="_reported")
+    differs = [
+        pl.col(name).ne_missing(pl.col(f"{name}_reported")) for name in _COMPARED
     ]
-    return pl.concat(
-        [pl.LazyFrame(schema=_DECISIONS), *frames], how="vertical_relaxed"
-    ).collect()
+    return both.filter(pl.any_horizontal(differs)).sort("version", "campaign_id")

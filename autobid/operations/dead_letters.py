@@ -1,13 +1,17 @@
 """Reading the dead letters, and feeding the events among them in again."""
 
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
 
-import msgspec
-
 from autobid.core.events.batch import Events
-from autobid.service.formats.messages import DeadLetter
+from autobid.service.formats.events import decode_events
+from autobid.service.formats.messages import (
+    DEAD_LETTER_FORMAT,
+    DeadLetter,
+    DeadLetterKind,
+    decode_dead_letters,
+)
 from autobid.service.intake.decoding import EventDecoder
 from autobid.service.intake.events import timely_events
 from autobid.service.intake.journaling import journal_events
@@ -20,18 +24,18 @@ _ORIGIN = "dead letters"
 @dataclass
 class Resent:
     events: int = 0
-    still_unusable: Counter[str] = field(default_factory=Counter)  # by problem
+    still_unusable: Counter[str] = field(default_factory=Counter)
+    """By problem."""
 
 
 async def read_dead_letters(
     context: Context, start: int = 0
 ) -> AsyncIterator[dict[int, DeadLetter]]:
     """Batches of letters by their offsets."""
-    decode = msgspec.json.Decoder(DeadLetter).decode
-    async for batch in read_to_end(
-        context.log, context.topics.dead_letters.name, start=start
-    ):
-        yield dict(zip(batch.offsets, map(decode, batch.values), strict=True))
+    topic = context.topics.dead_letters.name
+    async for batch in read_to_end(context.log, topic, start=start):
+        letters = decode_dead_letters(batch.values)
+        yield dict(zip(batch.offsets, letters, strict=True))
 
 
 async def resend_events(context: Context, start: int = 0) -> Resent:
@@ -39,25 +43,28 @@ async def resend_events(context: Context, start: int = 0) -> Resent:
 
     Edits are not sent again: they would overwrite the rows that corrected them.
     """
-    decoder, resent = EventDecoder(context.settings.events), Resent()
-    async for letters in read_dead_letters(context, start):
-        whole = [letter for letter in letters.values() if not letter.truncated]
-        decoded = decoder.decode(
-            [letter.payload for letter in whole if letter.kind == "event"]
-        )
-        events, untimely, _ = timely_events(context, decoded)
-        refused = [
-            Events.from_bytes(letter.payload)
-            for letter in whole
-            if letter.kind == "refused_event"
-        ]
-        events = Events.concat([events, *refused])
+    decoder = EventDecoder(context.settings.events)
+    resent = Resent()
+    async for batch in read_dead_letters(context, start):
+        letters = batch.values()
+        decoded = decoder.decode(_whole_payloads(letters, "event"))
+        timely, untimely, _ = timely_events(context, decoded)
+        events = Events.concat([timely, *_refused_events(letters)])
         await journal_events(context, events, _ORIGIN)
         resent.events += len(events)
-        resent.still_unusable.update(
-            item.problem for item in decoded.unusable + untimely
-        )
-        resent.still_unusable.update(
-            letter.problem for letter in letters.values() if letter.truncated
-        )
+        unusable = decoded.unusable + untimely
+        truncated = [letter for letter in letters if letter.truncated]
+        resent.still_unusable.update(item.problem for item in unusable)
+        resent.still_unusable.update(letter.problem for letter in truncated)
     return resent
+
+
+def _refused_events(letters: Iterable[DeadLetter]) -> list[Events]:
+    payloads = _whole_payloads(letters, "refused_event")
+    with DEAD_LETTER_FORMAT.stopping_if_unreadable():
+        return [decode_events(payload) for payload in payloads]
+
+
+def _whole_payloads(letters: Iterable[DeadLetter], kind: DeadLetterKind) -> list[bytes]:
+    whole = [letter for letter in letters if not letter.truncated]
+    return [letter.payload for letter in whole if letter.kind == kind]

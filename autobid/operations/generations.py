@@ -1,7 +1,8 @@
-"""Starting a new generation of the journal from the old one's state: to reshard, or to go on after a loss.
+"""Starting a new generation of the journal from the old one's state: to reshard, or after a loss.
 
-The daemons may keep running. Writers stop at the "preparing" layout, a seal then fixes the old state, and the
-"ready" layout commits the new journal. If this is interrupted, running it again gives the same state.
+The daemons may keep running. Writers stop at the "preparing" layout, a seal then fixes the old
+state, and the "ready" layout commits the new journal. If this is interrupted, running it again
+gives the same state.
 """
 
 from dataclasses import dataclass
@@ -11,30 +12,35 @@ import msgspec
 from autobid.core.policy import Policy
 from autobid.core.reshard import reshard
 from autobid.errors import InputError
-from autobid.service.controller.memory import Memory
-from autobid.service.controller.publishing import only_withdrawals, publish
-from autobid.service.controller.restoring import StateLost, catch_up, restore
-from autobid.service.controller.shard import Effects, Shard
-from autobid.service.formats.messages import split_version
+from autobid.service.controller.applying import apply_message
+from autobid.service.controller.effects import Effects
+from autobid.service.controller.publishing import publish
+from autobid.service.controller.restoring import (
+    StateLost,
+    catch_up,
+    generation_of,
+    restore,
+)
+from autobid.service.controller.shard import Shard
+from autobid.service.formats.checkpoints import ShardMemory, decode_head
+from autobid.service.formats.layout import JournalLayout, LayoutState
 from autobid.service.formats.records import (
+    SWITCH_SOURCE,
     Begin,
-    JournalLayout,
     Record,
     Seal,
     Tick,
     encode_record,
-    shards_of,
 )
 from autobid.service.intake.switches import switch_records
 from autobid.service.journal.journal import (
     Journal,
-    announce,
     ensure_journal,
-    newest,
     open_journal,
-    read_layouts,
     start_generation,
 )
+from autobid.service.journal.layouts import announce, newest, read_layouts
+from autobid.service.ports.checkpoints import Checkpoint
 from autobid.service.runtime.context import Context
 from autobid.service.runtime.topics import read_to_end
 
@@ -49,151 +55,179 @@ class Generation:
 
 async def change_shards(context: Context, shards: int) -> Generation:
     journal, last_generation = await _last_ready(context)
-    try:
-        old = [
-            await restore(journal, number) for number in range(journal.layout.shards)
-        ]
-    except StateLost as lost:
-        raise InputError(
-            f"Cannot reshard, because {lost}. Run `autobid recover` first."
-        ) from None
-    await _seal(journal, last_generation + 1, shards)
+    old = []
+    for found in await _restore_all(journal):
+        if isinstance(found, StateLost):
+            raise InputError(
+                f"Cannot reshard, because {found}. Run `autobid recover` first."
+            )
+        old.append(found)
+    layout = JournalLayout(last_generation + 1, shards, LayoutState.READY)
+    await _seal(journal, layout)
     for shard in old:
         await _finish(journal, shard)
-    tick_us = max(shard.tick_us for shard in old)
-    for shard in old:
-        if shard.tick_us < tick_us:
-            await _report(context, _apply_after_seal(shard, Tick(tick_us)))
-    layout = JournalLayout(last_generation + 1, shards, "ready")
-    new = [Shard(number, layout) for number in range(shards)]
-    for shard, engine in zip(
-        new, reshard([shard.engine for shard in old], shards), strict=True
-    ):
-        shard.engine, shard.memory = engine, _merged([shard.memory for shard in old])
-    return await _begin(context, layout, new, [])
+    await _bring_to_one_tick(context, old)
+    return await _begin(context, layout, _deal_out(old, layout), losses=[])
 
 
 async def recover(context: Context) -> Generation:
     """Accept what has been lost, and go on from the most that is left."""
     journal, last_generation = await _last_ready(context)
-    found: list[Shard | StateLost] = []
-    for number in range(journal.layout.shards):
-        try:
-            found.append(await restore(journal, number))
-        except StateLost as lost:
-            found.append(lost)
-            # Versions must keep rising even if the layout topic was lost too.
-            last_generation = max(
-                last_generation,
-                split_version(lost.newest.version)[0] if lost.newest else 0,
-            )
-    layout = JournalLayout(last_generation + 1, journal.layout.shards, "ready")
-    await _seal(journal, layout.generation, layout.shards)
-    shards, losses = [], []
-    for number, state in enumerate(found):
-        if isinstance(state, StateLost):
-            shard = await _salvage(journal, number, state)
-            losses.append(f"{str(state).capitalize()}.")
+    states = await _restore_all(journal)
+    for found in states:
+        # Versions must keep rising even if the layout topic was lost too.
+        if isinstance(found, StateLost) and found.newest:
+            last_generation = max(last_generation, generation_of(found.newest))
+    shard_count = journal.layout.shards
+    layout = JournalLayout(last_generation + 1, shard_count, LayoutState.READY)
+    await _seal(journal, layout)
+    shards = []
+    losses = []
+    for number, found in enumerate(states):
+        if isinstance(found, StateLost):
+            shard = await _salvage(journal, number, found.newest)
+            losses.append(f"{str(found).capitalize()}.")
         else:
-            await _finish(journal, shard := state)
+            shard = found
+            await _finish(journal, shard)
         losses += shard.memory.losses.values()
         shard.memory.losses = {}
         shards.append(shard)
-    return await _begin(context, layout, shards, list(dict.fromkeys(losses)))
+    distinct_losses = list(dict.fromkeys(losses))
+    return await _begin(context, layout, shards, distinct_losses)
 
 
 async def _last_ready(context: Context) -> tuple[Journal, int]:
     """The journal in use, and the highest generation that was ever begun."""
-    layouts, seen = await read_layouts(context)
+    layouts, layouts_end = await read_layouts(context)
     if not layouts:
         if await context.checkpoints.load(0) is None:
             raise InputError(
-                "No daemon has run here yet. Pass the daemon's --config, or run this in its folder."
+                "No daemon has run here yet. "
+                "Pass the daemon's --config, or run this in its folder."
             )
         await open_journal(context)
-        layouts, seen = await read_layouts(context)
-    ready = newest([layout for layout in layouts if layout.state == "ready"])
+        layouts, layouts_end = await read_layouts(context)
+    ready = newest(layout for layout in layouts if layout.is_ready)
     await ensure_journal(context, ready)
-    return Journal(context, ready, seen), newest(layouts).generation
+    return Journal(context, ready, layouts_end), newest(layouts).generation
 
 
-async def _seal(journal: Journal, generation: int, shards: int) -> None:
-    await announce(journal.context, JournalLayout(generation, shards, "preparing"))
+async def _restore_all(journal: Journal) -> list[Shard | StateLost]:
+    states: list[Shard | StateLost] = []
     for number in range(journal.layout.shards):
-        await journal.write(number, Seal(journal.context.clock.now_us()))
+        try:
+            states.append(await restore(journal, number))
+        except StateLost as lost:
+            states.append(lost)
+    return states
+
+
+async def _seal(journal: Journal, coming: JournalLayout) -> None:
+    context = journal.context
+    preparing = msgspec.structs.replace(coming, state=LayoutState.PREPARING)
+    await announce(context, preparing)
+    for number in range(journal.layout.shards):
+        await journal.write(number, Seal(context.clock.now_us()))
 
 
 async def _finish(journal: Journal, shard: Shard) -> None:
-    async for outcome in catch_up(journal, shard):
-        await _report(journal.context, outcome)
+    async for effects in catch_up(journal, shard):
+        await _report(journal.context, effects)
     assert shard.memory.sealed
 
 
-async def _report(context: Context, outcome: Effects) -> None:
-    if outcome.reports or outcome.dead_letters:
-        await publish(
-            context,
-            await context.log.partitions(context.topics.bids.name),
-            only_withdrawals(outcome),
-        )
-
-
-async def _salvage(journal: Journal, number: int, lost: StateLost) -> Shard:
-    """The newest checkpoint if there is one, with whatever the journal holds on top."""
-    context = journal.context
-    if lost.newest and shards_of(lost.newest) == journal.layout.shards:
-        shard = Shard.restore(number, journal.layout, lost.newest)
-        shard.memory.sealed, shard.memory.edits_from_us = False, shard.tick_us
-    else:
-        shard = Shard(number, journal.layout)
-        shard.memory.begun = shard.memory.lost_its_books = True
-        shard.engine.policy = Policy(require_opening_spend=True)
-    async for _ in catch_up(journal, shard, start=0):
-        pass
-    shard.memory.switches_seen = 0
-    shard.memory.origins.pop("switches", None)
-    async for batch in read_to_end(context.log, context.topics.switches.name):
-        for record in await switch_records(
-            context, batch, max(context.clock.now_us(), shard.tick_us)
-        ):
-            _apply_after_seal(shard, record)
-    return shard
+async def _report(context: Context, effects: Effects) -> None:
+    """The history must hear of it. Bids can wait, since the next owner sends them all."""
+    if effects.reports or effects.dead_letters:
+        bid_partitions = await context.log.partitions(context.topics.bids.name)
+        await publish(context, bid_partitions, effects.without_old_bids())
 
 
 def _apply_after_seal(shard: Shard, record: Record) -> Effects:
     shard.memory.sealed = False
-    return [
-        shard.apply(shard.memory.offset + 1, value) for value in encode_record(record)
-    ][-1]
+    effects = Effects()
+    for value in encode_record(record):
+        effects = apply_message(shard, shard.next_offset, value)
+    return effects
 
 
-def _merged(memories: list[Memory]) -> Memory:
+async def _bring_to_one_tick(context: Context, shards: list[Shard]) -> None:
+    """The seal may have come between two shards' ticks."""
+    tick_us = max(shard.tick_us for shard in shards)
+    tick = Tick(tick_us, behind=False, source_ends={})
+    for shard in shards:
+        if shard.tick_us < tick_us:
+            await _report(context, _apply_after_seal(shard, tick))
+
+
+def _deal_out(old: list[Shard], layout: JournalLayout) -> list[Shard]:
+    engines = reshard([shard.engine for shard in old], layout.shards)
+    memories = [shard.memory for shard in old]
+    new = []
+    for number, engine in enumerate(engines):
+        shard = Shard(number, layout)
+        shard.engine = engine
+        shard.memory = _merged(memories)
+        new.append(shard)
+    return new
+
+
+def _merged(memories: list[ShardMemory]) -> ShardMemory:
     first = memories[0]
+    # An edit that reached only some shards before intake died must count when it comes again.
+    known_to_all = {
+        source: latest
+        for source, latest in first.origins.items()
+        if all(memory.origins.get(source) == latest for memory in memories)
+    }
+    losses = {}
+    for memory in memories:
+        losses.update(memory.losses)
     return msgspec.structs.replace(
         first,
-        # An edit that reached only some shards before intake died must count when it comes again.
-        origins={
-            source: origin
-            for source, origin in first.origins.items()
-            if all(memory.origins.get(source) == origin for memory in memories)
-        },
+        origins=known_to_all,
         switches_seen=min(memory.switches_seen for memory in memories),
-        losses={
-            kind: what for memory in memories for kind, what in memory.losses.items()
-        },
+        losses=losses,
         lost_its_books=any(memory.lost_its_books for memory in memories),
     )
+
+
+async def _salvage(journal: Journal, number: int, left: Checkpoint | None) -> Shard:
+    """The newest checkpoint if there is one, with whatever the journal holds on top."""
+    layout = journal.layout
+    if left and decode_head(left.head).shards == layout.shards:
+        shard = Shard.restore(number, layout, left)
+        shard.memory.sealed = False
+        shard.memory.edits_from_us = shard.tick_us
+    else:
+        shard = Shard(number, layout)
+        shard.memory.begun = True
+        shard.memory.lost_its_books = True
+        shard.engine.policy = Policy(require_opening_spend=True)
+    async for _ in catch_up(journal, shard, start=0):
+        pass
+    await _apply_every_switch(journal.context, shard)
+    return shard
+
+
+async def _apply_every_switch(context: Context, shard: Shard) -> None:
+    """Their topic is kept for ever, so no switch need be lost with the journal."""
+    shard.memory.switches_seen = 0
+    shard.memory.origins.pop(SWITCH_SOURCE, None)
+    async for batch in read_to_end(context.log, context.topics.switches.name):
+        read_us = max(context.clock.now_us(), shard.tick_us)
+        for record in await switch_records(context, batch, read_us):
+            _apply_after_seal(shard, record)
 
 
 async def _begin(
     context: Context, layout: JournalLayout, shards: list[Shard], losses: list[str]
 ) -> Generation:
-    saved = (shard.checkpoint() for shard in shards)
     now_us = context.clock.now_us()
-    await start_generation(
-        context,
-        layout,
-        (Begin(now_us, state.head, dict(state.parts)) for state in saved),
-    )
-    campaigns = sum(len(shard.engine.keys) for shard in shards)
+    # Generators, so that only one shard's checkpoint is in memory at a time.
+    checkpoints = (shard.checkpoint() for shard in shards)
+    begins = (Begin(now_us, saved.head, dict(saved.parts)) for saved in checkpoints)
+    await start_generation(context, layout, begins)
+    campaigns = sum(shard.campaigns for shard in shards)
     return Generation(layout.generation, layout.shards, campaigns, losses)

@@ -5,7 +5,8 @@ routes, sharding and `doctor` all follow this list. To add a table:
 
 1. Write its columns and the function that checks them, as `plans.py` does, and declare it here.
 2. Take its rows in `Engine.update`.
-3. Name it where users pass it: the arguments of `Pacer`, and the options of `autobid replay`.
+3. Pin its columns in `service/formats/frames.py`, as docs/formats.md describes.
+4. Name it where users pass it: the arguments of `Pacer`, and the options of `autobid replay`.
 """
 
 from dataclasses import dataclass

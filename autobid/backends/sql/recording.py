@@ -10,7 +10,7 @@ from autobid.backends.sql.database import as_upsert, insert_into
 from autobid.backends.sql.frames import staged
 from autobid.backends.sql.settling import AMOUNTS, NET, PERIOD, settled, transfers
 from autobid.backends.sql.ticks import record_ticks
-from autobid.service.formats.reports import Kind, Report
+from autobid.service.formats.reports import Report, ReportKind
 from autobid.service.runtime import metrics
 
 
@@ -64,7 +64,7 @@ def _take_receipts(connection: Connection, reports: Sequence[Report]) -> list[Re
     return fresh
 
 
-def _gather(reports: Sequence[Report], kind: Kind) -> list[pl.DataFrame]:
+def _gather(reports: Sequence[Report], kind: ReportKind) -> list[pl.DataFrame]:
     """The rows of one kind with their time and version: one frame, or none if there is no report."""
     chosen = [report for report in reports if report.kind == kind]
     if not chosen:

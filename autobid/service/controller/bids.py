@@ -14,12 +14,14 @@ def stamp_bids(
     bids: pl.DataFrame, version: int, time_us: int, switches_seen: int = 0
 ) -> pl.DataFrame:
     """Complete campaign_id, bid_micros, currency, reason and market to the fields of `Bid`."""
-    return bids.with_columns(
+    time = from_us(time_us).isoformat().replace("+00:00", "Z")
+    stamped = bids.with_columns(
         version=pl.lit(version, pl.Int64),
-        time=pl.lit(from_us(time_us).isoformat().replace("+00:00", "Z")),
+        time=pl.lit(time),
         switches_seen=pl.lit(switches_seen, pl.Int64),
         live=pl.col("live") if "live" in bids.columns else True,
-    ).select(Bid.__struct_fields__)
+    )
+    return stamped.select(Bid.__struct_encode_fields__)
 
 
 async def publish_bids(
@@ -33,12 +35,11 @@ async def publish_bids(
         value=pl.struct(pl.all()).struct.json_encode().cast(pl.Binary),
         serving=pl.col("bid_micros") > 0,
         partition=pl.Series(stable_hash(stamped["campaign_id"]) % partitions),
-    ).sort("serving", maintain_order=True)
-    await asyncio.gather(
-        *(
-            log.append(topic, partition, part["value"].to_list(), part["key"].to_list())
-            for (partition,), part in messages.partition_by(
-                "partition", as_dict=True
-            ).items()
-        )
     )
+    stops_first = messages.sort("serving", maintain_order=True)
+    by_partition = stops_first.partition_by("partition", as_dict=True)
+    appends = [
+        log.append(topic, partition, part["value"].to_list(), part["key"].to_list())
+        for (partition,), part in by_partition.items()
+    ]
+    await asyncio.gather(*appends)

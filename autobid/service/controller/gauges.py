@@ -2,9 +2,16 @@
 
 import structlog
 
+from autobid.core.base.instants import SECOND_US
 from autobid.service.formats.reports import ActiveAlert, TickStatus
 from autobid.service.runtime import metrics
 
+_BY_SHARD = (
+    metrics.LAST_TICK,
+    metrics.LAST_CHECKPOINT,
+    metrics.CAMPAIGNS,
+    metrics.FEED_LAG_SECONDS,
+)
 _log = structlog.get_logger()
 
 
@@ -20,9 +27,10 @@ def warn(alert: ActiveAlert) -> None:
 class Gauges:
     """One shard's metrics, and a log line when an alert starts or ends."""
 
-    def __init__(self, number: int) -> None:
-        self._number = number
-        self._alerts: dict[str, bool] = {}
+    def __init__(self, shard: int) -> None:
+        self._shard = shard
+        self._active_kinds: set[str] = set()
+        self._shown_kinds: set[str] = set()
 
     def show_tick(self, tick_us: int, status: TickStatus) -> None:
         _log.info(
@@ -32,32 +40,27 @@ class Gauges:
             changed=status.changed,
             events=status.events,
         )
-        metrics.LAST_TICK.labels(self._number).set(tick_us / 1e6)
-        metrics.CAMPAIGNS.labels(self._number).set(status.campaigns)
+        metrics.LAST_TICK.labels(self._shard).set(tick_us / SECOND_US)
+        metrics.CAMPAIGNS.labels(self._shard).set(status.campaigns)
         if status.newest_event_us is not None:
-            metrics.FEED_LAG_SECONDS.labels(self._number).set(
-                max(tick_us - status.newest_event_us, 0) / 1e6
-            )
+            lag_us = max(tick_us - status.newest_event_us, 0)
+            metrics.FEED_LAG_SECONDS.labels(self._shard).set(lag_us / SECOND_US)
         self.show_alerts(status.alerts)
 
     def show_alerts(self, alerts: list[ActiveAlert]) -> None:
-        for alert in alerts:
-            if not self._alerts.get(alert.kind):
-                warn(alert)
         active = {alert.kind for alert in alerts}
-        for kind in self._alerts.keys() | active:
-            if self._alerts.get(kind) and kind not in active:
-                _log.info("an alert ended", alert=kind)
-            self._alerts[kind] = kind in active
-            metrics.ALERT.labels(self._number, kind).set(kind in active)
+        for alert in alerts:
+            if alert.kind not in self._active_kinds:
+                warn(alert)
+        for kind in self._active_kinds - active:
+            _log.info("an alert ended", alert=kind)
+        self._active_kinds = active
+        self._shown_kinds |= active
+        for kind in self._shown_kinds:
+            metrics.ALERT.labels(self._shard, kind).set(kind in active)
 
     def remove(self) -> None:
-        for gauge in (
-            metrics.LAST_TICK,
-            metrics.LAST_CHECKPOINT,
-            metrics.CAMPAIGNS,
-            metrics.FEED_LAG_SECONDS,
-        ):
-            gauge.remove(self._number)
-        for kind in self._alerts:
-            metrics.ALERT.remove(self._number, kind)
+        for gauge in _BY_SHARD:
+            gauge.remove(self._shard)
+        for kind in self._shown_kinds:
+            metrics.ALERT.remove(self._shard, kind)

@@ -2,22 +2,25 @@
 
 import asyncio
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
-import polars as pl
 import structlog
 
 from autobid.service.controller.bids import publish_bids
-from autobid.service.controller.shard import Effects
+from autobid.service.controller.effects import Effects
 from autobid.service.formats.reports import Report, encode_report
 from autobid.service.runtime import metrics
 from autobid.service.runtime.context import Context
 from autobid.service.runtime.topics import send_dead_letters
 
-OFF_THE_LOOP_CAMPAIGNS = (
-    20_000  # from here a tick is long enough to hold up the process's other roles
-)
+T = TypeVar("T")
+
+# From here a tick is long enough to hold up the process's other roles.
+_OFF_THE_LOOP_CAMPAIGNS = 20_000
+# Bounds the memory while the log is slow: the shard then waits for it.
 _MOST_WAITING = 256
 _log = structlog.get_logger()
 
@@ -29,30 +32,28 @@ class Publisher:
         self._context = context
         self._shard = shard
         self._bid_partitions = bid_partitions
-        self._waiting: asyncio.Queue[tuple[Effects, float]] = asyncio.Queue(
-            _MOST_WAITING
-        )
+        self._waiting = asyncio.Queue[tuple[Effects, float]](_MOST_WAITING)
         self.unsent = 0
         self.unsent_ticks = 0
 
-    async def add(self, outcome: Effects, started: float) -> None:
+    async def add(self, effects: Effects, started: float) -> None:
         """Stops are durable on return. The rest is sent by `run`."""
-        if outcome.status:
+        if effects.status:
             if self.unsent_ticks:
                 await self.drain()  # each holds a description of the whole shard
             self.unsent_ticks += 1
-        elif outcome.bids is not None and not outcome.bids["bid_micros"].max():
-            await publish(self._context, self._bid_partitions, Effects(outcome.bids))
-            outcome = replace(outcome, bids=None)
-        if outcome.bids is not None or outcome.reports or outcome.dead_letters:
+        elif effects.has_only_stops:
+            await self.send(Effects(effects.bids))
+            effects = replace(effects, bids=None)
+        if effects.has_messages:
             self.unsent += 1
-            await self._waiting.put((outcome, started))
+            await self._waiting.put((effects, started))
 
     async def run(self) -> None:
         while True:
-            outcome, started = await self._waiting.get()
-            await publish(self._context, self._bid_partitions, outcome)
-            if outcome.status:
+            effects, started = await self._waiting.get()
+            await self.send(effects)
+            if effects.status:
                 self.unsent_ticks -= 1
                 self._context.precedence.tick_published(self._shard)
                 metrics.TICK_SECONDS.observe(time.perf_counter() - started)
@@ -62,38 +63,36 @@ class Publisher:
     async def drain(self) -> None:
         await self._waiting.join()
 
-
-def only_withdrawals(outcome: Effects) -> Effects:
-    """While catching up, old bids are left out. A return to shadow is kept: no later message repeats it."""
-    return replace(
-        outcome,
-        bids=None if outcome.bids is None else outcome.bids.filter(~pl.col("live")),
-    )
+    async def send(self, effects: Effects) -> None:
+        """At once, ahead of whatever waits."""
+        await publish(self._context, self._bid_partitions, effects)
 
 
-async def publish(context: Context, bid_partitions: int, outcome: Effects) -> None:
-    log, topics = context.log, context.topics
-    if outcome.bids is not None:
-        await publish_bids(log, topics.bids.name, bid_partitions, outcome.bids)
-        metrics.BIDS_PUBLISHED.inc(outcome.bids.height)
-    large = (
-        outcome.status is not None
-        and outcome.status.campaigns >= OFF_THE_LOOP_CAMPAIGNS
-    )
-    if (
-        values := await asyncio.to_thread(_encode, outcome.reports)
-        if large
-        else _encode(outcome.reports)
-    ):
-        await log.append(topics.reports.name, 0, values)
-    for letter in outcome.dead_letters:
+async def publish(context: Context, bid_partitions: int, effects: Effects) -> None:
+    log = context.log
+    topics = context.topics
+    if effects.bids is not None:
+        await publish_bids(log, topics.bids.name, bid_partitions, effects.bids)
+        metrics.BIDS_PUBLISHED.inc(effects.bids.height)
+    campaigns = effects.status.campaigns if effects.status else 0
+    reports = await compute(partial(_encode, effects.reports), campaigns)
+    if reports:
+        await log.append(topics.reports.name, 0, reports)
+    for letter in effects.dead_letters:
         _log.warning(
             "events were set aside",
             problem=letter.problem,
             origin=letter.origin,
             events=letter.preview,
         )
-    await send_dead_letters(log, topics, outcome.dead_letters)
+    await send_dead_letters(log, topics, effects.dead_letters)
+
+
+async def compute(work: Callable[[], T], campaigns: int) -> T:
+    """Do work on so many campaigns: in a thread only if it is long, since the hop takes time."""
+    if campaigns < _OFF_THE_LOOP_CAMPAIGNS:
+        return work()
+    return await asyncio.to_thread(work)
 
 
 def _encode(reports: Iterable[Report]) -> list[bytes]:

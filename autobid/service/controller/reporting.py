@@ -1,52 +1,45 @@
-"""From a shard's engine to its reports, warnings and dead letters."""
+"""Which rows a shard reports to the history, and packing them into reports."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator
 from itertools import count
 
-import msgspec
 import numpy as np
 import polars as pl
 
-from autobid.core.base.alerts import Alert, AlertKind
 from autobid.core.base.arrays import Bools, Keys
-from autobid.core.base.instants import DAY_US, HOUR_US, from_us
-from autobid.core.base.reasons import Reason
+from autobid.core.base.instants import DAY_US, HOUR_US
 from autobid.core.bids import Decisions
 from autobid.core.engine import Engine
-from autobid.core.events.batch import Events
-from autobid.core.events.timeliness import Refused
-from autobid.service.controller.memory import Memory
-from autobid.service.formats.messages import DeadLetter
-from autobid.service.formats.records import EventBatch
-from autobid.service.formats.reports import (
-    ROWS_PER_REPORT,
-    ActiveAlert,
-    CurrencyTotals,
-    Kind,
-    Report,
-    TickStatus,
-    pack_frame,
-)
+from autobid.service.formats.frames import REPORT_COLUMNS, pack_frame, require_columns
+from autobid.service.formats.reports import Report, ReportKind, TickStatus
 from autobid.service.ports.log import MAX_MESSAGE_BYTES
+from autobid.versioning import DECISION_RULES
 
-_SMALL_FLEET = 2000  # every campaign is reported at every tick
-_STANDING_ROWS_PER_HOUR = 100_000
+_SMALL_FLEET = 2000  # up to here, every campaign is reported at every tick
+_STANDING_ROWS_PER_HOUR = 100_000  # bounds the history's work on unchanged campaigns
+_MOST_STANDING_HOURS = 24  # but each is reported at least daily
+_CURVES_EVERY_US = DAY_US  # they change slowly, and are large
+# After a pause or at a first tick, a large fleet's curves would otherwise all be due at once.
+_MOST_CURVES_OWED_US = HOUR_US
+_OFF_PLAN_ROWS = 50  # as many as a person would look through
+
+# These normally fit in one message. What does not is split further.
+_ROWS_PER_REPORT = 2000
 _CURVES_PER_REPORT = 250
-_OFF_PLAN_ROWS = 50
-_REFUSALS_PER_LETTER = 1000
-_MONEY_TOTALS = ("budget_micros", "planned_micros", "spent_micros")
-_NO_OPENING_SPEND = (
-    " Use `autobid import-spend`. If nothing was spent before autobid started, set "
-    "pacing.require_opening_spend = false (AUTOBID_PACING__REQUIRE_OPENING_SPEND=false)."
-)
+_MOST_FRAME_BYTES = MAX_MESSAGE_BYTES - 1000  # leaves room for a report's other fields
 
-Frames = list[tuple[Kind, pl.DataFrame]]
+# A key's low bits pick its shard, so they are alike within one.
+_SHARD_BITS = np.uint64(16)
+
+Frames = list[tuple[ReportKind, pl.DataFrame]]
 
 
 def in_turn(keys: Keys, last_us: int, now_us: int, period_us: int) -> Bools:
-    """The campaigns whose turn came since the last tick. Each has one in every period, spread evenly."""
-    phase_us = ((keys >> np.uint64(16)) % np.uint64(period_us)).view(np.int64)
-    due: Bools = (now_us - phase_us) % period_us < now_us - last_us
+    """Whose turn came since the last tick. Each campaign has one in every period, spread evenly."""
+    phase_us = (keys >> _SHARD_BITS) % np.uint64(period_us)
+    since_turn_us = (now_us - phase_us.view(np.int64)) % period_us
+    due: Bools = since_turn_us < now_us - last_us
     return due
 
 
@@ -57,151 +50,85 @@ def tick_frames(
     last_us: int,
     now_us: int,
 ) -> Frames:
-    small = described.height <= _SMALL_FLEET
-    standing = ~decisions.changed
-    if not small:
-        hours = min(-(-described.height // _STANDING_ROWS_PER_HOUR), 24)
-        standing &= in_turn(engine.keys, last_us, now_us, hours * HOUR_US)
-    since_us = last_us if small else max(last_us, now_us - HOUR_US)
-    curved = np.flatnonzero(
-        in_turn(engine.keys, since_us, now_us, DAY_US) & engine.has_curve
-    )
-    frames: Frames = [
+    standing = _standing(engine.keys, decisions, last_us, now_us)
+    return [
         ("decisions", described.filter(decisions.changed)),
         ("standing", described.filter(standing)),
         ("postings", engine.postings()),
+        *_curves_in_turn(engine, last_us, now_us),
+        ("status", _furthest_off_plan(described, decisions)),
     ]
-    for start in range(0, curved.size, _CURVES_PER_REPORT):
-        frames.append(
-            ("curves", engine.curves(curved[start : start + _CURVES_PER_REPORT]))
-        )
-    return [*frames, ("status", _furthest_off_plan(described, decisions))]
+
+
+def _standing(keys: Keys, decisions: Decisions, last_us: int, now_us: int) -> Bools:
+    unchanged = ~decisions.changed
+    if len(keys) <= _SMALL_FLEET:
+        return unchanged
+    hours = min(math.ceil(len(keys) / _STANDING_ROWS_PER_HOUR), _MOST_STANDING_HOURS)
+    return unchanged & in_turn(keys, last_us, now_us, hours * HOUR_US)
+
+
+def _curves_in_turn(engine: Engine, last_us: int, now_us: int) -> Frames:
+    if len(engine.keys) > _SMALL_FLEET:
+        last_us = max(last_us, now_us - _MOST_CURVES_OWED_US)
+    due = in_turn(engine.keys, last_us, now_us, _CURVES_EVERY_US)
+    rows = np.flatnonzero(due & engine.has_curve)
+    return [
+        ("curves", engine.curves(rows[start : start + _CURVES_PER_REPORT]))
+        for start in range(0, rows.size, _CURVES_PER_REPORT)
+    ]
 
 
 def _furthest_off_plan(described: pl.DataFrame, decisions: Decisions) -> pl.DataFrame:
-    budget, planned, spent = (described[name].to_numpy() for name in _MONEY_TOTALS)
+    budget = described["budget_micros"].to_numpy()
+    planned = described["planned_micros"].to_numpy()
+    spent = described["spent_micros"].to_numpy()
     rows = np.flatnonzero(decisions.running & (budget > 0))
-    off = np.abs(spent[rows] - planned[rows]) / budget[rows]
+    off_plan = np.abs(spent[rows] - planned[rows]) / budget[rows]
     if rows.size > _OFF_PLAN_ROWS:
-        worst = np.argpartition(off, -_OFF_PLAN_ROWS)[-_OFF_PLAN_ROWS:]
-        rows, off = rows[worst], off[worst]
-    return described[rows[np.lexsort((rows, -off))]]
+        worst = np.argpartition(off_plan, -_OFF_PLAN_ROWS)[-_OFF_PLAN_ROWS:]
+        rows = rows[worst]
+        off_plan = off_plan[worst]
+    worst_first = np.lexsort((rows, -off_plan))
+    return described[rows[worst_first]]
 
 
-def status(
-    described: pl.DataFrame,
-    decisions: Decisions,
-    memory: Memory,
-    shards: int,
-    own_alerts: list[ActiveAlert],
-    blind: bool,
-) -> TickStatus:
-    running = decisions.running
-    money = [described[name].to_numpy() for name in _MONEY_TOTALS]
-    totals = []
-    for currency in sorted(described["currency"].unique()):
-        among = (described["currency"] == currency).to_numpy() & running
-        # Summed as floats, which cannot wrap around, and are exact up to nine billion units.
-        sums = (
-            min(int(amounts.sum(where=among, dtype=np.float64)), 2**63 - 1)
-            for amounts in money
-        )
-        totals.append(CurrencyTotals(currency, int(among.sum()), *sums))
-    reasons = enumerate(np.bincount(decisions.reason).tolist())
-    return TickStatus(
-        shards=shards,
-        campaigns=described.height,
-        serving=int(np.count_nonzero(decisions.bid_micros)),
-        live=int(np.count_nonzero(decisions.live)),
-        changed=int(np.count_nonzero(decisions.changed)),
-        events=memory.events,
-        newest_event_us=memory.newest_event_us,
-        read_through_us=memory.read_through_us,
-        blind=blind,
-        totals=totals,
-        reasons={
-            Reason(code).text: campaigns for code, campaigns in reasons if campaigns
-        },
-        alerts=[_active(alert) for alert in decisions.alerts] + own_alerts,
-    )
-
-
-def _active(alert: Alert) -> ActiveAlert:
-    advice = _NO_OPENING_SPEND if alert.kind == AlertKind.OPENING_SPEND_MISSING else ""
-    return ActiveAlert(
-        alert.kind.value, alert.message + advice, int(alert.campaigns), alert.examples
-    )
-
-
-def pack(
+def pack_reports(
     shard: int,
     version: int,
     time_us: int,
     frames: Frames,
-    ending: TickStatus | None = None,
+    status: TickStatus | None = None,
 ) -> Iterator[Report]:
     sequence = count()
     for kind, frame in frames:
-        if kind == "status":
+        for rows in _packed(kind, frame):
             yield Report(
-                kind, shard, version, next(sequence), time_us, pack_frame(frame), ending
+                kind=kind,
+                shard=shard,
+                version=version,
+                sequence=next(sequence),
+                time_us=time_us,
+                rows=rows,
+                status=status if kind == "status" else None,
+                rules=DECISION_RULES,
             )
-        elif frame.height:
-            for rows in _pieces(
-                frame, frame.height if kind == "curves" else ROWS_PER_REPORT
-            ):
-                yield Report(kind, shard, version, next(sequence), time_us, rows)
+
+
+def _packed(kind: ReportKind, frame: pl.DataFrame) -> Iterator[bytes]:
+    """A status is sent even with no rows, and curves stay together if they fit."""
+    require_columns(frame, REPORT_COLUMNS[kind], kind)
+    if kind == "status":
+        yield pack_frame(frame)
+    elif frame.height:
+        rows = frame.height if kind == "curves" else _ROWS_PER_REPORT
+        yield from _pieces(frame, rows)
 
 
 def _pieces(frame: pl.DataFrame, rows: int) -> Iterator[bytes]:
     for piece in frame.iter_slices(rows):
         packed = pack_frame(piece)
-        if len(packed) < MAX_MESSAGE_BYTES - 1000:
+        if len(packed) < _MOST_FRAME_BYTES:
             yield packed
         else:
-            yield from _pieces(piece, (piece.height + 1) // 2)
-
-
-def missing_campaigns(
-    engine: Engine, listed: pl.Series, set_aside: Sequence[str]
-) -> list[ActiveAlert]:
-    missing = ~engine.finished
-    rows = engine.rows_of(pl.concat([listed, pl.Series(set_aside, dtype=pl.String)]))
-    missing[rows[rows >= 0]] = False
-    if not missing.any():
-        return []
-    message = "Campaigns are missing from the newer file, and are kept. Only the status `deleted` ends one."
-    examples = tuple(engine.campaign_ids.filter(missing).head(5))
-    return [ActiveAlert("missing_campaigns", message, int(missing.sum()), examples)]
-
-
-def refusals(
-    engine: Engine, events: Events, refused: Refused, record: EventBatch
-) -> list[DeadLetter]:
-    """The journal holds only hashes of ids, so a letter has the events in that form, to be fed in again."""
-    problems, letters = np.array(refused.problems), []
-    for problem in dict.fromkeys(refused.problems):
-        rows = refused.rows[problems == problem]
-        for start in range(0, rows.size, _REFUSALS_PER_LETTER):
-            some = events.take(rows[start : start + _REFUSALS_PER_LETTER])
-            known = engine.rows_of_keys(some.campaign[:1])[0]
-            first = {
-                "campaign_id": engine.campaign_ids[int(known)] if known >= 0 else None,
-                "time": from_us(int(some.time_us[0])),
-                "cost_micros": int(some.cost_micros[0]),
-            }
-            preview = msgspec.json.encode(
-                {"events": len(some), "first": first}
-            ).decode()
-            now = from_us(record.time_us)
-            letters.append(
-                DeadLetter(
-                    "refused_event",
-                    problem,
-                    now,
-                    record.origin,
-                    some.to_bytes(),
-                    preview=preview,
-                )
-            )
-    return letters
+            yield from _pieces(piece, math.ceil(piece.height / 2))

@@ -1,4 +1,4 @@
-"""Finding a shard's state again: from a checkpoint, its archived copy, or the journal's first record."""
+"""Finding a shard's state again: from a checkpoint, its archived copy, or the journal's start."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -6,18 +6,23 @@ from contextlib import aclosing
 
 from xxhash import xxh3_64_intdigest
 
-from autobid.errors import InputError, Unavailable
-from autobid.service.controller.shard import Effects, Shard
-from autobid.service.formats import records
+from autobid.errors import Unavailable
+from autobid.service.controller.alerts import note_loss
+from autobid.service.controller.applying import apply_message
+from autobid.service.controller.effects import Effects
+from autobid.service.controller.shard import Shard
 from autobid.service.formats.messages import split_version
+from autobid.service.formats.records import decode_record, starts_a_begin
+from autobid.service.formats.reports import ServiceAlert
 from autobid.service.journal.journal import Journal
 from autobid.service.ports.checkpoints import Checkpoint
 from autobid.service.ports.log import Bounds
 from autobid.service.runtime.topics import read_to_end
+from autobid.versioning import NewerFormat
 
 
 class StateLost(Exception):
-    """The journal does not continue any state that is left. Only an operator can say how to go on."""
+    """The journal continues no state that is left. Only an operator can say how to go on."""
 
     def __init__(self, message: str, newest: Checkpoint | None) -> None:
         super().__init__(message)
@@ -25,76 +30,84 @@ class StateLost(Exception):
 
 
 async def restore(journal: Journal, number: int) -> Shard:
-    """A shard that the journal's kept records continue, with a loss noted if some between have expired."""
-    context, layout = journal.context, journal.layout
-    bounds = (await context.log.bounds(journal.topic))[number]
+    """A shard that the journal's kept records continue, with a loss noted if some have expired."""
+    context = journal.context
+    bounds = await journal.bounds(number)
     newest: Checkpoint | None = None
+    behind: Shard | None = None  # a state of this journal, but from before a gap
     failure: Unavailable | None = None
     for store in filter(None, (context.checkpoints, context.archive)):
         try:
-            found = await store.load(number)
+            newest = _newer(newest, await store.load(number))
         except Unavailable as error:
             failure = error
             continue
-        if found and (newest is None or found.version > newest.version):
-            newest = found
-        if newest and split_version(newest.version)[0] >= layout.generation:
+        if newest and generation_of(newest) >= journal.layout.generation:
             shard = await _continued(journal, number, newest, bounds)
-            if shard.memory.offset + 1 >= bounds.first:
+            if shard.next_offset >= bounds.first:
                 return shard
-    current = (
-        newest is not None and split_version(newest.version)[0] == layout.generation
-    )
-    if not current and await starts_whole(journal, number):
-        return Shard(number, layout)
+            behind = shard
+    if behind is None and await starts_whole(journal, number):
+        return Shard(number, journal.layout)
     if failure:
         raise failure
-    if not current:
+    if behind is None:
         raise StateLost(
             f"shard {number} has no checkpoint, and the start of its journal is gone",
             newest,
         )
-    expired = f"Journal records {shard.memory.offset + 1} to {bounds.first - 1} of shard {number} expired unread."
-    shard.memory.lose("journal_gap", expired)
-    return shard
+    gap = f"{behind.next_offset} to {bounds.first - 1}"
+    expired = f"Journal records {gap} of shard {number} expired unread."
+    note_loss(behind.memory, ServiceAlert.JOURNAL_GAP, expired)
+    return behind
+
+
+def generation_of(checkpoint: Checkpoint) -> int:
+    generation, _ = split_version(checkpoint.version)
+    return generation
+
+
+def _newer(known: Checkpoint | None, found: Checkpoint | None) -> Checkpoint | None:
+    if found and (known is None or found.version > known.version):
+        return found
+    return known
 
 
 async def _continued(
     journal: Journal, number: int, checkpoint: Checkpoint, bounds: Bounds
 ) -> Shard:
+    """The checkpoint's shard. Raises StateLost unless it was made from this very journal."""
+    layout = journal.layout
     generation, offset = split_version(checkpoint.version)
-    if generation == journal.layout.generation and offset < bounds.end:
-        shard = await asyncio.to_thread(
-            Shard.restore, number, journal.layout, checkpoint
-        )
-        value = await _record_at(journal, number, offset)
+    if generation == layout.generation and offset < bounds.end:
+        shard = await asyncio.to_thread(Shard.restore, number, layout, checkpoint)
+        value = await _message_at(journal, number, offset)
         if value is None or xxh3_64_intdigest(value) == shard.memory.digest:
             return shard
-    elif generation > journal.layout.generation:
+    elif generation > layout.generation:
         await journal.require_current()
     raise StateLost(
-        f"the checkpoint of shard {number} is not from this journal, which was made again or lost its end",
+        f"the checkpoint of shard {number} is not from this journal, "
+        "which was made again or lost its end",
         checkpoint,
     )
 
 
 async def starts_whole(journal: Journal, number: int) -> bool:
-    value = await _record_at(journal, number, 0)
+    value = await _message_at(journal, number, 0)
+    if value is None:
+        return False
     try:
-        record = records.decode_record(value or b"")
-    except InputError:
+        return starts_a_begin(decode_record(value))
+    except NewerFormat:
         raise
     except ValueError:
         return False
-    if isinstance(record, records.Fragment):
-        return record.number == 0 and records.starts_begin(record.data)
-    return isinstance(record, records.Begin)
 
 
-async def _record_at(journal: Journal, number: int, offset: int) -> bytes | None:
-    async with aclosing(
-        read_to_end(journal.context.log, journal.topic, number, offset)
-    ) as batches:
+async def _message_at(journal: Journal, number: int, offset: int) -> bytes | None:
+    batches = read_to_end(journal.context.log, journal.topic, number, offset)
+    async with aclosing(batches):
         async for batch in batches:
             if batch.values:
                 return batch.values[0] if batch.offsets[0] == offset else None
@@ -105,11 +118,11 @@ async def catch_up(
     journal: Journal, shard: Shard, start: int | None = None
 ) -> AsyncIterator[Effects]:
     """Apply the records up to the journal's present end."""
-    start = shard.memory.offset + 1 if start is None else start
-    async for batch in read_to_end(
-        journal.context.log, journal.topic, shard.number, start
-    ):
+    if start is None:
+        start = shard.next_offset
+    log = journal.context.log
+    async for batch in read_to_end(log, journal.topic, shard.number, start):
         if batch.lost:
             raise Unavailable("journal records expired while they were being read")
         for offset, value in zip(batch.offsets, batch.values, strict=True):
-            yield shard.apply(offset, value)
+            yield apply_message(shard, offset, value)

@@ -1,62 +1,54 @@
-"""The role that owns shards: it applies their journals, publishes what follows, and saves checkpoints.
+"""The role that owns shards: it applies their journals, publishes, and saves checkpoints.
 
-The order is apply, publish, await the acknowledgement, checkpoint. A crash anywhere repeats work with the
-same versions, and so does a worker that froze and wakes, so ownership need not be exclusive to be safe.
+The order is apply, publish, await the acknowledgement, checkpoint. A crash anywhere repeats work
+with the same versions, and so does a worker that froze and wakes, so ownership need not be
+exclusive to be safe.
 """
 
 import asyncio
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
 from functools import partial
-from typing import TypeVar
 
 import structlog
 
 from autobid.core.campaigns.rollout import Rollout
 from autobid.errors import Unavailable
+from autobid.service.controller.applying import apply_message
 from autobid.service.controller.gauges import Gauges, warn
-from autobid.service.controller.publishing import (
-    OFF_THE_LOOP_CAMPAIGNS,
-    Publisher,
-    only_withdrawals,
-    publish,
-)
+from autobid.service.controller.publishing import Publisher, compute
 from autobid.service.controller.restoring import StateLost, catch_up, restore
 from autobid.service.controller.saving import Saver
 from autobid.service.controller.shard import Shard
 from autobid.service.controller.ticking import append_ticks
 from autobid.service.formats.records import Configure, Republish
-from autobid.service.formats.reports import ActiveAlert
+from autobid.service.formats.reports import ActiveAlert, ServiceAlert
 from autobid.service.journal.journal import Journal, open_journal
+from autobid.service.ports.log import Batch
 from autobid.service.runtime.context import Context
 from autobid.service.runtime.daemon import cancel, keep_trying, together
 from autobid.service.settings.schema import Settings
 
-T = TypeVar("T")
+_CLAIM_SECONDS = 1.0  # how soon a new generation or a failed shard is noticed
+_IDLE_POLL_SECONDS = 1.0  # a record ends the wait at once
+_SAVE_DUE_POLL_SECONDS = 0.05  # a checkpoint is waiting for the tick to be published
+_LAST_SAVE_SECONDS = 15.0  # half of the time that Kubernetes gives a pod to stop
+_REMIND_SECONDS = 60  # keeps a lost state in sight without flooding the log
 
-_LAST_SAVE_SECONDS = 15.0
+_ROLLOUT_CHOICES = {"markets", "campaigns", "percent"}
 _log = structlog.get_logger()
 
 
 async def run_controller(context: Context) -> None:
     journal = await open_journal(context)
+    group = context.topics.group(f"controller.{journal.layout.generation}")
     owned: dict[int, asyncio.Task[None]] = {}
-    async with context.log.claim(
-        journal.topic, context.topics.group(f"controller.{journal.layout.generation}")
-    ) as claim:
+    async with context.log.claim(journal.topic, group) as claim:
         try:
             while True:
-                held = await claim.held(1.0)
+                held = await claim.held(_CLAIM_SECONDS)
                 await journal.require_current()
-                await cancel([owned.pop(number) for number in owned.keys() - held])
-                for number in (
-                    held.intersection(range(journal.layout.shards)) - owned.keys()
-                ):
-                    owned[number] = asyncio.create_task(
-                        keep_trying("controller", partial(_own, journal, number))
-                    )
+                await _own_only(journal, held, owned)
                 for task in owned.values():
                     if task.done():
                         task.result()
@@ -64,111 +56,128 @@ async def run_controller(context: Context) -> None:
             await cancel(owned.values())
 
 
+async def _own_only(
+    journal: Journal, held: frozenset[int], owned: dict[int, asyncio.Task[None]]
+) -> None:
+    await cancel([owned.pop(number) for number in owned.keys() - held])
+    # Someone may have given the topic more partitions than there are shards.
+    shards = held.intersection(range(journal.layout.shards))
+    for number in shards - owned.keys():
+        owning = keep_trying("controller", partial(_own, journal, number))
+        owned[number] = asyncio.create_task(owning)
+
+
 async def _own(journal: Journal, number: int) -> None:
     structlog.contextvars.bind_contextvars(shard=number)
+    context = journal.context
     gauges = Gauges(number)
     try:
-        bid_partitions = await journal.context.log.partitions(
-            journal.context.topics.bids.name
-        )
-        await _Owner(
-            journal, await restore(journal, number), gauges, bid_partitions
-        ).run()
+        bid_partitions = await context.log.partitions(context.topics.bids.name)
+        shard = await restore(journal, number)
+        await _ShardOwner(journal, shard, gauges, bid_partitions).run()
     except StateLost as lost:
-        gauges.show_alerts([ActiveAlert("state_lost", str(lost))])
-        while True:
-            _log.error(
-                "state is lost, so this shard sends no bids; see `autobid recover`",
-                cause=str(lost),
-            )
-            await asyncio.sleep(60)
+        await _wait_for_recovery(gauges, cause=str(lost))
     finally:
         gauges.remove()
 
 
-class _Owner:
+async def _wait_for_recovery(gauges: Gauges, cause: str) -> None:
+    """`autobid recover` starts a new generation, which cancels this."""
+    gauges.show_alerts([ActiveAlert.of(ServiceAlert.STATE_LOST, cause)])
+    while True:
+        _log.error(
+            "state is lost, so this shard sends no bids; see `autobid recover`",
+            cause=cause,
+        )
+        await asyncio.sleep(_REMIND_SECONDS)
+
+
+class _ShardOwner:
     def __init__(
         self, journal: Journal, shard: Shard, gauges: Gauges, bid_partitions: int
     ) -> None:
         self._journal = journal
         self._shard = shard
         self._gauges = gauges
-        self._bid_partitions = bid_partitions
         self._publisher = Publisher(journal.context, shard.number, bid_partitions)
         self._saver = Saver(journal.context, shard)
         self._between_records = True
 
     async def run(self) -> None:
-        context, shard = self._journal.context, self._shard
-        async for outcome in catch_up(self._journal, shard):
-            await publish(context, self._bid_partitions, only_withdrawals(outcome))
-        now_us = context.clock.now_us()
-        await self._journal.write(
-            shard.number, configuration(context.settings, now_us), Republish(now_us)
-        )
-        _log.info(
-            "took over a shard",
-            campaigns=len(shard.engine.keys),
-            offset=shard.memory.offset,
-        )
+        await self._take_over()
+        ticking = append_ticks(self._journal, self._shard)
         try:
-            await together(
-                self._follow(),
-                self._publisher.run(),
-                append_ticks(self._journal, shard),
-            )
+            await together(self._follow(), self._publisher.run(), ticking)
         finally:
-            # A state may be saved only once all that it caused has been published.
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_LAST_SAVE_SECONDS):
-                    await self._saver.finish(
-                        self._between_records and not self._publisher.unsent
-                    )
+            await self._leave()
+
+    async def _take_over(self) -> None:
+        context = self._journal.context
+        shard = self._shard
+        async for effects in catch_up(self._journal, shard):
+            await self._publisher.send(effects.without_old_bids())
+        now_us = context.clock.now_us()
+        settings = context.settings
+        configure = Configure.of(now_us, settings.pacing, _rollout(settings))
+        await self._journal.write(shard.number, configure, Republish(now_us))
+        offset = shard.memory.offset
+        _log.info("took over a shard", campaigns=shard.campaigns, offset=offset)
+
+    async def _leave(self) -> None:
+        # A state may be saved only once all that it caused has been published.
+        is_published = self._between_records and not self._publisher.unsent
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LAST_SAVE_SECONDS):
+                await self._saver.finish(with_a_last_one=is_published)
 
     async def _follow(self) -> None:
-        start = {self._shard.number: self._shard.memory.offset + 1}
-        async with self._journal.context.log.read(self._journal.topic, start) as reader:
+        log = self._journal.context.log
+        start = {self._shard.number: self._shard.next_offset}
+        async with log.read(self._journal.topic, start) as reader:
             while True:
-                for batch in await reader.poll(0.05 if self._saver.is_due() else 1.0):
-                    if batch.lost:
-                        raise Unavailable(
-                            "the journal no longer holds the shard's next record"
-                        )
-                    for offset, value in zip(batch.offsets, batch.values, strict=True):
-                        await self._step(offset, value)
-                if self._saver.is_due() and not self._publisher.unsent_ticks:
-                    await self._publisher.drain()
-                    self._saver.start(await self._compute(self._saver.copy))
+                save_is_due = self._saver.is_due()
+                seconds = _SAVE_DUE_POLL_SECONDS if save_is_due else _IDLE_POLL_SECONDS
+                for batch in await reader.poll(seconds):
+                    await self._apply_batch(batch)
+                await self._save_if_due()
 
-    async def _step(self, offset: int, value: bytes) -> None:
-        started, self._between_records = time.perf_counter(), False
-        outcome = await self._compute(partial(self._shard.apply, offset, value))
-        await self._publisher.add(outcome, started)
+    async def _apply_batch(self, batch: Batch) -> None:
+        if batch.lost:
+            raise Unavailable("the journal no longer holds the shard's next record")
+        for offset, value in zip(batch.offsets, batch.values, strict=True):
+            await self._apply(offset, value)
+
+    async def _apply(self, offset: int, value: bytes) -> None:
+        shard = self._shard
+        started = time.perf_counter()
+        self._between_records = False
+        applying = partial(apply_message, shard, offset, value)
+        effects = await compute(applying, shard.campaigns)
+        await self._publisher.add(effects, started)
         self._between_records = True
-        self._saver.note(len(value), ticked=outcome.status is not None)
-        for warning in outcome.warnings:
+        self._saver.note(len(value), ticked=effects.status is not None)
+        for warning in effects.warnings:
             warn(warning)
-        if outcome.status:
-            self._gauges.show_tick(self._shard.tick_us, outcome.status)
+        if effects.status:
+            self._gauges.show_tick(shard.tick_us, effects.status)
 
-    async def _compute(self, work: Callable[[], T]) -> T:
-        if len(self._shard.engine.keys) < OFF_THE_LOOP_CAMPAIGNS:
-            return work()
-        return await asyncio.to_thread(work)
+    async def _save_if_due(self) -> None:
+        if self._saver.is_due() and not self._publisher.unsent_ticks:
+            await self._publisher.drain()
+            checkpoint = await compute(self._saver.copy, self._shard.campaigns)
+            self._saver.start(checkpoint)
 
 
-def configuration(settings: Settings, now_us: int) -> Configure:
+def _rollout(settings: Settings) -> Rollout:
     chosen = settings.rollout
     if not settings.is_live:
-        rollout = Rollout(everyone=False)
-    elif chosen.model_fields_set & {
-        "markets",
-        "campaigns",
-        "percent",
-    }:  # an empty list selects nobody
-        rollout = Rollout(
-            False, chosen.markets, chosen.campaigns, chosen.percent or 0.0
-        )
-    else:
-        rollout = Rollout()
-    return Configure(now_us, asdict(settings.pacing), asdict(rollout))
+        return Rollout(everyone=False)
+    # What counts is that a choice was written down: an empty list selects nobody.
+    if not chosen.model_fields_set & _ROLLOUT_CHOICES:
+        return Rollout(everyone=True)
+    return Rollout(
+        everyone=False,
+        markets=chosen.markets,
+        campaigns=chosen.campaigns,
+        percent=chosen.percent or 0.0,
+    )

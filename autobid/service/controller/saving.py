@@ -1,4 +1,7 @@
-"""When and how a shard's checkpoints are stored. A failure is only logged: the journal holds everything."""
+"""When and how a shard's checkpoints are stored.
+
+A failure is only logged, because the journal holds everything.
+"""
 
 import asyncio
 import time
@@ -12,8 +15,10 @@ from autobid.service.ports.checkpoints import Checkpoint, CheckpointStore
 from autobid.service.runtime import metrics
 from autobid.service.runtime.context import Context
 
+# Without a tick, save after this much of the journal, which bounds what a take-over reads.
 _AFTER_BYTES = 256 * 2**20
-_AT_MOST_EVERY_SECONDS = 5.0
+_AT_MOST_EVERY_SECONDS = 5.0  # so that quick ticks do not spend their time saving
+_ARCHIVE_EVERY_US = DAY_US  # well within the time for which the journal is kept
 _log = structlog.get_logger()
 
 
@@ -21,7 +26,7 @@ class Saver:
     def __init__(self, context: Context, shard: Shard) -> None:
         self._context = context
         self._shard = shard
-        self._stored: frozenset[str] = frozenset()
+        self._stored_parts: frozenset[str] = frozenset()
         self._saved_version = shard.version
         self._archived_us: int | None = None
         self._saving: asyncio.Task[None] | None = None
@@ -41,14 +46,15 @@ class Saver:
         return wanted and self._saving is None and time.monotonic() >= self._allowed_at
 
     def copy(self) -> Checkpoint:
-        """The shard's state, without the parts that are stored already unless the archive needs them."""
-        return self._shard.checkpoint(
-            frozenset() if self._archive_is_due() else self._stored
-        )
+        """The shard's state, without the parts already stored unless the archive needs them."""
+        if self._archive_is_due():
+            return self._shard.checkpoint()
+        return self._shard.checkpoint(self._stored_parts)
 
     def start(self, checkpoint: Checkpoint) -> None:
         """Store the copy in the background, so that stops do not wait."""
-        self._ticked, self._unsaved_bytes = False, 0
+        self._ticked = False
+        self._unsaved_bytes = 0
         self._allowed_at = time.monotonic() + _AT_MOST_EVERY_SECONDS
         archive_us = self._shard.tick_us if self._archive_is_due() else None
         self._saving = asyncio.create_task(self._store(checkpoint, archive_us))
@@ -57,25 +63,27 @@ class Saver:
         if self._saving:
             await self._saving
         if with_a_last_one and self._shard.version > self._saved_version:
-            await self._store(self._shard.checkpoint(self._stored), None)
+            checkpoint = self._shard.checkpoint(self._stored_parts)
+            await self._store(checkpoint, archive_us=None)
 
     def _archive_is_due(self) -> bool:
-        overdue = (
-            self._archived_us is None
-            or self._shard.tick_us - self._archived_us >= DAY_US
-        )
-        return overdue and self._context.archive is not None
+        if self._context.archive is None:
+            return False
+        if self._archived_us is None:
+            return True
+        return self._shard.tick_us - self._archived_us >= _ARCHIVE_EVERY_US
 
     async def _store(self, checkpoint: Checkpoint, archive_us: int | None) -> None:
-        self._stored = frozenset()
+        # After a failure the store may have lost parts, so the next checkpoint gives them all.
+        self._stored_parts = frozenset()
         if await self._try(self._context.checkpoints, checkpoint):
-            self._stored, self._saved_version = checkpoint.names, checkpoint.version
+            self._stored_parts = checkpoint.names
+            self._saved_version = checkpoint.version
             metrics.LAST_CHECKPOINT.labels(self._shard.number).set_to_current_time()
-        if (
-            archive_us is not None
-            and (archive := self._context.archive)
-            and await self._try(archive, checkpoint)
-        ):
+        archive = self._context.archive
+        if archive is None or archive_us is None:
+            return
+        if await self._try(archive, checkpoint):
             self._archived_us = archive_us
 
     async def _try(self, store: CheckpointStore, checkpoint: Checkpoint) -> bool:

@@ -1,99 +1,198 @@
-"""The journal's records: everything that can affect a bid. A shard's state is a pure function of its own."""
+"""The journal's records: everything that can affect a bid.
 
-from typing import Any, Literal
+A shard's state is a pure function of its own records.
+"""
+
+from dataclasses import asdict
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Self
 from uuid import uuid4
 
 import msgspec
+import polars as pl
+from msgspec import field
 
-from autobid.errors import InputError
+from autobid.core.base.stored import stored_fields
+from autobid.core.campaigns.rollout import Rollout
+from autobid.core.campaigns.switches import Action
+from autobid.core.policy import Policy
+from autobid.service.formats.events import StoredEvents, pack_events, unpack_events
+from autobid.service.formats.frames import (
+    TABLE_COLUMNS,
+    pack_frame,
+    require_columns,
+    unpack_frame,
+)
+from autobid.service.formats.framing import VersionByteCodec
 from autobid.service.formats.messages import SwitchMessage
-from autobid.service.ports.checkpoints import Checkpoint
+from autobid.service.formats.upgrades.records import STEPS
 from autobid.service.ports.log import MAX_MESSAGE_BYTES
-from autobid.service.runtime.topics import chunks
 from autobid.tables.catalogue import TableName
+from autobid.versioning import Format, Stored
 
-_FORMAT = 1
+FORMAT = Format("a journal record", STEPS)
+
+SWITCH_SOURCE = "switches"  # the `source` of every switch
+PARTITION_DTYPE = "<u2"  # of `EventBatch.partitions`
+
+# Leaves ample room in a message for the fragment's other fields.
 _FRAGMENT_BYTES = MAX_MESSAGE_BYTES * 9 // 10
+# A record's tag comes first, just after its version and its number of fields.
+_TAG_WITHIN_BYTES = 20
 
 
-class _Record(msgspec.Struct, frozen=True, tag=True):
-    time_us: int  # by the writer's clock
+class SourceKind(StrEnum):
+    FILE = "file"
+    TOPIC = "topic"
 
 
-class SourcePosition(msgspec.Struct, frozen=True):
+class SourcePosition(Stored, frozen=True):
     """Where an edit or switch was read, so that one which is read twice cannot undo a later one."""
 
-    source: str
-    position: int  # an offset, or a file's time of change
-    digest: int
-    end: int = 0  # for a topic: it held no more than this, as far as the reader knew
+    kind: SourceKind = field(name="kind")
+    source: str = field(name="source")
+    position: int = field(name="position")
+    """An offset, or a file's time of change."""
+    digest: int = field(name="digest")
+    """Of the content, or 0 if it could not be read."""
+    end: int = field(name="end")
+    """For a topic: it held no more than this, as far as the reader knew."""
+
+    @classmethod
+    def in_file(cls, table: TableName, changed_ns: int, digest: int) -> Self:
+        return cls(SourceKind.FILE, f"{table} file", changed_ns, digest, end=0)
+
+    @classmethod
+    def in_topic(cls, source: str, offset: int, digest: int, end: int) -> Self:
+        return cls(SourceKind.TOPIC, source, offset, digest, end)
 
 
-class Begin(_Record, frozen=True):
-    """Starts every partition. It carries the state that an earlier generation left, if there was one."""
+def _stored_shape(kind: type) -> Any:
+    """A dataclass's fields under the stored names that it declares, without their defaults."""
+    fields = [
+        (spec.name, spec.type, field(name=name))
+        for name, spec in stored_fields(kind).items()
+    ]
+    return msgspec.defstruct(f"Stored{kind.__name__}", fields, bases=(Stored,))
 
-    head: bytes = b""
-    parts: dict[str, bytes] = {}
+
+StoredPolicy: Any = _stored_shape(Policy)
+StoredRollout: Any = _stored_shape(Rollout)
 
 
-class Seal(_Record, frozen=True):
+class StoredSwitch(Stored, frozen=True):
+    """A `SwitchMessage` with no optional field."""
+
+    action: Action = field(name="action")
+    time: datetime = field(name="time")
+    market: str | None = field(name="market")
+    campaign_id: str | None = field(name="campaign_id")
+    bids: dict[str, int] = field(name="bids")
+    to: datetime | None = field(name="to")
+    by: str = field(name="by")
+    note: str = field(name="note")
+
+
+class _Record(Stored, frozen=True, tag_field="type"):
+    time_us: int = field(name="time_us")
+    """By the writer's clock."""
+
+
+class Begin(_Record, frozen=True, tag="Begin"):
+    """Starts every partition, with the checkpoint that an earlier generation left, if any."""
+
+    head: bytes = field(name="head")
+    """Empty in the first generation."""
+    parts: dict[str, bytes] = field(name="parts")
+
+
+class Seal(_Record, frozen=True, tag="Seal"):
     """Ends a partition: a new generation starts from the state at this record."""
 
 
-class Configure(_Record, frozen=True):
-    policy: dict[str, Any]
-    rollout: dict[str, Any]
+class Configure(_Record, frozen=True, tag="Configure"):
+    policy: StoredPolicy = field(name="policy")
+    rollout: StoredRollout = field(name="rollout")
+
+    @classmethod
+    def of(cls, time_us: int, policy: Policy, rollout: Rollout) -> Self:
+        stored_policy = StoredPolicy(**asdict(policy))
+        stored_rollout = StoredRollout(**asdict(rollout))
+        return cls(time_us, stored_policy, stored_rollout)
+
+    def to_policy(self) -> Policy:
+        return Policy(**msgspec.structs.asdict(self.policy))
+
+    def to_rollout(self) -> Rollout:
+        return Rollout(**msgspec.structs.asdict(self.rollout))
 
 
-class EventBatch(_Record, frozen=True):
-    events: bytes
-    origin: str
-    partitions: bytes = (
-        b""  # each event's partition in the event topic, as 16-bit integers
-    )
+class EventBatch(_Record, frozen=True, tag="EventBatch"):
+    events: StoredEvents = field(name="events")
+    origin: str = field(name="origin")
+    partitions: bytes = field(name="partitions")
+    """Each event's partition in the event topic. Empty if they came another way."""
 
 
-class TableEdit(_Record, frozen=True):
-    table: TableName
-    rows: bytes | None  # canonical; None if the whole table was unusable
-    origin: SourcePosition | None = None
-    problem: str = ""  # about the rows that were set aside
-    set_aside: list[str] = []  # this shard's campaigns among those
-    whole: bool = False  # it should list every campaign, as a file does
-    first_curves: bytes | None = (
-        None  # forecasts, for those of these campaigns that have no curve
-    )
+class TableEdit(_Record, frozen=True, tag="TableEdit"):
+    table: TableName = field(name="table")
+    rows: pl.DataFrame | None = field(name="rows")
+    """None if the whole table was unusable."""
+    origin: SourcePosition | None = field(name="origin")
+    """None for a request."""
+    problem: str = field(name="problem")
+    """About the rows that were set aside."""
+    set_aside: list[str] = field(name="set_aside")
+    """This shard's campaigns among those."""
+    whole: bool = field(name="whole")
+    """It should list every campaign, as a file does."""
+    first_curves: pl.DataFrame | None = field(name="first_curves")
+    """Forecasts, for those of these campaigns that have no curve."""
+
+    def __post_init__(self) -> None:
+        # Runs when a record is made, and again when it is decoded.
+        if self.rows is not None:
+            require_columns(self.rows, TABLE_COLUMNS[self.table], self.table)
+        if self.first_curves is not None:
+            require_columns(self.first_curves, TABLE_COLUMNS["curves"], "first_curves")
 
 
-class SwitchEdit(_Record, frozen=True):
-    switch: SwitchMessage
-    origin: SourcePosition
+class SwitchEdit(_Record, frozen=True, tag="SwitchEdit"):
+    switch: StoredSwitch = field(name="switch")
+    origin: SourcePosition = field(name="origin")
+
+    @classmethod
+    def of(cls, time_us: int, message: SwitchMessage, origin: SourcePosition) -> Self:
+        return cls(time_us, StoredSwitch(**msgspec.structs.asdict(message)), origin)
 
 
-class SourceGap(_Record, frozen=True):
+class SourceGap(_Record, frozen=True, tag="SourceGap"):
     """Source events expired before they were read."""
 
-    origin: str
+    origin: str = field(name="origin")
 
 
-class Tick(_Record, frozen=True):
+class Tick(_Record, frozen=True, tag="Tick"):
     """Decide. The first record for a time wins."""
 
-    behind: bool = False  # intake had not reached the end of the event topic
-    source_ends: dict[int, int] = {}  # the end offset of each of its partitions
+    behind: bool = field(name="behind")
+    """Intake had not reached the end of the event topic."""
+    source_ends: dict[int, int] = field(name="source_ends")
+    """The end offset of each of that topic's partitions."""
 
 
-class Republish(_Record, frozen=True):
-    """Send every live bid again, since the shard's last owner may have died before sending some."""
+class Republish(_Record, frozen=True, tag="Republish"):
+    """Send every live bid again: the shard's last owner may have died before sending some."""
 
 
-class Fragment(_Record, frozen=True):
-    """A piece of a record that is too large for one message. The record counts at its last piece."""
+class Fragment(_Record, frozen=True, tag="Fragment"):
+    """A piece of a record that is too large for one message. The record counts at its last."""
 
-    record: str
-    number: int
-    total: int
-    data: bytes
+    record: str = field(name="record")
+    number: int = field(name="number")
+    total: int = field(name="total")
+    data: bytes = field(name="data")
 
 
 Record = (
@@ -108,57 +207,47 @@ Record = (
     | Republish
     | Fragment
 )
-_decode = msgspec.msgpack.Decoder(Record).decode
 
 
-class JournalLayout(msgspec.Struct, frozen=True):
-    """On the layout topic, as JSON: which journal is in use."""
-
-    generation: int
-    shards: int
-    state: Literal["preparing", "ready"]
+def _pack(value: StoredEvents | pl.DataFrame) -> object:
+    if isinstance(value, StoredEvents):
+        return pack_events(value.batch)
+    return pack_frame(value)
 
 
-class CheckpointHead(msgspec.Struct):
-    format: int
-    shards: int = 1
-    memory: msgspec.Raw = msgspec.Raw()
-    engine: bytes = b""
+def _unpack(kind: type, packed: Any) -> StoredEvents | pl.DataFrame:
+    if kind is StoredEvents:
+        return StoredEvents(unpack_events(packed))
+    return unpack_frame(packed)
 
 
-def shards_of(checkpoint: Checkpoint) -> int:
-    return msgspec.msgpack.decode(checkpoint.head, type=CheckpointHead).shards
+_codec = VersionByteCodec[Record](FORMAT, Record, _pack, _unpack)
 
 
 def encode_record(record: Record) -> list[bytes]:
     """One message, or several fragments."""
-    whole = _encode(record)
+    whole = _codec.encode(record)
     if len(whole) <= MAX_MESSAGE_BYTES:
         return [whole]
-    name, pieces = uuid4().hex, list(chunks(whole, _FRAGMENT_BYTES))
-    return [
-        _encode(Fragment(record.time_us, name, number, len(pieces), bytes(piece)))
-        for number, piece in enumerate(pieces)
-    ]
-
-
-def _encode(record: Record) -> bytes:
-    return bytes([_FORMAT]) + msgspec.msgpack.encode(record)
-
-
-def starts_begin(data: bytes) -> bool:
-    """Whether a record's first bytes are those of a `Begin`."""
-    return msgspec.msgpack.encode("type") + msgspec.msgpack.encode("Begin") in data[:20]
+    name = uuid4().hex
+    starts = range(0, len(whole), _FRAGMENT_BYTES)
+    messages = []
+    for number, start in enumerate(starts):
+        piece = whole[start : start + _FRAGMENT_BYTES]
+        fragment = Fragment(record.time_us, name, number, len(starts), piece)
+        messages.append(_codec.encode(fragment))
+    return messages
 
 
 def decode_record(value: bytes) -> Record:
-    """Raises ValueError for what no autobid wrote."""
-    if not value or value[0] > 31:
-        raise ValueError("it has no format number")
-    if value[0] > _FORMAT:
-        raise InputError(
-            f"The journal has a record of format {value[0]}, but this autobid reads up to {_FORMAT}. "
-            "Upgrade the controllers first."
-        )
-    record: Record = _decode(memoryview(value)[1:])
-    return record
+    """Raises NewerFormat for a later release's, and ValueError for what no autobid wrote."""
+    return _codec.decode(value)
+
+
+def starts_a_begin(record: Record) -> bool:
+    """Whether this is a `Begin`, or the first piece of one."""
+    if not isinstance(record, Fragment):
+        return isinstance(record, Begin)
+    config = Begin.__struct_config__
+    tag = msgspec.msgpack.encode(config.tag_field) + msgspec.msgpack.encode(config.tag)
+    return record.number == 0 and tag in record.data[:_TAG_WITHIN_BYTES]

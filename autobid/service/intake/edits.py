@@ -11,7 +11,7 @@ import structlog
 
 from autobid.core.base.instants import from_us
 from autobid.errors import InputError
-from autobid.service.formats.messages import DeadLetter, Edit
+from autobid.service.formats.messages import DeadLetter, Edit, decode_edit
 from autobid.service.intake.checking import CheckedTable, check_table, table_options
 from autobid.service.intake.journaling import journal_table
 from autobid.service.intake.messages import SourceMessage, place_of, read_messages
@@ -65,7 +65,7 @@ async def take_edits(context: Context, batches: list[Batch], read_us: int) -> No
                 "edits expired before they were read; send the tables again",
                 topic=topic,
             )
-        messages = await read_messages(context, topic, batch, Edit, "edit")
+        messages = await read_messages(context, topic, batch, decode_edit, "edit")
         for group in _groups(messages):
             last = group.messages[-1]
             place = place_of(topic, batch.partition, last.offset)

@@ -10,8 +10,6 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from autobid.core.engine import Engine
-
 if TYPE_CHECKING:
     from autobid.models.forecast import Forecaster
 
@@ -28,14 +26,6 @@ def forecast_curves(
     markets = unknown.select("campaign_id", "market")
     guessed = conform(markets, forecaster.model.scorer.columns, complete=False)
     return forecaster.first_curves(campaigns, pl.concat([known, guessed]))
-
-
-def adopt_first_curves(engine: Engine, curves: pl.DataFrame) -> None:
-    """A forecast never replaces a curve that a campaign already has."""
-    lacking = engine.campaign_ids.filter(~engine.has_curve)
-    wanted = curves.filter(pl.col("campaign_id").is_in(lacking.implode()))
-    if not wanted.is_empty():
-        engine.update(curves=wanted)
 
 
 def load_forecaster(

@@ -1,6 +1,7 @@
 """Checked input into the journal, each row to its shard. It is durable on return."""
 
 import asyncio
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -9,8 +10,13 @@ from autobid.core.base.arrays import Ints, Keys
 from autobid.core.base.keys import stable_hash
 from autobid.core.events.batch import Events, EventType
 from autobid.errors import InputError
-from autobid.service.formats.records import EventBatch, SourcePosition, TableEdit
-from autobid.service.formats.reports import pack_frame
+from autobid.service.formats.events import StoredEvents
+from autobid.service.formats.records import (
+    PARTITION_DTYPE,
+    EventBatch,
+    SourcePosition,
+    TableEdit,
+)
 from autobid.service.intake.checking import CheckedTable
 from autobid.service.intake.first_curves import forecast_curves
 from autobid.service.journal.journal import open_journal
@@ -36,8 +42,8 @@ async def journal_events(
     def record(rows: Ints) -> EventBatch:
         sources = b""
         if partitions is not None:
-            sources = partitions[rows].astype("<u2").tobytes()
-        return EventBatch(now_us, events.take(rows).to_bytes(), origin, sources)
+            sources = partitions[rows].astype(PARTITION_DTYPE).tobytes()
+        return EventBatch(now_us, StoredEvents(events.take(rows)), origin, sources)
 
     owner = _owners(events.campaign, shards)
     # A heartbeat speaks for the whole feed, so every shard gets it.
@@ -68,8 +74,8 @@ async def journal_table(
     time_us = context.clock.now_us() if read_us is None else read_us
     first_curves, problem = await _first_curves(context.settings, table)
     shard_by = TABLES[table.name].shard_by
-    rows = _packed_by_shard(table.good, shard_by, shards)
-    curves = _packed_by_shard(first_curves, TABLES["curves"].shard_by, shards)
+    rows = _by_shard_if_any(table.good, shard_by, shards)
+    curves = _by_shard_if_any(first_curves, TABLES["curves"].shard_by, shards)
     bad_ids = pl.Series("id", table.bad_ids, pl.String).to_frame()
     set_aside = _by_shard(bad_ids, "id", shards)
     records = {}
@@ -105,12 +111,12 @@ async def _first_curves(
     return curves, table.problem
 
 
-def _packed_by_shard(
+def _by_shard_if_any(
     frame: pl.DataFrame | None, column: str | None, shards: int
-) -> list[bytes | None]:
+) -> Sequence[pl.DataFrame | None]:
     if frame is None:
         return [None] * shards
-    return [pack_frame(rows) for rows in _by_shard(frame, column, shards)]
+    return _by_shard(frame, column, shards)
 
 
 def _by_shard(

@@ -1,9 +1,9 @@
 """Reading the JSON messages of the edit and switch topics, and saying where a message was."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
-import msgspec
 import structlog
 from xxhash import xxh3_64_intdigest
 
@@ -28,7 +28,7 @@ class SourceMessage(Generic[T]):
 
     def position(self, source: str, batch: Batch) -> SourcePosition:
         digest = xxh3_64_intdigest(self.payload, self.offset)
-        return SourcePosition(source, self.offset, digest, batch.next_offset)
+        return SourcePosition.in_topic(source, self.offset, digest, batch.next_offset)
 
 
 def place_of(topic: str, partition: int, offset: int) -> str:
@@ -40,15 +40,15 @@ async def read_messages(
     context: Context,
     topic: str,
     batch: Batch,
-    shape: type[T],
+    decode: Callable[[bytes], T],
     kind: Literal["edit", "switch"],
 ) -> list[SourceMessage[T]]:
-    """The messages that have the shape. The others become dead letters of that kind."""
+    """The messages that can be decoded. The others become dead letters of that kind."""
     messages = []
     letters = []
     for offset, payload in zip(batch.offsets, batch.values, strict=True):
         try:
-            messages.append(SourceMessage(offset, payload, _decode(payload, shape)))
+            messages.append(SourceMessage(offset, payload, _decode(payload, decode)))
         except BAD_JSON as error:
             place = place_of(topic, batch.partition, offset)
             now = from_us(context.clock.now_us())
@@ -64,7 +64,7 @@ async def read_messages(
     return messages
 
 
-def _decode(payload: bytes, shape: type[T]) -> T:
+def _decode(payload: bytes, decode: Callable[[bytes], T]) -> T:
     if len(payload) > MAX_MESSAGE_BYTES:
         raise ValueError(TOO_LARGE)
-    return msgspec.json.decode(payload, type=shape)
+    return decode(payload)

@@ -2,8 +2,8 @@
 
 import structlog
 
-from autobid.service.formats.messages import SwitchMessage
-from autobid.service.formats.records import SwitchEdit
+from autobid.service.formats.messages import decode_switch
+from autobid.service.formats.records import SWITCH_SOURCE, SwitchEdit
 from autobid.service.intake.messages import read_messages
 from autobid.service.journal.journal import open_journal
 from autobid.service.ports.log import Batch
@@ -30,8 +30,8 @@ async def switch_records(
     context: Context, batch: Batch, read_us: int
 ) -> list[SwitchEdit]:
     topic = context.topics.switches.name
-    messages = await read_messages(context, topic, batch, SwitchMessage, "switch")
+    messages = await read_messages(context, topic, batch, decode_switch, "switch")
     return [
-        SwitchEdit(read_us, message.content, message.position("switches", batch))
+        SwitchEdit.of(read_us, message.content, message.position(SWITCH_SOURCE, batch))
         for message in messages
     ]

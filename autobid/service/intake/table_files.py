@@ -70,7 +70,8 @@ class TableFiles:
                 problem=str(error),
             )
             now_ns = self._context.clock.now_us() * _NANOSECONDS_PER_US
-            origin = _origin(name, stamp.changed_ns if stamp else now_ns, digest=0)
+            changed_ns = stamp.changed_ns if stamp else now_ns
+            origin = SourcePosition.in_file(name, changed_ns, digest=0)
             table = CheckedTable.unusable(name, error)
             await journal_table(self._context, table, origin)
             self._loaded[name] = stamp
@@ -87,7 +88,7 @@ class TableFiles:
         # The same bytes under other options are another table.
         options_digest = xxh3_64_intdigest(repr(options).encode())
         digest = xxh3_64_intdigest(file.data, options_digest)
-        origin = _origin(name, stamp.changed_ns if stamp else 0, digest)
+        origin = SourcePosition.in_file(name, stamp.changed_ns if stamp else 0, digest)
         await journal_table(context, table, origin, read_us, whole=name == "campaigns")
         await set_aside_rows(context, table, str(path))
         self._loaded[name] = stamp
@@ -101,10 +102,6 @@ async def _read(name: TableName, path: Path) -> Upload:
         raise InputError(
             f"Cannot read {path}: {error.strerror}. Check the setting tables.{name}."
         ) from None
-
-
-def _origin(name: TableName, changed_ns: int, digest: int) -> SourcePosition:
-    return SourcePosition(f"{name} file", changed_ns, digest)
 
 
 def _stamp(path: Path) -> _FileStamp | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from autobid.service.ports.checkpoints import CheckpointStore
 from autobid.service.ports.clock import Clock
 from autobid.service.ports.log import Log
+from autobid.service.runtime.layout_cache import LayoutCache
 from autobid.service.runtime.precedence import Precedence
 from autobid.service.runtime.topics import Topics
 from autobid.service.settings.schema import Settings
@@ -21,6 +22,7 @@ class Context:
     archive: CheckpointStore | None = None
     """Gets a daily copy, for when `checkpoints` loses its data."""
     precedence: Precedence = field(default_factory=Precedence)
+    layout_cache: LayoutCache = field(default_factory=LayoutCache)
 
 
 # A role runs until it is cancelled, and tidies up in `finally`. One that raises `Unavailable` is

@@ -12,14 +12,12 @@ from typing import NamedTuple
 import msgspec
 
 from autobid.core.campaigns.switches import standing_after
-from autobid.service.formats.messages import SwitchMessage
+from autobid.service.formats.messages import SwitchMessage, decode_switch
 from autobid.service.ports.log import Batch, Log
 from autobid.service.runtime.topics import POLL_SECONDS, Topics, read_to_end
 
 # The topic has one partition, so that every reader sees the switches in the same order.
 _PARTITION = 0
-
-_decode = msgspec.json.Decoder(SwitchMessage).decode
 
 
 class SwitchAtOffset(NamedTuple):
@@ -101,8 +99,8 @@ class SwitchFollower:
 def _switches_in(batch: Batch) -> Iterator[SwitchAtOffset]:
     for offset, value in zip(batch.offsets, batch.values, strict=True):
         try:
-            switch = _decode(value)
-        except (msgspec.DecodeError, UnicodeDecodeError):
+            switch = decode_switch(value)
+        except (ValueError, RecursionError):
             continue  # it has no effect, and intake sets it aside
         yield SwitchAtOffset(offset, switch)
 

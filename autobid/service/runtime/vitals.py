@@ -11,6 +11,7 @@ from prometheus_client.metrics import MetricWrapperBase
 
 from autobid.core.base.instants import from_us
 from autobid.errors import Unavailable
+from autobid.service.formats.reports import ServiceAlert
 from autobid.service.ports.history import History, Vitals
 from autobid.service.runtime import metrics
 from autobid.service.runtime.context import Context
@@ -55,7 +56,11 @@ async def report_vitals(
 def _lost_shards() -> list[int]:
     (alerts,) = metrics.ALERT.collect()
     raised = [sample.labels for sample in alerts.samples if sample.value]
-    return [int(alert["shard"]) for alert in raised if alert["kind"] == "state_lost"]
+    return [
+        int(alert["shard"])
+        for alert in raised
+        if alert["kind"] == ServiceAlert.STATE_LOST
+    ]
 
 
 def _samples(metric: MetricWrapperBase, suffix: str = "") -> dict[str, float]:

@@ -19,6 +19,7 @@ from autobid.core.engine import Engine
 from autobid.core.events.batch import Events
 from autobid.core.reshard import reshard
 from autobid.service.formats import engine_state as snapshot
+from autobid.service.formats.events import decode_events, encode_events
 from tests.core.helpers import TICK, campaign, event
 
 # Among them: clock changes at midnight, of half an hour, and offsets of 45 minutes.
@@ -234,7 +235,7 @@ def test_decisions_do_not_depend_on_batching_stops_or_restarts(seed):
         for rows in np.array_split(
             np.random.default_rng(seed).permutation(len(events)), 3
         ):
-            piecemeal.observe(Events.from_bytes(events.take(rows).to_bytes()))
+            piecemeal.observe(decode_events(encode_events(events.take(rows))))
             piecemeal.pending()
         saved = snapshot.save(piecemeal, stored)
         stored |= saved.parts

@@ -18,7 +18,7 @@ def test_a_loaded_model_is_the_saved_one(model, model_path):
     [
         (
             lambda data: data.replace(b"model 1\n", b"model 2\n", 1),
-            "version 2.*Upgrade",
+            "format 2.*Run the release",
         ),
         (lambda data: data[:-10], "damaged"),
         (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "damaged"),

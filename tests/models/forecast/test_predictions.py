@@ -124,7 +124,7 @@ def test_a_saved_model_is_plain_data_and_predicts_the_same(
     [
         (
             lambda data: data.replace(b'"version":1', b'"version":2', 1),
-            "format 2.*Upgrade",
+            "format 2.*Run the release",
         ),
         (lambda data: data.replace(b'"markup":', b'"markup":-', 1), "checksum"),
         (lambda data: data[: len(data) // 2], "damaged"),

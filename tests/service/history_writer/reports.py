@@ -5,13 +5,14 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 
 from autobid.core.base.instants import to_us
+from autobid.service.formats.frames import REPORT_COLUMNS, pack_frame
 from autobid.service.formats.reports import (
     ActiveAlert,
     CurrencyTotals,
     Report,
     TickStatus,
-    pack_frame,
 )
+from autobid.versioning import DECISION_RULES
 
 JUNE = datetime(2026, 6, 1, tzinfo=UTC)
 JULY = datetime(2026, 7, 1, tzinfo=UTC)
@@ -77,8 +78,9 @@ def posting(campaign_id, on, delivered=0, refunded=0, budget=100, period=JUNE):
 
 
 def report(kind, version, time, frame, *, shard=0, sequence=0, status=None):
+    rows = pack_frame(frame.cast(REPORT_COLUMNS[kind]))
     return Report(
-        kind, shard, version, sequence, to_us(time), pack_frame(frame), status
+        kind, shard, version, sequence, to_us(time), rows, status, DECISION_RULES
     )
 
 

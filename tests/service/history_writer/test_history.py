@@ -4,6 +4,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
+import msgspec
 import polars as pl
 import pytest
 from sqlalchemy import update
@@ -219,11 +220,9 @@ def test_two_writers_at_once_count_each_posting_once(history_url):
 
 
 def test_a_run_that_fails_leaves_nothing_behind(history):
-    good, broken = (
-        charges(posting("a", day(1), 5))[0],
-        report("curves", 2, day(1), pl.DataFrame({"x": [1]})),
-    )
-    with pytest.raises(pl.exceptions.ColumnNotFoundError):
+    good = charges(posting("a", day(1), 5))[0]
+    broken = msgspec.structs.replace(good, kind="curves", version=2)
+    with pytest.raises(InputError, match="lacks the field"):
         record(history, good, broken)
     assert (books(history), history.position().next_offset) == ([], 0)
 

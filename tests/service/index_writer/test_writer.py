@@ -5,7 +5,6 @@ import asyncio
 import pytest
 
 from autobid.service.formats.records import TableEdit, decode_record
-from autobid.service.formats.reports import unpack_frame
 from autobid.service.journal.journal import open_journal
 from autobid.service.runtime.topics import read_to_end
 from tests.service.index_writer.helpers import (
@@ -286,7 +285,7 @@ async def test_the_bids_of_campaigns_in_shadow_are_handed_to_the_journal_when_th
             for value in batch.values
         ]
         return [
-            dict(unpack_frame(record.rows).iter_rows())
+            dict(record.rows.iter_rows())
             for record in records
             if isinstance(record, TableEdit)
         ]

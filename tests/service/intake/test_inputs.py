@@ -243,8 +243,8 @@ async def test_a_journal_of_a_newer_format_stops_the_controller_and_junk_is_a_lo
         await rig.tick()
         assert "unreadable" in rig.alerts["journal_gap"].message
 
-        await rig.log.append(journal.topic, 0, [b"\x02"])
-        with pytest.raises(InputError, match="format 2"):
+        await rig.log.append(journal.topic, 0, [b"\x1f"])
+        with pytest.raises(InputError, match="format 31"):
             await rig.tick()
 
 

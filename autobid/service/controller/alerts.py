@@ -1,0 +1,74 @@
+"""The service's own alerts: conditions that the core cannot see."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+
+from autobid.core.base.arrays import Keys
+from autobid.core.engine import Engine
+from autobid.service.controller.partitions import stalled_partitions
+from autobid.service.controller.shard import Shard
+from autobid.service.formats.checkpoints import ShardMemory
+from autobid.service.formats.records import Tick
+from autobid.service.formats.reports import ActiveAlert, ServiceAlert
+
+_AFTER_A_LOSS = (
+    "No bid rises. Import corrections with `autobid import-spend`, "
+    "then run `autobid recover`."
+)
+_BEHIND = (
+    "Intake had not reached the end of the event topic. No bid rises until it does."
+)
+_STALLED = (
+    "Partitions {} of the event topic fell silent while others flow. No bid rises."
+)
+
+
+def note_loss(memory: ShardMemory, kind: ServiceAlert, what: str) -> None:
+    """It alerts until `autobid recover`. The first of each kind is the one that is shown."""
+    memory.losses.setdefault(kind, what)
+
+
+def at_tick(shard: Shard, tick: Tick) -> list[ActiveAlert]:
+    """Call it once for each tick: it also moves the watch on partitions forward."""
+    memory = shard.memory
+    alerts = [
+        ActiveAlert.of(kind, f"{what} {_AFTER_A_LOSS}")
+        for kind, what in memory.losses.items()
+    ]
+    if tick.behind:
+        alerts.append(ActiveAlert.of(ServiceAlert.INTAKE_BEHIND, _BEHIND))
+    serving = partial(_count_serving, shard.engine)
+    stalled = stalled_partitions(memory.watch, tick.time_us, tick.source_ends, serving)
+    if stalled:
+        message = _STALLED.format(stalled)
+        alerts.append(ActiveAlert.of(ServiceAlert.PARTITION_STALLED, message))
+    _expire_bad_rows(memory, tick.time_us)
+    if memory.bad_rows:
+        alerts.append(_all_bad_rows(memory))
+    return alerts
+
+
+def block_raises(alerts: Iterable[ActiveAlert]) -> bool:
+    return any(ServiceAlert(alert.kind).blocks_raises for alert in alerts)
+
+
+def _count_serving(engine: Engine, campaigns: Keys) -> int:
+    rows = engine.rows_of_keys(campaigns)
+    return int(np.count_nonzero(engine.bid_micros[rows[rows >= 0]]))
+
+
+def _expire_bad_rows(memory: ShardMemory, now_us: int) -> None:
+    memory.bad_rows = {
+        source: bad
+        for source, bad in memory.bad_rows.items()
+        if bad.until_us is None or bad.until_us >= now_us
+    }
+
+
+def _all_bad_rows(memory: ShardMemory) -> ActiveAlert:
+    alerts = [bad.alert for bad in memory.bad_rows.values()]
+    message = " ".join(alert.message for alert in alerts)
+    campaigns = sum(alert.campaigns for alert in alerts)
+    return ActiveAlert.of(ServiceAlert.BAD_ROWS, message, campaigns, alerts[0].examples)

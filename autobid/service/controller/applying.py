@@ -1,0 +1,119 @@
+"""A shard as a state machine: journal records in, bids and reports out. No clock and no I/O."""
+
+from dataclasses import replace
+
+from xxhash import xxh3_64_intdigest
+
+from autobid.service.controller import changes, fragments, partitions
+from autobid.service.controller.alerts import note_loss
+from autobid.service.controller.deciding import apply_tick
+from autobid.service.controller.edits import apply_switch, apply_table, is_news
+from autobid.service.controller.effects import Effects
+from autobid.service.controller.refusals import refusal_letters
+from autobid.service.controller.shard import Shard
+from autobid.service.formats import records
+from autobid.service.formats.checkpoints import ShardMemory
+from autobid.service.formats.records import Record
+from autobid.service.formats.reports import ServiceAlert
+from autobid.service.ports.checkpoints import Checkpoint
+from autobid.versioning import NewerFormat
+
+
+def apply_message(shard: Shard, offset: int, value: bytes) -> Effects:
+    """Apply the next message of the shard's journal."""
+    memory = shard.memory
+    if memory.sealed:
+        return Effects()
+    record = _read(memory, offset, value)
+    memory.offset = offset
+    memory.digest = xxh3_64_intdigest(value)
+    if record is None or not _is_in_place(memory, record):
+        return Effects()
+    memory.clock_us = max(memory.clock_us, record.time_us)
+    return _apply(shard, record)
+
+
+def _read(memory: ShardMemory, offset: int, value: bytes) -> Record | None:
+    """The record that this message is or completes, if any. An unreadable one is a loss."""
+    try:
+        record = records.decode_record(value)
+        if not isinstance(record, records.Fragment):
+            return record
+        whole = fragments.assemble(memory, record)
+        return records.decode_record(whole) if whole else None
+    except NewerFormat:
+        raise
+    except ValueError as error:
+        unreadable = f"Journal record {offset} is unreadable ({error})."
+        note_loss(memory, ServiceAlert.JOURNAL_GAP, unreadable)
+        return None
+
+
+def _is_in_place(memory: ShardMemory, record: Record) -> bool:
+    """Only the first `Begin` counts, and nothing before it."""
+    if isinstance(record, records.Begin):
+        return not memory.begun
+    return memory.begun
+
+
+def _apply(shard: Shard, record: Record) -> Effects:
+    memory = shard.memory
+    match record:
+        case records.EventBatch():
+            return _observe(shard, record)
+        case records.Tick() if record.time_us > shard.tick_us:
+            return apply_tick(shard, record)
+        case records.TableEdit() if is_news(memory, record.origin, record.time_us):
+            warnings = apply_table(shard, record)
+            return replace(changes.urgent(shard, record.time_us), warnings=warnings)
+        case records.SwitchEdit() if is_news(memory, record.origin, record.time_us):
+            apply_switch(shard, record)
+            return changes.urgent(shard, record.time_us)
+        case records.Configure():
+            return _configure(shard, record)
+        case records.Republish():
+            return changes.every_live_bid(shard, record.time_us)
+        case records.SourceGap():
+            expired = f"Events of {record.origin} expired before they were read."
+            note_loss(memory, ServiceAlert.SOURCE_GAP, expired)
+        case records.Begin():
+            _begin(shard, record)
+        case records.Seal():
+            memory.sealed = True
+    return Effects()
+
+
+def _observe(shard: Shard, record: records.EventBatch) -> Effects:
+    memory = shard.memory
+    events = record.events.batch
+    refused = shard.engine.observe(events)
+    newest_us = min(int(events.time_us.max()), record.time_us)
+    memory.events += len(events)
+    memory.newest_event_us = max(memory.newest_event_us or 0, newest_us)
+    partitions.note_witnesses(memory.watch, record.partitions, events.campaign)
+    letters = refusal_letters(shard.engine, record, refused)
+    return replace(changes.urgent(shard, record.time_us), dead_letters=letters)
+
+
+def _configure(shard: Shard, record: records.Configure) -> Effects:
+    was_live = shard.engine.live
+    policy = record.to_policy()
+    if shard.memory.lost_its_books:
+        policy = replace(policy, require_opening_spend=True)
+    shard.engine.policy = policy
+    shard.engine.set_rollout(record.to_rollout())
+    return changes.urgent_and_withdrawn(shard, record.time_us, was_live)
+
+
+def _begin(shard: Shard, record: records.Begin) -> None:
+    if record.head:
+        checkpoint = Checkpoint(version=0, head=record.head, parts=record.parts)
+        earlier = Shard.restore(shard.number, shard.layout, checkpoint)
+        # All carries over but its place in the old journal.
+        earlier.memory.offset = shard.memory.offset
+        earlier.memory.digest = shard.memory.digest
+        earlier.memory.sealed = False
+        earlier.memory.fragments = {}
+        shard.memory = earlier.memory
+        shard.engine = earlier.engine
+    shard.memory.begun = True
