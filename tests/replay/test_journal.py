@@ -10,9 +10,11 @@ from autobid.cli.main import app
 from autobid.cli.wiring import ROLES, open_context
 from autobid.core.engine import Engine
 from autobid.errors import InputError
+from autobid.service.controller import reporting
 from autobid.service.driver import drive
 from autobid.service.runtime.clocks import ManualClock
 from autobid.service.settings.loading import load_settings
+from autobid.versioning import DECISION_RULES
 from autobid_sim.demo import demo_market, play_month
 from autobid_sim.scenarios import START_US
 from tests.replay.helpers import auction_log, campaign, replay
@@ -66,6 +68,8 @@ def test_every_decision_is_recomputed_across_shards_and_a_restart(config):
 
     bids = pl.read_csv(out / "bids.csv")
     assert (code, document["differences"]) == (0, 0)
+    assert document["reported_rules"] == [DECISION_RULES]
+    assert "decided differently" not in (out / "report.html").read_text()
     assert document["compared"] == document["decisions"] == bids.height > 24
     assert {
         name: round(bid * 1e6) for name, bid in bids["campaign_id", "bid"].iter_rows()
@@ -88,6 +92,19 @@ def test_a_decision_that_comes_out_otherwise_is_reported(config, monkeypatch):
     assert (
         differences["bid"] - differences["bid_reported"]
     ).to_numpy() == pytest.approx(1e-6)
+
+
+def test_it_says_when_a_release_with_other_rules_decided(config, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(reporting, "DECISION_RULES", 1)
+        asyncio.run(run_daemon(config, ticks=2))
+
+    code, document, out = check(config)
+
+    assert (code, document["rules"]) == (0, DECISION_RULES)
+    assert document["reported_rules"] == [1]
+    assert "a stop followed by a freeze" in document["notes"][0]
+    assert "a release that decided differently" in (out / "report.html").read_text()
 
 
 def test_an_expired_start_is_bridged_by_a_checkpoint(config):

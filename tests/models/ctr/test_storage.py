@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from msgspec.structs import replace
+from xxhash import xxh3_64_digest
 
 from autobid.errors import InputError
 from autobid.models.ctr import ClickModel
@@ -29,6 +30,15 @@ def test_a_loaded_model_is_the_saved_one(model, model_path):
 def test_other_files_are_refused(model_path, tmp_path, change, message):
     (tmp_path / "other").write_bytes(change(model_path.read_bytes()))
     with pytest.raises(InputError, match=message):
+        ClickModel.load(tmp_path / "other")
+
+
+@pytest.mark.parametrize("name", ["rows_learned", "knots"])
+def test_a_renamed_field_is_never_a_default(model_path, tmp_path, name):
+    first_line, rest = model_path.read_bytes().split(b"\n", 1)
+    body = rest[8:].replace(name.encode(), name.upper().encode(), 1)
+    (tmp_path / "other").write_bytes(first_line + b"\n" + xxh3_64_digest(body) + body)
+    with pytest.raises(InputError, match=name.upper()):
         ClickModel.load(tmp_path / "other")
 
 

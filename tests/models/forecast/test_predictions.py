@@ -127,6 +127,7 @@ def test_a_saved_model_is_plain_data_and_predicts_the_same(
             "format 2.*Run the release",
         ),
         (lambda data: data.replace(b'"markup":', b'"markup":-', 1), "checksum"),
+        (lambda data: data.replace(b'"currency":', b'"money":', 1), "field `money`"),
         (lambda data: data[: len(data) // 2], "damaged"),
         (lambda data: b"\x80\x04pickled", "not a forecast model"),
         (lambda data: b'{"format": "other", "version": 7}', "not a forecast model"),
