@@ -5,13 +5,14 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import closing, suppress
 from typing import Any
 
-from sqlalchemy import Connection, func, inspect, select
+from sqlalchemy import func, select
 
 from autobid.backends.elasticsearch.index import SearchAdIndex
 from autobid.backends.kafka import KafkaLog
 from autobid.backends.redis import RedisCheckpoints
 from autobid.backends.sql import schema
 from autobid.backends.sql.database import Database
+from autobid.backends.sql.upgrading import HISTORY
 from autobid.core.base.money import MICROS
 from autobid.errors import InputError, Unavailable
 from autobid.operations.findings import Finding
@@ -144,45 +145,25 @@ async def check_redis(settings: RedisSettings, prefix: str) -> AsyncIterator[Fin
         )
 
 
-class _UntouchedDatabase(Database):
-    def _check_schema(self, connection: Connection) -> None:
-        """Do not create the tables."""
-
-
 def check_history(url: str) -> Iterator[Finding]:
-    with closing(_UntouchedDatabase(url)) as database:
+    with closing(Database(url)) as database:
         if database.address.startswith("sqlite"):
             yield Finding("ok", "history", f"It is kept in {database.address}.")
             return
-        with database.reading() as connection:
-            exists = inspect(connection).has_table(schema.schema.name)
-            version = (
-                connection.scalar(select(func.max(schema.schema.c.version)))
-                if exists
-                else None
-            )
-            right = (
-                func.has_table_privilege(schema.schema.name, "INSERT")
-                if exists
-                else func.has_schema_privilege(func.current_schema(), "CREATE")
-            )
-            allowed = connection.scalar(select(right))
-        if version not in (None, schema.VERSION):
-            yield Finding(
-                "error",
-                "history",
-                f"Its schema has version {version}, not {schema.VERSION}.",
-                "Upgrade autobid.",
-            )
-        elif not allowed:
-            yield Finding(
-                "error",
-                "history",
-                "The account may not write its tables.",
-                "Make it the database's owner.",
-            )
-        else:
-            yield Finding("ok", "history", f"Connected to {database.address}.")
+        with database.connection() as connection:
+            absent = HISTORY.is_absent(connection)
+            version = 0 if absent else HISTORY.stored_version(connection)
+            may_create = func.has_schema_privilege(func.current_schema(), "CREATE")
+            may_insert = func.has_table_privilege(schema.schema.name, "INSERT")
+            allowed = connection.scalar(select(may_create if absent else may_insert))
+    if version > HISTORY.version:
+        message = f"Its schema has version {version}, not {HISTORY.version}."
+        yield Finding("error", "history", message, "Upgrade autobid.")
+    elif not allowed:
+        message = "The account may not write its tables."
+        yield Finding("error", "history", message, "Make it the database's owner.")
+    else:
+        yield Finding("ok", "history", f"Connected to {database.address}.")
 
 
 async def check_index(settings: IndexSettings, live: bool) -> AsyncIterator[Finding]:

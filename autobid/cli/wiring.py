@@ -149,11 +149,13 @@ async def _open_checkpoints(
         stack.push_async_callback(redis.close)
         return redis
 
-    from autobid.backends.embedded.checkpoints import SqliteCheckpoints
+    from autobid.backends.embedded.checkpoints import open_checkpoint_file
 
     storage = settings.storage
     return stack.enter_context(
-        closing(SqliteCheckpoints(storage.folder / "checkpoints.sqlite", storage.fsync))
+        closing(
+            open_checkpoint_file(storage.folder / "checkpoints.sqlite", storage.fsync)
+        )
     )
 
 

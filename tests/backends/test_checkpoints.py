@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from autobid.backends.embedded.checkpoints import SqliteCheckpoints
+from autobid.backends.embedded.checkpoints import open_checkpoint_file
 from autobid.backends.sql.checkpoints import SqlCheckpoints
 from autobid.backends.sql.database import Database
 from autobid.service.formats.messages import make_version
@@ -23,7 +23,7 @@ def store(request, tmp_path):
         yield request.getfixturevalue("redis_checkpoints")
     elif request.param == "embedded":
         with closing(
-            SqliteCheckpoints(tmp_path / "checkpoints.sqlite", fsync=False)
+            open_checkpoint_file(tmp_path / "checkpoints.sqlite", fsync=False)
         ) as store:
             yield store
     else:

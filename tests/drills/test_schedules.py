@@ -8,12 +8,11 @@ import os
 import random
 import time
 from collections import Counter
-from pathlib import Path
 
 import pytest
 from tenacity import wait_exponential
 
-from autobid.backends.embedded.checkpoints import SqliteCheckpoints
+from autobid.backends.embedded.checkpoints import open_checkpoint_file
 from autobid.cli.wiring import open_index
 from autobid.errors import Unavailable
 from autobid.service.controller import saving
@@ -43,23 +42,29 @@ def _hurry(monkeypatch):
 
 
 class Forgetful:
-    """A checkpoint store that can lose all that it holds."""
+    """A checkpoint store that can lose all that it holds.
 
-    def __init__(self):
-        self.store = SqliteCheckpoints(Path(":memory:"), fsync=False)
+    It works on the event loop, since a thread's timing would change a seed's schedule.
+    """
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.stores = []
+        self.forget()
 
     async def load(self, shard):
-        return await self.store.load(shard)
+        return self.stores[-1]._load(shard)
 
     async def save(self, shard, checkpoint):
-        return await self.store.save(shard, checkpoint)
+        return self.stores[-1]._save(shard, checkpoint)
 
     def forget(self):
-        self.close()
-        self.__init__()
+        path = self.folder / f"forgetful-{len(self.stores)}.sqlite"
+        self.stores.append(open_checkpoint_file(path, fsync=False))
 
     def close(self):
-        self.store.close()
+        for store in self.stores:
+            store.close()
 
 
 class Worker:
@@ -124,7 +129,8 @@ class Worker:
 
 class Cluster:
     def __init__(self, context, draw, faults):
-        self.context, self.draw, self.checkpoints = context, draw, Forgetful()
+        self.context, self.draw = context, draw
+        self.checkpoints = Forgetful(context.settings.storage.folder)
         self.plan = {draw.randrange(150): draw.choice(FAULTS) for _ in range(faults)}
         self.steps, self.happened = 0, []
         self.workers, self.frozen, self.versions = [], [], {}

@@ -5,15 +5,11 @@ from pathlib import Path
 
 import msgspec
 
+from autobid.backends.embedded import formats
 from autobid.backends.embedded.database import SqliteFile
 from autobid.service.ports.ad_index import Ad, Change, Failure, Fault
 
 _PAGE = 2000
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS bids (
-    campaign_id TEXT PRIMARY KEY, bid_micros INTEGER NOT NULL, version INTEGER NOT NULL,
-    revision INTEGER NOT NULL) WITHOUT ROWID
-"""
 _WRITE = """
 INSERT INTO bids VALUES (?, ?, ?, ?) ON CONFLICT (campaign_id) DO UPDATE
 SET bid_micros = excluded.bid_micros, version = excluded.version, revision = excluded.revision
@@ -27,7 +23,7 @@ FROM json_each(?) LEFT JOIN bids ON campaign_id = value
 
 class SqliteAdIndex:
     def __init__(self, path: Path, fsync: bool = True) -> None:
-        self._database = SqliteFile(path, _SCHEMA, fsync)
+        self._database = SqliteFile(path, formats.INDEX, fsync)
 
     async def close(self) -> None:
         self._database.close()

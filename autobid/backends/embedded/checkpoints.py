@@ -1,73 +1,37 @@
-"""Checkpoints in a SQLite file."""
+"""The file in which `SqlCheckpoints` keeps the checkpoints when there is no Redis."""
 
 from pathlib import Path
 
-from autobid.backends.embedded.database import SqliteFile
-from autobid.service.ports.checkpoints import Checkpoint
-from autobid.service.runtime.topics import chunks
+from sqlalchemy import Connection
 
-# The head is stored in pieces because one SQLite value may not pass a gigabyte.
+from autobid.backends.embedded import formats
+from autobid.backends.embedded.database import cannot_open
+from autobid.backends.sql.checkpoints import SqlCheckpoints
+from autobid.backends.sql.database import Database
+from autobid.errors import Unavailable
+
+# SQLite copies a value twice as it writes it, so a large head goes in pieces.
 _PIECE_BYTES = 64 * 2**20
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS heads (
-    shard INTEGER, piece INTEGER, version INTEGER NOT NULL, data BLOB NOT NULL, PRIMARY KEY (shard, piece));
-CREATE TABLE IF NOT EXISTS parts (shard INTEGER, name TEXT, data BLOB NOT NULL, PRIMARY KEY (shard, name))
-"""
 
 
-class SqliteCheckpoints:
-    def __init__(self, path: Path, fsync: bool = True) -> None:
-        self._database = SqliteFile(path, _SCHEMA, fsync)
+def open_checkpoint_file(path: Path, fsync: bool = True) -> SqlCheckpoints:
+    database = Database(path, _CheckpointSchema(), fsync=fsync)
+    try:
+        database.prepare()
+    except Unavailable as error:
+        raise cannot_open(path, getattr(error.__cause__, "orig", error)) from None
+    return SqlCheckpoints(database, _PIECE_BYTES)
 
-    async def load(self, shard: int) -> Checkpoint | None:
-        with self._database.transaction() as db:
-            head = db.execute(
-                "SELECT version, data FROM heads WHERE shard = ? ORDER BY piece",
-                (shard,),
-            ).fetchall()
-            parts = dict(
-                db.execute("SELECT name, data FROM parts WHERE shard = ?", (shard,))
-            )
-        if not head:
-            return None
-        return Checkpoint(
-            head[0][0], b"".join(data for _, data in head), frozenset(parts), parts
-        )
 
-    async def save(self, shard: int, checkpoint: Checkpoint) -> bool:
-        with self._database.transaction(write=True) as db:
-            (newest,) = db.execute(
-                "SELECT max(version) FROM heads WHERE shard = ?", (shard,)
-            ).fetchone()
-            stored = {
-                name
-                for (name,) in db.execute(
-                    "SELECT name FROM parts WHERE shard = ?", (shard,)
-                )
-            }
-            needed = checkpoint.names - stored
-            if (
-                newest is not None and newest >= checkpoint.version
-            ) or needed - checkpoint.parts.keys():
-                return False
-            db.execute("DELETE FROM heads WHERE shard = ?", (shard,))
-            pieces = list(chunks(memoryview(checkpoint.head), _PIECE_BYTES)) or [b""]
-            db.executemany(
-                "INSERT INTO heads VALUES (?, ?, ?, ?)",
-                [
-                    (shard, number, checkpoint.version, piece)
-                    for number, piece in enumerate(pieces)
-                ],
-            )
-            db.executemany(
-                "DELETE FROM parts WHERE shard = ? AND name = ?",
-                [(shard, name) for name in stored - checkpoint.names],
-            )
-            db.executemany(
-                "INSERT INTO parts VALUES (?, ?, ?)",
-                [(shard, name, checkpoint.parts[name]) for name in needed],
-            )
-        return True
+class _CheckpointSchema:
+    name = "checkpoint file"
+    version = formats.CHECKPOINTS.version
 
-    def close(self) -> None:
-        self._database.close()
+    def is_absent(self, connection: Connection) -> bool:
+        return self.stored_version(connection) == 0
+
+    def stored_version(self, connection: Connection) -> int:
+        return connection.exec_driver_sql(formats.READ_VERSION).scalar() or 0
+
+    def upgrade(self, connection: Connection, found: int) -> None:
+        formats.CHECKPOINTS.upgrade(connection.exec_driver_sql, found)

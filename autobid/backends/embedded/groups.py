@@ -7,13 +7,6 @@ from uuid import uuid4
 from autobid.backends.embedded.database import SqliteFile
 from autobid.errors import Unavailable
 
-SCHEMA = """
-CREATE TABLE IF NOT EXISTS members (
-    joined INTEGER PRIMARY KEY AUTOINCREMENT, topic TEXT, name TEXT, member TEXT UNIQUE, seen REAL);
-CREATE TABLE IF NOT EXISTS commits (
-    topic TEXT, name TEXT, part INTEGER, next INTEGER, PRIMARY KEY (topic, name, part))
-"""
-
 
 class Membership:
     def __init__(

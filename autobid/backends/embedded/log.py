@@ -10,20 +10,13 @@ from typing import TypeVar
 
 import msgspec
 
-from autobid.backends.embedded import groups
+from autobid.backends.embedded import formats, groups
 from autobid.backends.embedded.database import SqliteFile
 from autobid.errors import InputError
 from autobid.service.ports.log import Batch, Bounds, Topic
 
 T = TypeVar("T")
 
-_SCHEMA = f"""
-CREATE TABLE IF NOT EXISTS partitions (
-    topic TEXT, part INTEGER, first INTEGER, next INTEGER, retention_days REAL, PRIMARY KEY (topic, part));
-CREATE TABLE IF NOT EXISTS runs (
-    topic TEXT, part INTEGER, next INTEGER, appended REAL, records BLOB, PRIMARY KEY (topic, part, next));
-{groups.SCHEMA}
-"""
 _RUN_BYTES = 256 * 1024
 _POLL_BYTES = 4 * 2**20
 _LOOK_AGAIN_SECONDS = (
@@ -37,7 +30,7 @@ class SqliteLog:
     def __init__(
         self, path: Path, fsync: bool = True, lease_seconds: float = 10.0
     ) -> None:
-        self._database = SqliteFile(path, _SCHEMA, fsync)
+        self._database = SqliteFile(path, formats.LOG, fsync)
         self._lease_seconds = lease_seconds
         self._changed: dict[str, asyncio.Event] = {}
         # Not at once: after a long stop, readers must have time to catch up on old records.

@@ -1,26 +1,44 @@
-"""Reading the books: each day's billable spend follows from its period's running total."""
+"""Loading and storing the books. Their rules are in `core/budgets/billing.py`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, time
+from typing import Any
 
 import polars as pl
-from sqlalchemy import BigInteger, Connection, cast, func, select
+from sqlalchemy import Connection, Select
 
-from autobid.backends.sql.frames import fetch
+from autobid.backends.sql import frames
 from autobid.backends.sql.schema import ledger, periods
-from autobid.core.base.instants import to_us
+from autobid.backends.sql.statements import insert_into, upsert_into
+from autobid.core.base.instants import DAY_US, to_us
+from autobid.core.budgets import billing, billing_moves, billing_recovery
+from autobid.service.runtime import metrics
 
-_TWO_DAYS_US = 2 * 86_400_000_000  # more than any zone's offset
-_COLUMNS = {
-    "campaign_id": pl.String,
-    "period_start_us": pl.Int64,
-    "day": pl.Date,
-    "currency": pl.String,
-    **dict.fromkeys(
-        ("delivered_micros", "refunded_micros", "running_micros", "ceiling_micros"),
-        pl.Int64,
-    ),
-}
+# More than any zone's local day begins before the day in UTC.
+_ZONE_MARGIN_US = 2 * DAY_US
+_DAYS_WITH_CEILING = pl.Schema({**billing.DAYS, "ceiling_micros": pl.Int64()})
+_LEDGER_COLUMNS = (
+    "campaign_id",
+    "day",
+    "currency",
+    "period_start_us",
+    "delivered_micros",
+    "refunded_micros",
+    "billable_micros",
+)
+
+
+def book(connection: Connection, entries: pl.DataFrame) -> None:
+    """The caller must be writing alone, since this stores what it works out from what it loads."""
+    # Ids must match those that are loaded.
+    entries = frames.as_stored(connection, entries)
+    for run in billing_moves.split_at_moves(entries):
+        moves = billing_moves.moves_among(run)
+        if len(moves):
+            transfers = billing_moves.transfers(moves, _load_days(connection, moves))
+            _store(connection, transfers, _load_periods(connection, transfers))
+        held = _load_periods(connection, run)
+        _store(connection, billing_recovery.without_repeats(run, held), held)
 
 
 def read_ledger(
@@ -29,42 +47,67 @@ def read_ledger(
     last: date | None,
     campaign_id: str | None,
 ) -> Iterator[pl.DataFrame]:
-    period = (ledger.c.campaign_id, ledger.c.period_start_us)
-    net = ledger.c.delivered_micros - ledger.c.refunded_micros
-    running = func.sum(net).over(partition_by=period, order_by=ledger.c.day)
-    query = (
-        select(ledger, cast(running, BigInteger), periods.c.ceiling_micros)
-        .join(
-            periods,
-            (periods.c.campaign_id == period[0])
-            & (periods.c.period_start_us == period[1]),
-        )
-        .where((ledger.c.delivered_micros != 0) | (ledger.c.refunded_micros != 0))
-        .order_by(*period, ledger.c.day)
-    )
+    query = _select_days(first, last, campaign_id)
+    batches = frames.fetch(connection, query, _DAYS_WITH_CEILING)
+    is_wanted = pl.col("day") >= (first or date.min)
+    for days in _in_whole_periods(batches):
+        yield billing.with_billable(days).filter(is_wanted).select(_LEDGER_COLUMNS)
+
+
+def _load_days(connection: Connection, entries: pl.DataFrame) -> pl.DataFrame:
+    keys = entries.select("campaign_id")
+    return frames.fetch_matching(connection, ledger, keys, billing.DAYS)
+
+
+def _load_periods(connection: Connection, entries: pl.DataFrame) -> pl.DataFrame:
+    keys = entries.select(billing.PERIOD)
+    return frames.fetch_matching(connection, periods, keys, billing.PERIODS)
+
+
+def _store(connection: Connection, entries: pl.DataFrame, held: pl.DataFrame) -> None:
+    """`held` is the entries' periods as the books have them."""
+    added = billing.added_to_days(entries)
+    if len(added):
+        _add_to_days(connection, added)
+    updated = billing.periods_after(held, entries)
+    frames.insert_frame(connection, upsert_into(connection, periods), updated)
+
+
+def _add_to_days(connection: Connection, added: pl.DataFrame) -> None:
+    insert = insert_into(connection, ledger)
+    sums = {name: ledger.c[name] + insert.excluded[name] for name in billing.AMOUNTS}
+    add = insert.on_conflict_do_update(index_elements=ledger.primary_key, set_=sums)
+    frames.insert_frame(connection, add, added)
+    metrics.HISTORY_ROWS.labels("ledger").inc(len(added))
+
+
+def _select_days(
+    first: date | None, last: date | None, campaign_id: str | None
+) -> Select[Any]:
+    same_campaign = periods.c.campaign_id == ledger.c.campaign_id
+    same_start = periods.c.period_start_us == ledger.c.period_start_us
+    has_amount = (ledger.c.delivered_micros != 0) | (ledger.c.refunded_micros != 0)
+    query = frames.select_columns(ledger, billing.DAYS)
+    query = query.add_columns(periods.c.ceiling_micros)
+    query = query.join(periods, same_campaign & same_start).where(has_amount)
     if campaign_id is not None:
         query = query.where(ledger.c.campaign_id == campaign_id)
     if last is not None:
         query = query.where(ledger.c.day <= last)
     if first is not None:
-        # Earlier days still count towards the budget, so only periods that were over by then are skipped.
-        start_us = to_us(datetime.combine(first, time(), UTC)) - _TWO_DAYS_US
-        query = query.where(periods.c.time_us >= start_us)
-    after = pl.col("running_micros")
-    before = after - pl.col("delivered_micros") + pl.col("refunded_micros")
-    ceiling = pl.col("ceiling_micros").fill_null(
-        0
-    )  # no budget covers a charge from before the start
-    billable = pl.min_horizontal(after, ceiling) - pl.min_horizontal(before, ceiling)
-    for rows in fetch(connection, query, _COLUMNS):
-        yield rows.filter(pl.col("day") >= (first or date.min)).select(
-            *(
-                "campaign_id",
-                "day",
-                "currency",
-                "period_start_us",
-                "delivered_micros",
-                "refunded_micros",
-            ),
-            billable_micros=billable,
-        )
+        # Earlier days still count towards the budget, so only periods that were over are skipped.
+        first_us = to_us(datetime.combine(first, time(), UTC))
+        query = query.where(periods.c.time_us >= first_us - _ZONE_MARGIN_US)
+    return query.order_by(*ledger.primary_key)
+
+
+def _in_whole_periods(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Hold back each batch's last period, since the next batch may have more of its days."""
+    period = pl.struct(billing.PERIOD).rle_id()
+    is_last = period == period.max()
+    held_back = _DAYS_WITH_CEILING.to_frame()
+    for batch in batches:
+        days = pl.concat([held_back, batch])
+        yield days.remove(is_last)
+        held_back = days.filter(is_last)
+    yield held_back

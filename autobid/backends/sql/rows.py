@@ -1,34 +1,52 @@
-"""From stored rows to the port's objects."""
+"""Between stored rows and the port's objects."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 from datetime import datetime
 from typing import Any
 
 from autobid.core.base.instants import from_us
 from autobid.service.ports.history import Decision
 
+# PostgreSQL's text cannot hold NUL, even in a query.
+NUL = "\0"
+NUL_STAND_IN = "\ufffd"
+
+# Past any real time, and short of the last that a `datetime` can hold.
 _YEAR_9000_US = 221_845_392_000_000_000
-_DECISION_FIELDS = [field.name for field in fields(Decision)]
 
 
 def moment(time_us: int | None) -> datetime | None:
     """None too for the far instants that stand for "never" and "long ago"."""
-    return (
-        from_us(time_us)
-        if time_us is not None and 0 <= time_us < _YEAR_9000_US
-        else None
-    )
+    if time_us is None or not 0 <= time_us < _YEAR_9000_US:
+        return None
+    return from_us(time_us)
 
 
 def decision(row: Mapping[Any, Any]) -> Decision:
-    values: dict[str, Any] = {
-        name: row[name] if name in row else moment(row[f"{name}_us"])
-        for name in _DECISION_FIELDS
-    }
-    return Decision(**values)
+    return Decision(
+        campaign_id=row["campaign_id"],
+        time=from_us(row["time_us"]),
+        version=row["version"],
+        bid_micros=row["bid_micros"],
+        currency=row["currency"],
+        billing=row["billing"],
+        market=row["market"],
+        reason=row["reason"],
+        live=row["live"],
+        bid_in_force_micros=row["bid_in_force_micros"],
+        spent_micros=row["spent_micros"],
+        planned_micros=row["planned_micros"],
+        budget_micros=row["budget_micros"],
+        period_start=moment(row["period_start_us"]),
+        period_end=moment(row["period_end_us"]),
+        curve_bid_micros=row["curve_bid_micros"],
+        wanted_bid_micros=row["wanted_bid_micros"],
+        p=row["p"],
+        i=row["i"],
+        d=row["d"],
+        guards=row["guards"],
+    )
 
 
 def storable(text: str) -> str:
-    """PostgreSQL's text cannot hold NUL, even in a query."""
-    return text.replace("\0", "\ufffd")
+    return text.replace(NUL, NUL_STAND_IN)

@@ -1,4 +1,4 @@
-"""The history's tables. Teams may query them; `VERSION` rises when their meaning changes."""
+"""The history's tables, which teams may query. `migrations` says how to change one."""
 
 from typing import Any
 
@@ -15,6 +15,7 @@ from sqlalchemy import (
     Text,
 )
 
+# Rises with each revision: whenever a table, the JSON in one, or their meaning changes.
 VERSION = 1
 
 metadata = MetaData()
@@ -32,30 +33,29 @@ def _key(name: str, kind: Any) -> Column[Any]:
 
 
 def _decision_columns() -> list[Column[Any]]:
-    whole = (
-        "bid_micros",
-        "bid_in_force_micros",
-        "curve_bid_micros",
-        "wanted_bid_micros",
-    )
-    books = (
-        "spent_micros",
-        "planned_micros",
-        "budget_micros",
-        "period_start_us",
-        "period_end_us",
-    )
     return [
-        *(
-            Column(name, Text)
-            for name in ("market", "currency", "billing", "reason", "guards")
-        ),
+        Column("market", Text),
+        Column("currency", Text),
+        Column("billing", Text),
+        Column("reason", Text),
+        Column("guards", Text),
         Column("live", Boolean),
-        *(Column(name, BigInteger) for name in whole + books),
-        *(Column(name, Double) for name in ("p", "i", "d")),
+        Column("bid_micros", BigInteger),
+        Column("bid_in_force_micros", BigInteger),
+        Column("curve_bid_micros", BigInteger),
+        Column("wanted_bid_micros", BigInteger),
+        Column("spent_micros", BigInteger),
+        Column("planned_micros", BigInteger),
+        Column("budget_micros", BigInteger),
+        Column("period_start_us", BigInteger),
+        Column("period_end_us", BigInteger),
+        Column("p", Double),
+        Column("i", Double),
+        Column("d", Double),
     ]
 
 
+# One row, with the `VERSION` of the stored tables.
 schema = _table("schema", _key("version", Integer))
 
 # Each campaign's newest decision.
@@ -76,6 +76,7 @@ bids = _table(
     *_decision_columns(),
 )
 
+# Each campaign's newest curve, with its points as JSON.
 curves = _table(
     "curves",
     _key("campaign_id", _ID),
@@ -83,6 +84,7 @@ curves = _table(
     Column("points", Text),
 )
 
+# The books, by day and by period. `core/budgets/billing.py` explains their columns.
 ledger = _table(
     "ledger",
     _key("campaign_id", _ID),
@@ -93,7 +95,6 @@ ledger = _table(
     Column("refunded_micros", BigInteger),
 )
 
-# `ceiling_micros` is the most that may be billed: the budget, or what was billable when it was cut.
 periods = _table(
     "periods",
     _key("campaign_id", _ID),
@@ -121,14 +122,20 @@ shards = _table(
     Column("off_plan", Text),
 )
 
+# Every tick of every shard. `campaigns` counts those in a currency that has any budget.
 ticks = _table(
     "ticks",
     _key("time_us", BigInteger),
     _key("shard", Integer),
-    *(Column(name, BigInteger) for name in ("campaigns", "changed", "events")),
-    *(Column(name, Double) for name in ("spent_share", "planned_share", "lag_seconds")),
+    Column("campaigns", BigInteger),
+    Column("changed", BigInteger),
+    Column("events", BigInteger),
+    Column("spent_share", Double),
+    Column("planned_share", Double),
+    Column("lag_seconds", Double),
 )
 
+# `until_us` is null while the alert lasts.
 alerts = _table(
     "alerts",
     _key("since_us", BigInteger),
@@ -140,7 +147,8 @@ alerts = _table(
     Column("examples", Text),
 )
 
-# Where the writer goes on in the report topic, and when it last found that reports had expired unread.
+# One row: where the writer goes on in the report topic, and when it last found that reports had
+# expired unread.
 position = _table(
     "position",
     _key("id", Integer),
@@ -148,6 +156,7 @@ position = _table(
     Column("gap_us", BigInteger),
 )
 
+# Each running process, with its vital signs as JSON.
 processes = _table(
     "processes",
     _key("name", Text),
@@ -155,6 +164,8 @@ processes = _table(
     Column("vitals", Text),
 )
 
+# These two keep SQLite's row ids, which suit large values. The embedded checkpoint file has them
+# too, so a change also needs a step in `embedded/formats.py`.
 checkpoints = Table(
     "autobid_checkpoints",
     metadata,

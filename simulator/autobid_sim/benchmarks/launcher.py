@@ -25,7 +25,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from autobid.backends.embedded.checkpoints import SqliteCheckpoints
+from autobid.backends.embedded.checkpoints import open_checkpoint_file
 from autobid.backends.embedded.log import SqliteLog
 from autobid.backends.kafka import KafkaLog
 from autobid.core.base.instants import to_us
@@ -88,7 +88,7 @@ async def in_process(
             stack.push_async_callback(log.close)
         else:
             log = stack.enter_context(closing(SqliteLog(folder / "log.sqlite", fsync)))
-        checkpoints = SqliteCheckpoints(folder / "checkpoints.sqlite", fsync)
+        checkpoints = open_checkpoint_file(folder / "checkpoints.sqlite", fsync)
         stack.callback(checkpoints.close)
         clock = ManualClock(START_US)
         context = Context(settings, Topics(settings), log, clock, checkpoints)
