@@ -8,7 +8,7 @@ import typer
 
 from autobid.cli.options import Config, Json
 from autobid.cli.printing import print_columns, print_json
-from autobid.cli.status import switch_entries
+from autobid.cli.switch_list import switch_entries
 from autobid.cli.wiring import installation, open_index
 from autobid.errors import InputError, Unavailable
 from autobid.operations import explain as explaining

@@ -11,6 +11,9 @@ import typer
 from autobid.cli.lazy import add_command, new_group
 from autobid.errors import InputError, Unavailable
 
+# Imports make many lasting objects. At the default of 700, a command starts by searching them for
+# garbage again and again.
+_START_GC_THRESHOLD = 50_000
 # More new objects than importing numba makes, so that no collection interrupts it.
 _CTR_GC_THRESHOLD = 1_000_000
 
@@ -94,7 +97,7 @@ add_command(
 add_command(
     app,
     "switches",
-    "switches:switches",
+    "switch_list:switches",
     "List every freeze, stop, revert and resume so far.",
 )
 add_command(
@@ -221,6 +224,7 @@ def _print_warning(message: Warning | str, *_: object, **__: object) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(_START_GC_THRESHOLD)
     warnings.showwarning = _print_warning
     try:
         app(prog_name="autobid")

@@ -7,14 +7,11 @@ import typer
 
 from autobid.cli.options import Config, Json
 from autobid.cli.printing import print_columns, print_json, printable
-from autobid.cli.wiring import installation, missing_installation, open_log
-from autobid.errors import Unavailable
+from autobid.cli.switch_list import switch_entries
+from autobid.cli.wiring import installation, missing_installation
 from autobid.operations import wording
-from autobid.operations.status import Health, assess, read_switches
-from autobid.service.runtime.switch_log import SwitchLog, ThrownSwitches
-from autobid.service.runtime.topics import Topics
+from autobid.operations.status import Health, assess
 from autobid.service.settings.loading import load_settings
-from autobid.service.settings.schema import Settings
 
 
 def status(
@@ -32,14 +29,6 @@ def status(
     (print_json if as_json else _print_health)(health)
     if check and not health.healthy:
         raise typer.Exit(1)
-
-
-async def switch_entries(settings: Settings) -> ThrownSwitches | None:
-    try:
-        async with open_log(settings) as log:
-            return await read_switches(SwitchLog(log, Topics(settings)))
-    except Unavailable:
-        return None
 
 
 def _print_health(health: Health) -> None:

@@ -1,4 +1,4 @@
-"""`autobid freeze`, `stop`, `revert` and `resume`, and `switches`, their log."""
+"""`autobid freeze`, `stop`, `revert` and `resume`."""
 
 import asyncio
 import getpass
@@ -12,10 +12,8 @@ import typer
 
 from autobid.cli.options import Config, Json
 from autobid.cli.printing import print_json, printable
-from autobid.cli.status import switch_entries
 from autobid.cli.wiring import installation, open_log
-from autobid.errors import Unavailable
-from autobid.operations.switches import Thrown, as_entries, throw
+from autobid.operations.switches import Thrown, throw
 from autobid.operations.wording import parse_time
 from autobid.service.formats.messages import SwitchMessage
 from autobid.service.ports.history import History
@@ -73,21 +71,6 @@ def revert(
         note=note,
         to=parse_time(to, datetime.now(UTC)),
     )
-
-
-def switches(config: Config = None, as_json: Json = False) -> None:
-    with installation(config) as (settings, _):
-        thrown = asyncio.run(switch_entries(settings))
-    if thrown is None:
-        raise Unavailable("The switch topic cannot be read. `autobid doctor` says why.")
-    entries = as_entries(thrown.oldest_first)
-    if as_json:
-        print_json(entries)
-    else:
-        print(
-            "\n".join(printable(entry.in_words) for entry in entries)
-            or "No switch has been thrown."
-        )
 
 
 def _switch(

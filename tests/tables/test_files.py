@@ -336,7 +336,10 @@ def test_later_batches_keep_the_formats_of_the_first(monkeypatch):
 
 
 def test_a_table_of_features_keeps_ids_and_codes_as_text():
-    data = "Report\nCampaign ID;zip;shop_id;rating;kind;\n007;02134;12;4,5; bar;\n8;10001;13;--;café;\n"
+    data = (
+        "Report\nCampaign ID;zip;shop_id;rating;kind;\n"
+        "007;02134;12;4,5; bar;\n8;10001;13;--;café;\n"
+    )
     upload = Upload("features.csv", data.encode())
     assert tables.read_table(upload).rows() == [
         ("007", "02134", "12", 4.5, "bar"),

@@ -1,4 +1,3 @@
-import inspect
 import json
 import logging
 import re
@@ -136,7 +135,8 @@ def test_the_manual_lists_every_setting():
     for name, section in Settings.model_fields.items():
         model = (get_args(section.annotation) or [section.annotation])[0]
         listed = re.findall(r"^\| `(\w+)` \|", parts[name], re.MULTILINE)
-        assert set(listed) == set(inspect.signature(model).parameters), name
+        declared = vars(Policy()) if model is Policy else model.model_fields
+        assert set(listed) == set(declared), name
 
 
 @pytest.mark.parametrize(
