@@ -7,9 +7,9 @@ import numpy as np
 import structlog
 
 from autobid.core.base.arrays import Ints
-from autobid.core.base.instants import DAY_US, from_us
+from autobid.core.base.instants import from_us
 from autobid.core.events.batch import Events
-from autobid.core.events.timeliness import MAX_DAYS_AHEAD, Refused
+from autobid.core.events.timeliness import Refused, untimely
 from autobid.service.formats.messages import DeadLetter
 from autobid.service.formats.records import SourceGap
 from autobid.service.intake.decoding import Decoded, EventDecoder
@@ -52,7 +52,7 @@ def timely_events(
     """The timely events, the others, and the decoded rows of the former."""
     events = Events.from_frame(decoded.events)
     rows = decoded.events["row"].to_numpy()
-    refused = untimely(context, events)
+    refused = refuse_untimely(context, events)
     if not refused.rows.size:
         return events, [], rows
     unusable = [
@@ -63,24 +63,9 @@ def timely_events(
     return events.take(timely), unusable, rows[timely]
 
 
-def untimely(context: Context, events: Events) -> Refused:
-    """The ledger would refuse these too, but only before the journal is their text at hand."""
-    now_us = context.clock.now_us()
-    policy = context.settings.pacing
-    ahead = events.time_us > now_us + MAX_DAYS_AHEAD * DAY_US
-    horizon_us = now_us - policy.remember_days * DAY_US
-    old = (events.cost_micros != 0) & (events.time_us < horizon_us)
-    too_far_ahead = (
-        f"time is over {MAX_DAYS_AHEAD} days ahead; "
-        "check the sender's clock and time unit"
-    )
-    too_old = (
-        f"the charge is over {policy.remember_days} days old, too old to check for a repeat; "
-        "import it as a correction instead"
-    )
-    rows = np.flatnonzero(ahead | old)
-    problems = [too_far_ahead if is_ahead else too_old for is_ahead in ahead[rows]]
-    return Refused(rows, problems)
+def refuse_untimely(context: Context, events: Events) -> Refused:
+    """The engine would refuse these too, but only before the journal is their text at hand."""
+    return untimely(events, context.clock.now_us(), context.settings.pacing)
 
 
 def _partition_of_each_message(batches: Sequence[Batch]) -> Ints:

@@ -8,7 +8,7 @@ import polars as pl
 from autobid import tables
 from autobid.core.events.batch import Events
 from autobid.service.intake.checking import check_table, table_options
-from autobid.service.intake.events import untimely
+from autobid.service.intake.events import refuse_untimely
 from autobid.service.intake.journaling import journal_events, journal_table
 from autobid.service.runtime import metrics
 from autobid.service.runtime.context import Context
@@ -20,7 +20,7 @@ async def send_events(context: Context, source: Source) -> pl.DataFrame:
     """Take rows of the public events table, and return the bad ones with their `problem`."""
     checked = await asyncio.to_thread(tables.check_events, source)
     events = await asyncio.to_thread(Events.from_frame, checked.good)
-    refused = untimely(context, events)
+    refused = refuse_untimely(context, events)
     timely = np.delete(np.arange(len(events)), refused.rows)
     await journal_events(context, events.take(timely), "posted")
 
