@@ -5,21 +5,17 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tenacity import AsyncRetrying, retry_if_result, wait_exponential
-
 from autobid.core.base.instants import SECOND_US
 from autobid.service.controller.shard import Shard
 from autobid.service.formats.records import Tick
 from autobid.service.journal.journal import Journal
 from autobid.service.ports.log import Bounds, Topic
 from autobid.service.runtime import metrics
+from autobid.service.runtime.backoff import poll
 from autobid.service.runtime.context import Context
 
 _FIRST_TABLES_SECONDS = 1.0  # for the curves that usually follow the first campaigns
 _EMPTY_SHARD_SECONDS = 0.25  # how soon an empty shard notices its first campaigns
-
-# Intake is usually milliseconds behind, but one that is down must not be asked so often.
-_ASK_AGAIN = wait_exponential(multiplier=0.001, exp_base=1.5, max=0.25)
 
 
 async def append_ticks(journal: Journal, shard: Shard) -> None:
@@ -92,11 +88,10 @@ async def _wait_for_intake(
     async def count_unread() -> int:
         return _unread(bounds, await context.log.committed(topic.name, group))
 
-    def is_worth_waiting(unread: int) -> bool:
-        return unread > 0 and time.monotonic() < deadline
+    def is_over(unread: int) -> bool:
+        return unread == 0 or time.monotonic() >= deadline
 
-    asking = AsyncRetrying(retry=retry_if_result(is_worth_waiting), wait=_ASK_AGAIN)
-    unread: int = await asking(count_unread)
+    unread = await poll(count_unread, until=is_over)
     ends = {partition: held.end for partition, held in bounds.items()}
     return _Backlog(ends, unread)
 

@@ -24,7 +24,7 @@ _AFTER_FAILURE = wait_exponential(_FIRST_PAUSE_SECONDS, max=_LONGEST_PAUSE_SECON
 # A spread pause keeps at least this share of its length, so that it still grows.
 _LEAST_SPREAD_SHARE = 0.5
 
-# What is polled for usually happens within milliseconds, and a tick is waiting for it.
+# What is polled for usually happens within milliseconds. A role that is down is asked less often.
 _BETWEEN_LOOKS = wait_exponential(0.001, exp_base=1.5, max=0.25)
 
 
