@@ -11,7 +11,13 @@ from autobid.core.base.reasons import Reason
 from autobid.core.base.resharding import from_first, per_campaign
 from autobid.core.base.stored import stored
 from autobid.core.campaigns.roster import Roster
-from autobid.core.campaigns.switches import Switch, covers, standing_after, takes_over
+from autobid.core.campaigns.switches import (
+    Switch,
+    covers,
+    reverted_bids,
+    standing_after,
+    takes_over,
+)
 
 _FREE = Reason.TRACKING
 _REASONS = {
@@ -67,7 +73,7 @@ class Holds:
         self, switch: Switch, covered: Bools, roster: Roster, last_bid_micros: Ints
     ) -> None:
         held = self.held
-        listed, listed_micros = _reverted_bids(switch, covered, roster)
+        listed, listed_micros = _listed_rows(switch, covered, roster)
         is_free = held.reason == _FREE
         is_listed = mask_of(listed, len(roster))
         taken = covered & takes_over(switch.action, is_free, is_listed)
@@ -83,9 +89,9 @@ def covered_by(switch: Switch, roster: Roster) -> Bools:
     return np.broadcast_to(covered, len(roster))
 
 
-def _reverted_bids(switch: Switch, covered: Bools, roster: Roster) -> tuple[Ints, Ints]:
+def _listed_rows(switch: Switch, covered: Bools, roster: Roster) -> tuple[Ints, Ints]:
     """The covered rows that a revert lists, and their bids."""
-    bids = switch.bids if switch.action == "revert" else {}
+    bids = reverted_bids(switch)
     rows = roster.rows_of(pl.Series(list(bids), dtype=pl.String))
     bid_micros = np.array(list(bids.values()), np.int64)
     wanted = rows >= 0

@@ -48,6 +48,11 @@ def covers(switch: AnySwitch, campaign_id: Any, market: Any) -> Any:
     return switch.market is None or market == switch.market
 
 
+def reverted_bids(switch: AnySwitch) -> Mapping[str, int]:
+    """Only a revert sets bids, whatever another message carries."""
+    return switch.bids if switch.action == "revert" else {}
+
+
 def takes_over(action: Action, is_free: Any, is_listed: Any) -> Any:
     """Whether a campaign that a new switch covers obeys it from now on. Takes arrays too.
 
@@ -62,14 +67,15 @@ def obeyed(switches: Iterable[S], campaign_id: str, market: str) -> S | None:
     for switch in switches:
         if not covers(switch, campaign_id, market):
             continue
-        if takes_over(switch.action, holding is None, campaign_id in switch.bids):
+        is_listed = campaign_id in reverted_bids(switch)
+        if takes_over(switch.action, holding is None, is_listed):
             holding = None if switch.action == "resume" else switch
     return holding
 
 
 def held_bid_micros(switch: AnySwitch, campaign_id: str) -> int | None:
     """The bid at which a switch holds a campaign, or None for the one that it had."""
-    return 0 if switch.action == "stop" else switch.bids.get(campaign_id)
+    return 0 if switch.action == "stop" else reverted_bids(switch).get(campaign_id)
 
 
 def standing_after(standing: Iterable[S], new: S) -> list[S]:
@@ -88,7 +94,8 @@ def _supersedes(new: AnySwitch, old: AnySwitch) -> bool:
         return False
     if new.action in ("stop", "resume"):
         return True
-    return old.action in ("freeze", "revert") and old.bids.keys() <= new.bids.keys()
+    sets_no_other_bid = reverted_bids(old).keys() <= reverted_bids(new).keys()
+    return old.action in ("freeze", "revert") and sets_no_other_bid
 
 
 def _may_overlap(one: AnySwitch, other: AnySwitch) -> bool:

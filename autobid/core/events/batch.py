@@ -73,17 +73,3 @@ class Events(Columns):
 
     def in_time_order(self) -> Self:
         return self.take(np.argsort(self.time_us, kind="stable"))
-
-    def to_bytes(self) -> bytes:
-        return b"".join(array.tobytes() for array in self.to_stored().values())
-
-    @classmethod
-    def from_bytes(cls, data: bytes | memoryview) -> Self:
-        empty = cls().to_stored()
-        size = len(data) // sum(array.itemsize for array in empty.values())
-        arrays = {}
-        offset = 0
-        for name, array in empty.items():
-            arrays[name] = np.frombuffer(data, array.dtype, size, offset)
-            offset += size * array.itemsize
-        return cls.from_stored(arrays)

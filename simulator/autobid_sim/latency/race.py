@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from autobid.core.base.instants import DAY_US, QUARTER_HOUR_US
+from autobid.core.pacing.strategy import PidStrategy
 from autobid.core.policy import Policy
 from autobid.service.runtime.context import Context
 from autobid.service.runtime.daemon import create_topics
@@ -74,7 +75,7 @@ def ordinary_share() -> float:
         Marketplace(
             Setup(campaigns=150, seed=1, scenario=SCENARIOS["all"], sizes=(1,))
         ),
-        None,
+        PidStrategy(),
     )
     return float(np.mean(scores["changed_share"].to_numpy())) + QUARTER_HOUR_US / DAY_US
 
