@@ -17,9 +17,18 @@ MAX_EVENT_COUNT = 10**12
 EVENTS = TableSchema(
     "events",
     required=("event_id", "time", "type"),
-    optional=("campaign_id", "count", "cost", "pctr", "price", "bid", "charged_at"),
+    optional=(
+        "campaign_id",
+        "count",
+        "cost",
+        "pctr",
+        "price",
+        "bid",
+        "charged_at",
+        "clicked_at",
+    ),
     numbers=("cost", "pctr", "price", "bid"),
-    times=("time", "charged_at"),
+    times=("time", "charged_at", "clicked_at"),
     nan_is_empty=("pctr", "price", "bid"),
 )
 AUCTIONS = TableSchema(
@@ -59,6 +68,7 @@ def events(cells: Cells, billed_types: BilledTypes | None = None) -> pl.DataFram
         if cells.rows.from_pandas and "cost" in cells.headers:
             _flag_lost_costs(cells, campaign, kind, ~has_cost, billed_types)
     charged_at = cells.time("charged_at")
+    clicked_at = cells.time("clicked_at")
     return pl.DataFrame(
         [
             ids,
@@ -71,6 +81,7 @@ def events(cells: Cells, billed_types: BilledTypes | None = None) -> pl.DataFram
             nullable("price_micros", *cells.money("price", MAX_EVENT_AMOUNT)),
             nullable("bid_micros", *cells.money("bid", MAX_EVENT_AMOUNT)),
             nullable("charged_at_us", charged_at.us, charged_at.valid),
+            nullable("clicked_at_us", clicked_at.us, clicked_at.valid),
             pl.Series("row", np.arange(cells.height)),
         ]
     )

@@ -42,7 +42,11 @@ async def play_month(driver: Driver, market: Marketplace) -> AsyncIterator[float
 async def _report(driver: Driver, market: Marketplace, step: Step) -> None:
     driver.clock.set(market.now_us - 1)
     await driver.send_events(
-        as_public(market.event_frame(step.events).drop("bid_micros", "charged_at_us"))
+        as_public(
+            market.event_frame(step.events).drop(
+                "bid_micros", "charged_at_us", "clicked_at_us"
+            )
+        )
     )
     if step.campaigns is not None:
         await send_table(driver.context, "campaigns", as_public(step.campaigns))

@@ -71,7 +71,7 @@ class _LogWriter:
         self._conditions = market.conditions
         if market.ticks % 96 == 0:
             events = market.event_frame(Events.concat(self._events)).drop(
-                "bid_micros", "charged_at_us"
+                "bid_micros", "charged_at_us", "clicked_at_us"
             )
             self._event_writer.write(as_public(events))
             self._auction_writer.write(

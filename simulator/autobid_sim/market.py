@@ -131,7 +131,9 @@ class Marketplace:
                 "price_micros": pl.Series(events.price_micros).replace(0, None),
             }
         ).with_columns(
-            bid_micros=pl.lit(None, pl.Int64), charged_at_us=pl.lit(None, pl.Int64)
+            bid_micros=pl.lit(None, pl.Int64),
+            charged_at_us=pl.lit(None, pl.Int64),
+            clicked_at_us=pl.lit(None, pl.Int64),
         )
 
     def _sell(self, bids: Floats) -> list[Events]:

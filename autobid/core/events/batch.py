@@ -35,6 +35,7 @@ class Events(Columns):
     price_micros: Ints = column(0, stored="price_micros")
     bid_micros: Ints = column(0, stored="bid_micros")
     charged_at_us: Ints = column(NEVER_US, stored="charged_at_us")
+    clicked_at_us: Ints = column(NEVER_US, stored="clicked_at_us")
     type: Codes = column(0, np.uint8, stored="type")
 
     @property
@@ -42,6 +43,12 @@ class Events(Columns):
         """Moves money, either way."""
         is_charge: Bools = self.cost_micros != 0
         return is_charge
+
+    @property
+    def served_us(self) -> Ints:
+        """When the bid was in force that led to the event."""
+        served_us: Ints = np.minimum(self.time_us, self.clicked_at_us)
+        return served_us
 
     @classmethod
     def build(cls, *, key: Keys, **given: ArrayLike) -> Self:
@@ -68,6 +75,7 @@ class Events(Columns):
             price_micros=frame["price_micros"].fill_null(0).to_numpy(),
             bid_micros=frame["bid_micros"].fill_null(0).to_numpy(),
             charged_at_us=frame["charged_at_us"].fill_null(NEVER_US).to_numpy(),
+            clicked_at_us=frame["clicked_at_us"].fill_null(NEVER_US).to_numpy(),
             type=kind,
         )
 

@@ -26,7 +26,7 @@ from autobid.service.settings.schema import Settings
 from autobid.tables.catalogue import TABLES
 
 # So many fit in one message.
-_EVENTS_PER_RECORD = 12_000
+_EVENTS_PER_RECORD = 10_000
 
 
 async def journal_events(

@@ -8,7 +8,7 @@ from autobid.service.settings.inputs import EventSettings
 
 _MONEY_FIELDS = ("cost", "price", "bid")
 # If both of a row's times are unfit, the problem that is kept is that of the last.
-_TIME_FIELDS = ("charged_at", "time")
+_TIME_FIELDS = ("clicked_at", "charged_at", "time")
 
 _UNITS_IN_CURRENCY = {"cents": 100, "millis": 1000, "micros": 1_000_000}
 _EPOCH_UNIT_US = {

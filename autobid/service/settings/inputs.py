@@ -19,6 +19,7 @@ EventField = Literal[
     "price",
     "bid",
     "charged_at",
+    "clicked_at",
 ]
 EventKind = Literal["impression", "click", "conversion", "refund", "heartbeat"]
 

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from autobid.service.formats.upgrades.events import columns_added_in_2
+
 Tree = dict[str, Any]
 
 _TABLES_OF_1 = {
@@ -45,12 +47,13 @@ def to_version_2(document: Tree) -> Tree:
             **_take(old, "known_from_us has_events"),
             "lost": _take(bids, "lost_through_us>through_us"),
         },
+        "inbox": _inbox(old.pop("inbox")),
         "curves": _curves(old),
         "feed": _feed(old.pop("feed")),
         "observed": _take(bids, "evidence_from_us planned_share"),
         "strategy": _strategy(old["controller"], bids),
         "overruns": _take(bids, "stopped_us overrun_us"),
-        **_take(old, "policy tick_us inbox traffic breaker bids"),
+        **_take(old, "policy tick_us traffic breaker bids"),
     }
     bids["ran_out"] = bids.pop("spent_out")
     bids["guards"] = bids["guards"].astype(np.uint64)
@@ -139,6 +142,12 @@ def _orders(orders: Tree, bids: Tree) -> Tree:
         "rollout": orders.pop("rollout"),
         "liveness": liveness | _take(holds, "selected"),
     }
+
+
+def _inbox(inbox: Tree) -> Tree:
+    for events in (inbox["later"], inbox["waiting"], *inbox["arrived"]):
+        events.update(columns_added_in_2(len(events["key"])))
+    return inbox
 
 
 def _curves(old: Tree) -> Tree:
