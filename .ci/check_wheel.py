@@ -59,7 +59,8 @@ def check_dashboard(autobid: Path, folder: Path) -> None:
 
 
 def wait_for_charts(url: str, demo: subprocess.Popen[bytes]) -> str:
-    deadline, last = time.monotonic() + 180, "no answer"
+    deadline = time.monotonic() + 180
+    last = "no answer"
     while demo.poll() is None and time.monotonic() < deadline:
         try:
             if 'class="chart"' in (last := fetch(url, timeout=30).read().decode()):

@@ -1,4 +1,7 @@
-"""Protobuf messages. Needs `protobuf`, and the module that `protoc --python_out=. ad_event.proto` writes."""
+"""Protobuf messages.
+
+Needs `protobuf`, and the module that `protoc --python_out=. ad_event.proto` writes.
+"""
 
 from ad_event_pb2 import AdEvent
 from google.protobuf.json_format import MessageToDict

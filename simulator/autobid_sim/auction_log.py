@@ -29,17 +29,14 @@ class AuctionLog:
     campaigns: int = 10_000
     days: float = 28
     seed: int = 0
-    won_only: bool = (
-        False  # keep only what a bid of about the campaign's median price won
-    )
+    # Keep only what a bid of about the campaign's median price won.
+    won_only: bool = False
 
     @cached_property
     def _fleet(self) -> pl.DataFrame:
         random = np.random.default_rng([self.seed, 0])
-        size, market = (
-            random.lognormal(0, 1.2, self.campaigns),
-            random.integers(_MARKETS, size=self.campaigns),
-        )
+        size = random.lognormal(0, 1.2, self.campaigns)
+        market = random.integers(_MARKETS, size=self.campaigns)
         median = random.lognormal(1, 0.6, _MARKETS)[market] * random.lognormal(
             0, 0.15, self.campaigns
         )
@@ -73,13 +70,8 @@ class AuctionLog:
     def true_spend(self, bids: Floats) -> Floats:
         """What each campaign would spend in 30 days at its bid."""
         median = self._fleet["median"].to_numpy()
-        clicks = (
-            self._fleet["share"].to_numpy()
-            * self.auctions
-            * 30
-            / self.days
-            * _MEAN_PCTR
-        )
+        auctions = self._fleet["share"].to_numpy() * self.auctions
+        clicks = auctions * 30 / self.days * _MEAN_PCTR
         z = np.log(bids / median) / _PRICE_SPREAD - _PRICE_SPREAD
         below = 0.5 + 0.5 * np.vectorize(erf)(z / np.sqrt(2))
         spend: Floats = clicks * median * np.exp(_PRICE_SPREAD**2 / 2) * below
@@ -109,14 +101,13 @@ class AuctionLog:
             pctr = np.minimum(
                 random.lognormal(np.log(_MEAN_PCTR) - 0.125, 0.5, count), 1
             ).round(5)
+            price = median[campaign] * random.lognormal(0, _PRICE_SPREAD, count)
             batch = pl.DataFrame(
                 {
                     "time": pl.Series(time_ms).cast(pl.Datetime("ms", "UTC")),
                     "campaign_id": self._fleet["campaign_id"].gather(campaign),
                     "pctr": pctr,
-                    "price": (
-                        median[campaign] * random.lognormal(0, _PRICE_SPREAD, count)
-                    ).round(4),
+                    "price": price.round(4),
                     "clicked": (random.random(count) < pctr).astype(np.int8),
                 }
             )

@@ -17,12 +17,13 @@ class Rules:
 
 @dataclass(frozen=True)
 class Outcome:
-    """One row per auction and one column per bidder. Prices are per click, in the unit of the bids."""
+    """A row per auction and a column per bidder. Prices are per click, in the unit of the bids."""
 
     slot: Ints  # 0 is the top; -1 for a loser
     attention: Floats  # the slot's factor on the chance of a click; 0 for a loser
     price: Floats  # what a click costs; 0 for a loser
-    thresholds: Floats  # [slot, auction, bidder]: the lowest bid that takes this slot or a better one
+    # [slot, auction, bidder]: the lowest bid that takes this slot or a better one.
+    thresholds: Floats
 
 
 def run_auctions(
@@ -42,7 +43,8 @@ def run_auctions(
     ranked = np.zeros((auctions, max(bidders, slots + 1)))
     ranked[:, :bidders] = np.take_along_axis(score, order, axis=1)
 
-    # A bidder does not compete with itself: once it is above a slot, the rival there is one rank down.
+    # A bidder does not compete with itself: once it is above a slot, the rival there is one rank
+    # down.
     rivals = np.stack(
         [np.where(rank <= k, ranked[:, [k + 1]], ranked[:, [k]]) for k in range(slots)]
     )

@@ -19,7 +19,7 @@ class ClickLog:
 
 
 class _Builder:
-    """Adds columns and their effects on the log odds. Columns are correlated through a hidden segment."""
+    """Adds columns and their effects on the log odds. A hidden segment correlates the columns."""
 
     def __init__(self, rows: int, seed: int) -> None:
         self.random = np.random.default_rng(seed)
@@ -51,9 +51,8 @@ class _Builder:
         return drawn
 
     def amount(self, effect: float, *, whole: bool) -> None:
-        hidden = 0.5 * self.random.normal(size=40)[
-            self.segment
-        ] + 0.85 * self.random.normal(size=self.rows)
+        of_segment = self.random.normal(size=40)[self.segment]
+        hidden = 0.5 * of_segment + 0.85 * self.random.normal(size=self.rows)
         slope, bend = self.random.normal(0, effect, 2)
         self.score += slope * hidden + 0.6 * bend * np.cos(1.5 * hidden)
         if whole:

@@ -58,7 +58,8 @@ def run_trials(trials: Sequence[Trial], jobs: int) -> Iterator[Run]:
         )
         for trial in trials
     ]
-    distinct, done = list(dict.fromkeys(needed)), {}
+    distinct = list(dict.fromkeys(needed))
+    done = {}
     with ExitStack() as stack:
         runs: Iterator[Run] = map(run_trial, distinct)
         if min(jobs, len(distinct)) > 1:
@@ -72,7 +73,7 @@ def run_trials(trials: Sequence[Trial], jobs: int) -> Iterator[Run]:
 
 
 def score_table(trials: Sequence[Trial], runs: Sequence[Run]) -> pl.DataFrame:
-    """One row per scenario, seed and strategy. `avoidable` is null without the informed reference."""
+    """A row per scenario, seed and strategy. `avoidable` is null with no informed reference."""
     scores = pl.DataFrame(
         {
             "scenario": trial.scenario,
@@ -92,7 +93,7 @@ def score_table(trials: Sequence[Trial], runs: Sequence[Run]) -> pl.DataFrame:
 
 
 def over_seeds(scores: pl.DataFrame) -> pl.DataFrame:
-    """Means and standard deviations over seeds, and ratios to the peer that loses the fewest clicks."""
+    """Means and standard deviations over seeds, and ratios to the peer that loses least."""
     measures = pl.col(*MEASURES, "avoidable")
     means = scores.group_by("scenario", "strategy", maintain_order=True).agg(
         measures.mean(), measures.std().name.suffix("_sd")
@@ -148,8 +149,9 @@ def readable_scores(means: pl.DataFrame) -> list[dict[str, str]]:
 
 
 def write_results(folder: Path, trials: Sequence[Trial], runs: Sequence[Run]) -> None:
-    """Write scores.csv, summary.csv and report.html, whose charts show the first scenario and seed."""
-    scores, first = score_table(trials, runs), trials[0]
+    """Write scores.csv, summary.csv and report.html, which charts the first scenario and seed."""
+    scores = score_table(trials, runs)
+    first = trials[0]
     labels = scores.select("scenario", "seed", "strategy")
     summary = pl.concat(
         labels[row].join(run.summary, how="cross") for row, run in enumerate(runs)
@@ -159,8 +161,9 @@ def write_results(folder: Path, trials: Sequence[Trial], runs: Sequence[Run]) ->
             table.with_columns(pl.selectors.float().round(6)), folder / f"{name}.csv"
         )
     explained = (
-        "Clicks lost are measured against the best constant bid in hindsight. The avoidable part is what the "
-        "informed reference, which is told the true present market, does not lose. Each campaign counts the "
+        "Clicks lost are measured against the best constant bid in hindsight. "
+        "The avoidable part is what the informed reference, "
+        "which is told the true present market, does not lose. Each campaign counts the "
         "same, and ± is the standard deviation over seeds."
     )
     html = render_report(
@@ -170,7 +173,10 @@ def write_results(folder: Path, trials: Sequence[Trial], runs: Sequence[Run]) ->
             for trial, run in zip(trials, runs, strict=True)
             if trial.setup == first.setup
         ],
-        subtitle=f"{first.setup.campaigns:,} campaigns; scenario {first.scenario}, seed {first.setup.seed}",
+        subtitle=(
+            f"{first.setup.campaigns:,} campaigns; "
+            f"scenario {first.scenario}, seed {first.setup.seed}"
+        ),
         notes=["All of this data is simulated."],
         sections=[
             Section("Scores", explained, rows=readable_scores(over_seeds(scores)))

@@ -19,14 +19,17 @@ class Conditions:
 
     price_shift: Floats  # log of prices over those at the start
     traffic_shift: Floats  # log of lasting traffic over that at the start
-    traffic: Floats  # this hour's auctions, passing noise included, as a share of an ordinary month's
+    # This hour's auctions, passing noise included, as a share of an ordinary month's.
+    traffic: Floats
 
 
 def hourly_conditions(
     setup: Setup, fleet: Fleet, rng: np.random.Generator
 ) -> Iterator[Conditions]:
-    """Yield each hour's conditions. They depend on the seed alone, so all strategies meet the same."""
-    world, scenario, count = setup.world, setup.scenario, len(fleet)
+    """Yield each hour's conditions. They depend on the seed alone, whatever the strategy."""
+    world = setup.world
+    scenario = setup.scenario
+    count = len(fleet)
 
     def walk(members: int, share: float, drift: float, jump: float) -> Floats:
         step = drift * np.sqrt(share / 24) * rng.standard_normal(members)
@@ -38,10 +41,10 @@ def hourly_conditions(
         together = walk(world.markets, world.shared, drift, jump)
         return together[fleet.market] + walk(count, 1 - world.shared, drift, jump)
 
-    price, traffic = np.zeros(count), np.zeros(count)
-    next_turn = rng.choice(
-        [-1.0, 1.0], count
-    )  # +1 while the campaign's big rival is away
+    price = np.zeros(count)
+    traffic = np.zeros(count)
+    # +1 while the campaign's big rival is away.
+    next_turn = rng.choice([-1.0, 1.0], count)
     for hour in range(HOURS):
         if hour % 24 == 0:
             today = _noise(world.daily_noise, world.markets, rng)

@@ -16,7 +16,7 @@ from autobid_sim.scenarios import END_US, SCENARIOS, START_US, Setup
 
 
 def demo_market(campaigns: int, seed: int) -> Marketplace:
-    """Wrong forecasts, drifting prices, budget edits, late and repeated events, and a stalled feed."""
+    """Wrong forecasts, drifting prices, budget edits, late and repeated events, a stalled feed."""
     return Marketplace(
         Setup(campaigns=campaigns, seed=seed, scenario=SCENARIOS["all"], sizes=(1, 10))
     )
@@ -24,7 +24,8 @@ def demo_market(campaigns: int, seed: int) -> Marketplace:
 
 async def play_month(driver: Driver, market: Marketplace) -> AsyncIterator[float]:
     """Yield the share of the month that has passed, after each tick."""
-    context, ids = driver.context, market.campaigns["campaign_id"].to_list()
+    context = driver.context
+    ids = market.campaigns["campaign_id"].to_list()
     interval_us = round(context.settings.controller.tick_seconds * SECOND_US)
     await send_table(context, "traffic", as_public(market.traffic))
     await send_table(context, "curves", market.first_curves)

@@ -1,4 +1,4 @@
-"""The fast mode: each campaign meets prices drawn from its own landscape, and moves no one else's."""
+"""The fast mode: each campaign meets prices drawn from its own landscape, and moves no other's."""
 
 import numpy as np
 
@@ -51,11 +51,9 @@ class DrawnVenue:
         self._blocks = 0
 
     def sell(self, tick: int, conditions: Conditions, bids: Floats) -> Sales:
-        supply, traffic, block = (
-            self.supply,
-            conditions.traffic / 4,
-            tick // _BLOCK_TICKS,
-        )
+        supply = self.supply
+        traffic = conditions.traffic / 4
+        block = tick // _BLOCK_TICKS
         self._blocks = block + 1
         self._traffic[block] += traffic
         self._weighted_shift[block] += traffic * conditions.price_shift
@@ -78,7 +76,9 @@ class DrawnVenue:
 
     def sample_log(self, conditions: Conditions, share: Floats) -> SampledAuctions:
         """Fresh draws from the same landscapes: the fast mode has no single auctions to show."""
-        supply, rng, tables = self.supply, self._log_rng, self.supply.landscapes
+        supply = self.supply
+        rng = self._log_rng
+        tables = self.supply.landscapes
         campaign = np.repeat(
             np.arange(len(share)),
             rng.poisson(supply.auctions * conditions.traffic / 4 * share),
@@ -95,12 +95,8 @@ class DrawnVenue:
         level = LEVELS[cell % len(LEVELS)] - rng.random(len(kind)) * (
             LEVELS[1] - LEVELS[0]
         )
-        chance = (
-            supply.ctr[campaign]
-            * clicks
-            / wins
-            * rng.lognormal(-(PCTR_SPREAD**2) / 2, PCTR_SPREAD, len(kind))
-        )
+        luck = rng.lognormal(-(PCTR_SPREAD**2) / 2, PCTR_SPREAD, len(kind))
+        chance = supply.ctr[campaign] * clicks / wins * luck
         return SampledAuctions(
             campaign,
             chance,
@@ -122,7 +118,8 @@ class DrawnVenue:
         return logged
 
     def best_constant(self, budget: Floats) -> tuple[Floats, Floats]:
-        supply, traffic = self.supply, self._traffic[: self._blocks]
+        supply = self.supply
+        traffic = self._traffic[: self._blocks]
         log_scale = supply.log_scale + self._weighted_shift[: self._blocks] / traffic
         offered = traffic * supply.auctions * supply.ctr
         worth = offered * np.exp(log_scale)
@@ -136,12 +133,13 @@ class DrawnVenue:
         for halving in range(9):
             too_low = month(supply.landscapes.cost, worth, log_bid) < budget
             log_bid += np.where(too_low, 1.5, -1.5) / 2**halving
-        # What bisection leaves over or under the budget is worth a click for each bid's worth of it.
+        # What bisection leaves over or under the budget is worth a click for each bid's worth of
+        # it.
         left = np.clip(
             budget - month(supply.landscapes.cost, worth, log_bid),
             -0.02 * budget,
             0.02 * budget,
         )
-        return np.exp(log_bid), month(
-            supply.landscapes.clicks, offered, log_bid
-        ) + left / np.exp(log_bid)
+        bids = np.exp(log_bid)
+        clicks = month(supply.landscapes.clicks, offered, log_bid)
+        return bids, clicks + left / bids

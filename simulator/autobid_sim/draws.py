@@ -38,7 +38,8 @@ def _poisson(mean: float, u: float) -> int:
     if mean > 30:
         z = _normal(u)
         return int(mean + math.sqrt(mean) * z + (z * z - 1) / 6 + 0.5)
-    count, term = 0, math.exp(-mean)
+    count = 0
+    term = math.exp(-mean)
     while u > term and count < 200:
         u -= term
         count += 1
@@ -63,7 +64,7 @@ def draw_impressions(
     kind: Ints,
     tables: Floats,
 ) -> tuple[Ints, Floats]:
-    """Return impressions, and rows of summed click chances, price, expected clicks and expected spend.
+    """Return impressions, and rows of summed click chances, price, expected clicks and spend.
 
     `tables` is [kind, level, (wins, clicks, cost over the bid)].
     """
@@ -76,20 +77,14 @@ def draw_impressions(
             max((math.log(bids[i]) - log_scale[i] - LOWEST_LEVEL) / LEVEL_STEP, 0.0),
             _LAST_PLACE,
         )
-        k, j = kind[i], int(place)
+        k = kind[i]
+        j = int(place)
         up = place - j
         wins = auctions[i] * (tables[k, j, 0] * (1 - up) + tables[k, j + 1, 0] * up)
-        clicks = (
-            auctions[i]
-            * ctr[i]
-            * (tables[k, j, 1] * (1 - up) + tables[k, j + 1, 1] * up)
-        )
-        spend = (
-            auctions[i]
-            * ctr[i]
-            * (tables[k, j, 2] * (1 - up) + tables[k, j + 1, 2] * up)
-            * bids[i]
-        )
+        offered = auctions[i] * ctr[i]
+        clicks = offered * (tables[k, j, 1] * (1 - up) + tables[k, j + 1, 1] * up)
+        cost = tables[k, j, 2] * (1 - up) + tables[k, j + 1, 2] * up
+        spend = offered * cost * bids[i]
         out[2, i], out[3, i] = clicks, spend
         won = _poisson(wins, _uniform(seeds[i], tick, _WINS))
         if won > 0:
@@ -101,9 +96,8 @@ def draw_impressions(
             mean = min(spend / clicks, bids[i])
             impressions[i] = won
             out[0, i] = won * min(clicks / wins * luck, 1.0)
-            out[1, i] = mean + (
-                _price(bids[i], mean, _uniform(seeds[i], tick, _PRICE)) - mean
-            ) / math.sqrt(won)
+            one_price = _price(bids[i], mean, _uniform(seeds[i], tick, _PRICE))
+            out[1, i] = mean + (one_price - mean) / math.sqrt(won)
     return impressions, out
 
 
@@ -111,9 +105,15 @@ def draw_impressions(
 def draw_clicks(
     seeds: Keys, drawn: Floats, bids: Floats, until_click: Floats, clicked: Ints
 ) -> tuple[Ints, Floats]:
-    """Return the campaign and price of each click on the impressions `drawn`, and advance the last two."""
-    chances, clicks, spend = drawn[0], drawn[2], drawn[3]
-    campaigns, prices = [], []
+    """Return the campaign and price of each click on the impressions `drawn`.
+
+    The last two arguments are advanced.
+    """
+    chances = drawn[0]
+    clicks = drawn[2]
+    spend = drawn[3]
+    campaigns = []
+    prices = []
     for i in range(len(bids)):
         until_click[i] -= chances[i]
         while until_click[i] < 0:

@@ -1,4 +1,4 @@
-"""Real auctions: the campaigns of a market bid against each other, so each one moves the others' prices."""
+"""Real auctions: a market's campaigns bid against each other, so each moves the others' prices."""
 
 import numpy as np
 
@@ -76,7 +76,8 @@ class Exchange:
         )
 
     def close_day(self) -> Floats:
-        day, self._today = self._today, np.zeros_like(self._today)
+        day = self._today
+        self._today = np.zeros_like(self._today)
         self._month += day
         return self._totals(day, np.exp(self._curve_bids))
 
@@ -104,27 +105,23 @@ class Exchange:
             campaign, np.repeat(counts.cumsum(), -counts % self._inside), -1
         )
         seats = np.sort(seats.reshape(-1, self._inside), axis=1)
-        seats[:, 1:][
-            seats[:, 1:] == seats[:, :-1]
-        ] = -1  # a campaign enters an auction once
+        # A campaign enters an auction once.
+        seats[:, 1:][seats[:, 1:] == seats[:, :-1]] = -1
         return seats
 
     def _auction(self, relative_bids: Floats) -> tuple[Outcome, Floats]:
-        """Run auctions on bids in units of each bidder's price scale, with the outside rivals added."""
+        """Run auctions on bids in units of each bidder's price scale, adding outside rivals."""
         rows = len(relative_bids)
         outside = self._rng.lognormal(
             0, _OUTSIDE_SPREAD, (rows, BIDDERS - self._inside)
         )
         fit = self._rng.lognormal(-(PCTR_SPREAD**2) / 2, PCTR_SPREAD, (rows, BIDDERS))
-        return run_auctions(
-            np.hstack([relative_bids, outside]), fit, RESERVE, self._rules
-        ), fit
+        all_bids = np.hstack([relative_bids, outside])
+        return run_auctions(all_bids, fit, RESERVE, self._rules), fit
 
     def _record(self, campaign: Ints, chance: Floats, thresholds: Floats) -> None:
-        lowest, step = (
-            self._curve_bids[0],
-            self._curve_bids[1, 0] - self._curve_bids[0, 0],
-        )
+        lowest = self._curve_bids[0]
+        step = self._curve_bids[1, 0] - self._curve_bids[0, 0]
         points, count = self._curve_bids.shape
         point = np.clip(
             np.ceil((np.log(thresholds) - lowest[campaign]) / step), 0, points
@@ -133,9 +130,8 @@ class Exchange:
         for total, gains in zip(
             self._today, self._gains(chance, thresholds), strict=True
         ):
-            total += np.bincount(cells, gains.ravel(), (points + 1) * count).reshape(
-                -1, count
-            )[:points]
+            by_cell = np.bincount(cells, gains.ravel(), (points + 1) * count)
+            total += by_cell.reshape(-1, count)[:points]
 
     def _gains(
         self, chance: Floats, thresholds: Floats
@@ -155,7 +151,7 @@ class Exchange:
         return totals
 
     def _survey(self, fleet: Fleet) -> Supply:
-        """Measure the landscape among average rivals, and size each market so that such bids spend it."""
+        """Measure the landscape among average rivals, and size markets so such bids spend them."""
         outcome, fit = self._auction(
             self._rng.lognormal(0, 0.15, (50_000, self._inside))
         )
@@ -172,10 +168,8 @@ class Exchange:
         landscapes = Landscapes(
             *self._totals(np.array(gains) / len(fit), np.exp(LEVELS))[:, None, :]
         )
-        kind, level = (
-            np.zeros(len(fleet), np.int64),
-            (fleet.win_rate - fleet.win_rate.mean()),
-        )
+        kind = np.zeros(len(fleet), np.int64)
+        level = fleet.win_rate - fleet.win_rate.mean()
         clicks, cost = (
             look_up(table, kind, level)
             for table in (landscapes.clicks, landscapes.cost)

@@ -15,11 +15,12 @@ from autobid.tables import TableWriter, write_table
 from autobid_sim.market import Marketplace, Step
 from autobid_sim.run import Watcher
 
-LOGGED_AUCTIONS = 10_000  # for one campaign in a month; a busier one is sampled, and its rows get a weight
+# For one campaign in a month; a busier one is sampled, and its rows get a weight.
+LOGGED_AUCTIONS = 10_000
 
 
 def as_public(canonical: pl.DataFrame) -> pl.DataFrame:
-    """A canonical frame with the public columns: times for `_us`, and decimal money for `_micros`."""
+    """A canonical frame with the public columns: times for `_us`, decimal money for `_micros`."""
 
     def public(name: str) -> pl.Expr:
         if name.endswith("_us"):
@@ -37,7 +38,7 @@ def as_public(canonical: pl.DataFrame) -> pl.DataFrame:
 
 @contextmanager
 def export_into(folder: Path, market: Marketplace) -> Iterator[Watcher]:
-    """Write the market's first tables, and give a watcher that writes events and auctions day by day."""
+    """Write the market's first tables, and give a watcher that writes events and auctions daily."""
     tables = {
         "campaigns": market.campaigns,
         "curves": market.first_curves,
@@ -58,7 +59,8 @@ class _LogWriter:
     def __init__(
         self, market: Marketplace, events: TableWriter, auctions: TableWriter
     ) -> None:
-        self._event_writer, self._auction_writer = events, auctions
+        self._event_writer = events
+        self._auction_writer = auctions
         self._share = np.minimum(LOGGED_AUCTIONS / market.venue.supply.auctions, 1.0)
         self._rng = np.random.default_rng(market.setup.seed)
         self._conditions = market.conditions
@@ -79,24 +81,23 @@ class _LogWriter:
                     pl.concat(self._auctions).sort("time_us", maintain_order=True)
                 )
             )
-            self._events, self._auctions = [], []
+            self._events = []
+            self._auctions = []
 
     def _sample(self, market: Marketplace, bid_micros: Ints) -> pl.DataFrame:
         log = market.venue.sample_log(self._conditions, self._share)
         rows = log.campaign
         outcome = "converted" if market.setup.billing == "cpa" else "clicked"
+        age_us = self._rng.integers(1, QUARTER_HOUR_US, len(rows))
+        pctr = np.minimum(log.click_chance * market.pctr_bias[rows], 1.0)
+        happened = self._rng.random(len(rows)) < log.click_chance
         return pl.DataFrame(
             {
-                "time_us": market.now_us
-                - self._rng.integers(1, QUARTER_HOUR_US, len(rows)),
+                "time_us": market.now_us - age_us,
                 "campaign_id": market.campaigns["campaign_id"].gather(rows),
-                "pctr": np.minimum(
-                    log.click_chance * market.pctr_bias[rows], 1.0
-                ).round(6),
+                "pctr": pctr.round(6),
                 "price": log.price.round(4),
-                outcome: (self._rng.random(len(rows)) < log.click_chance).astype(
-                    np.int8
-                ),
+                outcome: happened.astype(np.int8),
                 "bid_micros": bid_micros[rows],
                 "weight": (1 / self._share[rows]).round(4),
             }

@@ -12,21 +12,18 @@ from autobid_sim.scenarios import START_US, TICKS, Setup
 from autobid_sim.venue import Sales
 
 _DELAY_TICKS = (1, 1, 2, 2, 4, 6, 12, 36)  # two hours on average
-_SCRAMBLE = np.uint64(
-    0x9E3779B97F4A7C15
-)  # odd, so serial numbers stay distinct, and spread like hashes
+# Odd, so serial numbers stay distinct, and spread like hashes.
+_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Feed:
     def __init__(
         self, setup: Setup, keys: Keys, pctr_bias: Floats, rng: np.random.Generator
     ) -> None:
-        self._setup, self._keys, self._pctr_bias, self._rng = (
-            setup,
-            keys,
-            pctr_bias,
-            rng,
-        )
+        self._setup = setup
+        self._keys = keys
+        self._pctr_bias = pctr_bias
+        self._rng = rng
         stall_start = int(rng.integers(2 * 96, TICKS - 2 * 96))
         self._stall = range(stall_start, stall_start + 4 * setup.scenario.stall_hours)
         self._waiting: defaultdict[int, list[Events]] = defaultdict(list)
@@ -48,14 +45,16 @@ class Feed:
             if self._sends_impressions
             else np.zeros(0, np.int64)
         )
-        # Clicks have a stream of their own, so their fate does not depend on whether impressions are sent.
+        # Clicks have a stream of their own, so their fate does not depend on whether impressions
+        # are sent.
         luck = np.concatenate(
             [
                 self._impression_rng.random(len(shown)),
                 self._rng.random(len(sales.click_price)),
             ]
         )
-        events, scenario = self._events(tick, sales, shown, luck), self._setup.scenario
+        events = self._events(tick, sales, shown, luck)
+        scenario = self._setup.scenario
         if scenario.late_share or scenario.repeated_share:
             delay = _DELAY_TICKS[self._rng.integers(len(_DELAY_TICKS))]
             self._waiting[tick + delay].append(
@@ -69,12 +68,10 @@ class Feed:
         return arriving
 
     def _events(self, tick: int, sales: Sales, shown: Ints, luck: Floats) -> Events:
-        """A summed impression event for each campaign that was shown, then an event for each click."""
-        billing, clicks, count = (
-            self._setup.billing,
-            len(sales.click_campaign),
-            sales.impressions[shown],
-        )
+        """A summed impression event for each campaign that was shown, then one for each click."""
+        billing = self._setup.billing
+        clicks = len(sales.click_campaign)
+        count = sales.impressions[shown]
         cost = np.zeros(len(luck), np.int64)
         cost[slice(len(shown)) if billing == "cpm" else slice(len(shown), None)] = (
             self.charges(sales)[1]

@@ -45,7 +45,9 @@ class Fleet:
 
 
 def draw_fleet(setup: Setup, rng: np.random.Generator) -> Fleet:
-    count, world, scenario = setup.campaigns, setup.world, setup.scenario
+    count = setup.campaigns
+    world = setup.world
+    scenario = setup.scenario
     popularity = np.array(list(COMMON_BUDGETS.values()))
     size = np.resize(np.array(setup.sizes), count)
     budget = size * rng.choice(

@@ -35,9 +35,9 @@ class Landscapes:
         if law == "lognormal":
             density = np.exp(-(z**2) / 2)
         else:  # nothing under a floor, a cluster of cheap auctions, and a heavy tail of dear ones
-            density = (
-                0.8 * np.exp(-(((z + 0.9) / 0.35) ** 2) / 2) + (1 + z**2 / 3) ** -2
-            ) * (z > -2.2)
+            cluster = 0.8 * np.exp(-(((z + 0.9) / 0.35) ** 2) / 2)
+            tails = (1 + z**2 / 3) ** -2
+            density = (cluster + tails) * (z > -2.2)
         density /= density.sum(axis=1, keepdims=True)
         # Where our ad fits badly, its click rate is low and so its price per click is high.
         shown = density * np.exp(0.3 * np.clip(middle, -2, 2))
@@ -52,7 +52,7 @@ class Landscapes:
         )
 
     def level_for(self, kind: Ints, cost: Floats) -> Floats:
-        """The level at which an auction costs this much on average: the inverse of the `cost` table."""
+        """The level at which an auction costs this much on average: the inverse of `cost`."""
         keys, top = self._cost_keys
         wanted = kind + 0.5 * np.clip(cost / top[kind], 0, 1)
         return np.interp(wanted, keys, np.tile(LEVELS, len(top)))

@@ -67,7 +67,8 @@ class Marketplace:
         self.campaigns = self._campaign_table()
         self.traffic = _traffic_table(as_forecast(fleet.weekly_shapes, error_rng))
         self._keys = stable_hash(self.campaigns["campaign_id"])
-        # Billed by the impression, a campaign pays for predicted clicks, so a bias cannot mislead its pacing.
+        # Billed by the impression, a campaign pays for predicted clicks, so a bias cannot mislead
+        # its pacing.
         self.pctr_bias = (
             np.ones(len(fleet)) if setup.billing == "cpm" else fleet.pctr_bias
         )
@@ -77,9 +78,8 @@ class Marketplace:
         volume_error, price_error = (
             setup.scenario.prior_error * error_rng.standard_normal((2, len(fleet)))
         )
-        self._logged = self.venue.supply.totals(
-            self._curve_bids, price_error / 2
-        ) * np.exp(volume_error)
+        offered = self.venue.supply.totals(self._curve_bids, price_error / 2)
+        self._logged = offered * np.exp(volume_error)
         self._logged_traffic = np.ones(len(fleet))
         self.first_curves = self._curve_table()
         self._logged /= DAYS * (1 - CURVE_MEMORY)
@@ -94,7 +94,9 @@ class Marketplace:
         assert self.now_us + QUARTER_HOUR_US <= until_us <= END_US, (
             "step by quarter hours, within the month"
         )
-        bids, budget_before, curves = bid_micros / MICROS, self.budget, None
+        bids = bid_micros / MICROS
+        budget_before = self.budget
+        curves = None
         batches: list[Events] = []
         while self.now_us + QUARTER_HOUR_US <= until_us:
             batches += self._sell(bids)
@@ -117,14 +119,13 @@ class Marketplace:
         order = np.argsort(self._keys)
         rows = order[np.searchsorted(self._keys, events.campaign, sorter=order)]
         names = {int(kind): kind.name.lower() for kind in EventType}
+        types = pl.Series(events.type).replace_strict(names, return_dtype=pl.String)
         return pl.DataFrame(
             {
                 "event_id": pl.Series(events.key).cast(pl.String),
                 "campaign_id": self.campaigns["campaign_id"].gather(rows),
                 "time_us": events.time_us,
-                "type": pl.Series(events.type).replace_strict(
-                    names, return_dtype=pl.String
-                ),
+                "type": types,
                 "count": events.count,
                 "cost_micros": events.cost_micros,
                 "pctr": pl.Series(events.pctr, nan_to_null=True),
@@ -137,7 +138,8 @@ class Marketplace:
         )
 
     def _sell(self, bids: Floats) -> list[Events]:
-        sales, books = self.venue.sell(self.ticks, self.conditions, bids), self.books
+        sales = self.venue.sell(self.ticks, self.conditions, bids)
+        books = self.books
         np.add.at(books.spend_micros, *self._feed.charges(sales))
         np.add.at(books.clicks, sales.click_campaign, 1)
         books.expected_clicks += sales.expected_clicks
@@ -152,7 +154,7 @@ class Marketplace:
             self.budget = np.where(edited, self.fleet.final_budget, self.budget)
 
     def _nightly_curves(self) -> pl.DataFrame:
-        """Add the day's auction log to a fading history, in which the first curve stands for the past."""
+        """Add the day's auction log to a fading history, whose past is the first curve."""
         hour = self.ticks // 4
         planned = self.fleet.hourly_traffic[:, hour - 24 : hour].sum(axis=1)[
             self.fleet.market
@@ -175,7 +177,8 @@ class Marketplace:
         ).with_columns(uncertainty=pl.lit(None, pl.Float64))
 
     def _campaign_table(self) -> pl.DataFrame:
-        fleet, ratio = self.fleet, self.setup.target_cpc_ratio
+        fleet = self.fleet
+        ratio = self.setup.target_cpc_ratio
         table = pl.DataFrame(
             {
                 "campaign_id": [f"c{number:06d}" for number in range(len(fleet))],

@@ -21,7 +21,7 @@ from autobid_sim.strategies import PEERS, make_strategy
 INFORMED = "informed"
 
 Watcher = Callable[[Marketplace, Ints, Step], None]
-"""Called after each quarter hour with the market, the bids that held, and what the feed delivered."""
+"""Called after each quarter hour with the market, the bids that held, and what the feed gave."""
 
 
 def strategy_for(name: str, market: Marketplace) -> Strategy:

@@ -17,25 +17,20 @@ END_US = START_US + DAYS * DAY_US
 
 @dataclass(frozen=True)
 class World:
-    """A kind of marketplace. Every spread in this module is the standard deviation of a logarithm."""
+    """A kind of marketplace. Every spread in this module is the standard deviation of a log."""
 
     price_law: PriceLaw = "lognormal"
-    price_spreads: tuple[float, float] = (
-        0.4,
-        0.9,
-    )  # of one campaign's prices; narrowest and widest
-    win_rates: tuple[float, float] = (
-        0.1,
-        0.5,
-    )  # the share of clicks on offer that a budget can buy
+    # The narrowest and the widest spread of one campaign's prices.
+    price_spreads: tuple[float, float] = (0.4, 0.9)
+    # The share of clicks on offer that a budget can buy.
+    win_rates: tuple[float, float] = (0.1, 0.5)
     typical_cpc: float = 4.5
     typical_ctr: float = 0.02
     peak_hour: float = 12.5
     weekend: float = 0.82
     markets: int = 12
-    shared: float = (
-        0.5  # the share of drift and of jumps that strikes a whole market at once
-    )
+    # The share of drift and of jumps that strikes a whole market at once.
+    shared: float = 0.5
     hourly_noise: float = 0.15  # of a campaign's traffic
     daily_noise: float = 0.06  # of a market's traffic
 
@@ -74,22 +69,21 @@ WORLDS = {
 
 @dataclass(frozen=True)
 class Scenario:
-    """What goes wrong. The default is a steady market with a true first curve and a perfect feed."""
+    """What goes wrong. The default is a steady market, a true first curve and a perfect feed."""
 
-    prior_error: float = (
-        0.0  # of the first curve's volume; half as much again in its prices
-    )
-    pctr_bias: float = 0.0  # of predicted over true click rates, by campaign; the fleet's is half of it
-    price_drift: float = 0.0  # of a day's step in a random walk
+    # The spread of the first curve's volume; half as much again in its prices.
+    prior_error: float = 0.0
+    # The spread of predicted over true click rates by campaign; the fleet's is half of it.
+    pctr_bias: float = 0.0
+    price_drift: float = 0.0  # the spread of a day's step in a random walk
     traffic_drift: float = 0.0
-    price_jump: float = (
-        0.0  # of a lasting jump; a campaign meets one of each kind in an average month
-    )
+    # The spread of a lasting jump. A campaign meets one of each kind in an average month.
+    price_jump: float = 0.0
     traffic_jump: float = 0.0
-    rival_lift: float = 0.0  # what a big rival adds to log prices; it stays, and stays away, about a week
-    edited_share: float = (
-        0.0  # of campaigns, whose budget is cut by a quarter or raised by half
-    )
+    # What a big rival adds to log prices; it stays, and stays away, about a week.
+    rival_lift: float = 0.0
+    # The share of campaigns whose budget is cut by a quarter or raised by half.
+    edited_share: float = 0.0
     late_share: float = 0.0  # of events, which come two hours late on average
     repeated_share: float = 0.0
     stall_hours: int = 0
@@ -131,19 +125,13 @@ class Setup:
     seed: int = 1
     scenario: Scenario = SCENARIOS["all"]
     world: World = WORLDS["local"]
-    sizes: tuple[int, ...] = (
-        1,
-        10,
-        100,
-    )  # factors on the common budgets, dealt out in turn
+    # Factors on the common budgets, dealt out in turn.
+    sizes: tuple[int, ...] = (1, 10, 100)
     billing: Billing = "cpc"
     first_price: bool = False
-    real_auctions: bool = (
-        False  # campaigns meet in auctions, instead of drawing prices to beat
-    )
-    outside_rivals: int = (
-        3  # of the bidders in a real auction, how many keep a bid of their own
-    )
-    target_cpc_ratio: float | None = (
-        None  # a target, over the cost per click of spending the budget
-    )
+    # Campaigns meet in auctions, instead of drawing prices to beat.
+    real_auctions: bool = False
+    # Of the bidders in a real auction, how many keep a bid of their own.
+    outside_rivals: int = 3
+    # A target, over the cost per click of spending the budget.
+    target_cpc_ratio: float | None = None

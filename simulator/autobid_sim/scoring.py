@@ -23,7 +23,8 @@ class Score:
     overspent: float  # delivered past the budget, and never billed
     dark: float  # the share of campaigns that were dry or at a zero bid for over a day in all
     changed: float  # the share of bids that an average tick changed
-    late_bid: float  # the mean bid of the last six hours, while serving, over that of the days before
+    # The mean bid of the last six hours, while serving, over that of the days before.
+    late_bid: float
 
     @classmethod
     def of(cls, summary: pl.DataFrame) -> "Score":
@@ -44,9 +45,8 @@ class BidTally:
 
     def __init__(self, campaigns: int) -> None:
         self.dark_ticks, self.changes = np.zeros((2, campaigns), np.int64)
-        self._bid_micros, self._ticks = np.zeros(
-            (2, 2, campaigns), np.int64
-        )  # before the last hours; in them
+        # Each has a row for the time before the last hours, and one for those hours.
+        self._bid_micros, self._ticks = np.zeros((2, 2, campaigns), np.int64)
 
     def add(self, market: Marketplace, bid_micros: Ints, changed: Bools) -> None:
         """Take the bids that are about to be held for a tick."""
@@ -67,7 +67,8 @@ class BidTally:
 
 def summarize(market: Marketplace, tally: BidTally) -> pl.DataFrame:
     """One row per campaign, at the end of the month."""
-    books, budget = market.books, market.budget
+    books = market.books
+    budget = market.budget
     best_bid, best_clicks = market.venue.best_constant(budget)
     spend = books.spend_micros / MICROS
     clicks = steady_clicks(
@@ -97,8 +98,8 @@ def steady_clicks(
 ) -> Floats:
     """Clicks bought within the budget, with most of the luck taken out.
 
-    Real less expected spend averages zero, so adding any multiple of it keeps the mean. At the budget's
-    shadow price, one click for each best bid's worth of money, it cancels the most noise.
+    Real less expected spend averages zero, so adding any multiple of it keeps the mean. At the
+    budget's shadow price, one click for each best bid's worth of money, it cancels the most noise.
     """
     unbilled = (
         np.maximum(spend - budget, 0)

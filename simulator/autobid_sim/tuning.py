@@ -1,4 +1,6 @@
-"""Tunes each peer for each budget size: `python -m autobid_sim.tuning [NAME ...]` prints its `TUNED` table.
+"""Tunes each peer for each budget size, and prints its `TUNED` table.
+
+    python -m autobid_sim.tuning [NAME ...]
 
 The search runs the all-at-once scenario on a seed that no reported result uses.
 """
@@ -30,7 +32,9 @@ def compass_search(start: Point, from_zero: Point) -> Generator[Point, float, No
     Each gain is scaled up or down for as long as that helps, by a ratio that shrinks every round.
     A gain at zero is tried at its value in `from_zero`.
     """
-    best, least, ratio = start, (yield start), 2.0
+    best = start
+    least = yield start
+    ratio = 2.0
     while True:
         for name in start:
             for factor in (ratio, 1 / ratio):
@@ -43,7 +47,8 @@ def compass_search(start: Point, from_zero: Point) -> Generator[Point, float, No
                     }
                     if (loss := (yield point)) >= least:
                         break
-                    best, least = point, loss
+                    best = point
+                    least = loss
                 if best is not before:
                     break
         ratio **= 0.6

@@ -66,7 +66,7 @@ class Supply:
         )
 
     def curve_bids(self, fleet: Fleet) -> Floats:
-        """The [point, campaign] log bids of the curves, from a fifth to five times the right one."""
+        """The [point, campaign] log bids of the curves, from 1/5 to 5 times the right one."""
         return np.asarray(
             self.log_bid_for(fleet.budget) + np.linspace(-1.6, 1.6, 20)[:, None]
         )
@@ -80,13 +80,13 @@ class Venue(Protocol):
         ...
 
     def sample_log(self, conditions: Conditions, share: Floats) -> SampledAuctions:
-        """Log this share of each campaign's auctions in the last quarter hour, changing no result."""
+        """Log this share of each campaign's auctions in the last quarter hour. No result moves."""
         ...
 
     def close_day(self) -> Floats:
-        """The [impressions, clicks, spend] that the past day's auctions offered at each curve bid."""
+        """The [impressions, clicks, spend] that the past day offered at each curve bid."""
         ...
 
     def best_constant(self, budget: Floats) -> tuple[Floats, Floats]:
-        """In hindsight, the constant bid that spends each budget on average, and its expected clicks."""
+        """In hindsight, the constant bid that spends each budget on average, and its clicks."""
         ...

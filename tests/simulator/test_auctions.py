@@ -9,9 +9,8 @@ from autobid_sim.fleet import draw_fleet
 from autobid_sim.scenarios import SCENARIOS, Setup, World
 
 BIDS = np.array([[4.0, 3.0, 10.0, 0.5, 2.0]])
-QUALITY = np.array(
-    [[0.03, 0.05, 0.01, 0.9, 0.02]]
-)  # scores 0.12, 0.15, 0.10, under the reserve, 0.04
+# Scores 0.12, 0.15, 0.10, under the reserve, 0.04.
+QUALITY = np.array([[0.03, 0.05, 0.01, 0.9, 0.02]])
 
 
 def test_a_winner_pays_the_next_score_over_its_own_quality():
@@ -85,6 +84,5 @@ def test_the_fast_mode_agrees_with_real_auctions_at_low_middle_and_high_bids(
     ratio = totals(fast) / totals(real)
 
     assert ratio[:2] == pytest.approx(1, abs=0.03)  # impressions and expected spend
-    assert ratio[2:] == pytest.approx(
-        1, abs=0.09
-    )  # about 4,000 drawn clicks in each band
+    # About 4,000 drawn clicks in each band.
+    assert ratio[2:] == pytest.approx(1, abs=0.09)

@@ -28,7 +28,10 @@ def autobid(folder, *arguments):
 
 def test_an_exported_month_replays_under_every_peer_and_a_plug_in_is_scored(tmp_path):
     (tmp_path / "mine.py").write_text(PLUG_IN)
-    options = "--scenario steady --campaigns 6 --sizes 10 --strategy autobid --strategy mine:Idle --jobs 2"
+    options = (
+        "--scenario steady --campaigns 6 --sizes 10 "
+        "--strategy autobid --strategy mine:Idle --jobs 2"
+    )
 
     ours, idle = autobid(
         tmp_path, "simulate", *options.split(), "--export", "--out", "out"
@@ -46,7 +49,10 @@ def test_an_exported_month_replays_under_every_peer_and_a_plug_in_is_scored(tmp_
     spend = pl.read_csv(out / "summary.csv").filter(strategy="autobid")["spend"].sum()
     assert pl.read_parquet(out / "events.parquet")["cost"].sum() == pytest.approx(spend)
 
-    tables = "--campaigns campaigns.csv --curves curves.csv --traffic traffic.csv --auctions auctions.parquet"
+    tables = (
+        "--campaigns campaigns.csv --curves curves.csv "
+        "--traffic traffic.csv --auctions auctions.parquet"
+    )
     strategies = [word for name in PEERS for word in ("--strategy", name)]
     autobid(out, "replay", *tables.split(), *strategies, "--out", "replayed")
     replayed = pl.read_csv(out / "replayed" / "summary.csv").group_by("strategy")

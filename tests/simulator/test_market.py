@@ -23,11 +23,9 @@ def events_until(market, until_us):
 
 def test_a_month_depends_on_the_seed_and_not_on_the_length_of_steps():
     setup = Setup(30, seed=4)
-    by_day, by_tick, other = (
-        Marketplace(setup),
-        Marketplace(setup),
-        Marketplace(replace(setup, seed=5)),
-    )
+    by_day = Marketplace(setup)
+    by_tick = Marketplace(setup)
+    other = Marketplace(replace(setup, seed=5))
 
     day = events_until(by_day, START_US + DAY_US)
 
@@ -66,7 +64,8 @@ def test_a_faulty_feed_is_late_repeats_and_stalls_but_loses_nothing():
         nightly_curves=False,
     )
     market = Marketplace(Setup(30, scenario=faults, sizes=(100,)))
-    bids, steps = right_bids(market), []
+    bids = right_bids(market)
+    steps = []
     while market.now_us < END_US:
         steps.append(
             market.step(
@@ -108,7 +107,8 @@ def test_the_best_constant_bid_spends_the_budget_and_steady_clicks_cut_only_nois
     setup = Setup(
         300, scenario=replace(SCENARIOS["all-clicks-only"], edited_share=0), sizes=(1,)
     )
-    first, second = Marketplace(setup), Marketplace(setup)
+    first = Marketplace(setup)
+    second = Marketplace(setup)
     first.step(END_US, right_bids(first))
     bid, clicks = first.venue.best_constant(first.budget)
 

@@ -78,7 +78,8 @@ def test_a_binding_target_cpc_is_met_within_five_percent():
 
 def test_the_tuner_finds_gains_far_from_its_start_and_away_from_zero():
     search = compass_search({"kp": 1.0, "ki": 0.0}, from_zero={"kp": 1.0, "ki": 1.0})
-    point, tried = next(search), []
+    point = next(search)
+    tried = []
     for _ in range(30):
         tried.append((np.log(point["kp"] / 0.05) ** 2 + (point["ki"] - 6) ** 2, point))
         point = search.send(tried[-1][0])

@@ -13,13 +13,15 @@ _QUANTILES = (0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99)
 _NUMERIC_SHARE = 0.9
 _FEWEST_VALUES = 8
 _TREND_BY_CHANCE = 4.6  # χ² with two degrees of freedom passes it one time in ten
-_OWN_EFFECT_VARIANCE = (
-    0.1  # how far one value's log odds usually stray from its neighbours'
-)
+# How far one value's log odds usually stray from its neighbours'.
+_OWN_EFFECT_VARIANCE = 0.1
 
 
 def find_knots(spans: Spans, surprises: Floats) -> tuple[float, ...]:
-    """A column's quantiles if it holds amounts, else nothing. `surprises` are clicks less their mean."""
+    """A column's quantiles if it holds amounts, else nothing.
+
+    `surprises` are clicks less their mean.
+    """
     amounts, present = read_amounts(spans)
     known = np.isfinite(amounts)
     if known.sum() < max(_NUMERIC_SHARE * present, 1):

@@ -56,14 +56,20 @@ class Check:
         return f"{self._on_calibration()} {self._on_ranking()}"
 
     def _on_calibration(self) -> str:
-        totals = f"{self.expected_clicks:,.1f} clicks were predicted and {self.clicks:,.0f} happened"
+        totals = (
+            f"{self.expected_clicks:,.1f} clicks were predicted "
+            f"and {self.clicks:,.0f} happened"
+        )
         if (
             self.calibrated
             and sum(one.variance for one in self.bins) < 5 * _FEWEST_CLICKS_PER_BIN
         ):
             return f"Too few clicks to tell: {totals}. Check a longer log."
         if self.calibrated:
-            return f"Calibrated: {totals}, and the differences are within chance (p = {self.p_value:.2g})."
+            return (
+                f"Calibrated: {totals}, and the differences are within chance "
+                f"(p = {self.p_value:.2g})."
+            )
         worst = max(
             self.bins,
             key=lambda one: (one.clicks - one.expected_clicks) ** 2 / one.variance,
@@ -72,7 +78,8 @@ class Check:
             f"Not calibrated: {totals}, and the differences by bin are beyond chance "
             f"(p = {self.p_value:.2g}). "
             f"Where the prediction was {100 * worst.expected_clicks / worst.rows:.3g}%, "
-            f"the click rate was {100 * worst.clicks / worst.rows:.3g}%, so bids there would be too "
+            f"the click rate was {100 * worst.clicks / worst.rows:.3g}%, "
+            "so bids there would be too "
             f"{'high' if worst.expected_clicks > worst.clicks else 'low'}."
         )
 
@@ -157,6 +164,7 @@ class _Tally:
         self._rows += len(weights)
 
     def result(self, error_rate: float, *, weighted: bool) -> Check:
+        # Imported here because it is slow, and training and predicting do not need it.
         from scipy.special import chdtrc
 
         slices = self._sums[:, self._sums[_ROWS] > 0]
@@ -166,17 +174,15 @@ class _Tally:
             )
         rows, clicks, expected, variance, squared_error = _binned(slices, self._rows)
         if weighted:
-            # A weight can depend on the outcome, and then only the errors themselves show the noise.
+            # A weight can depend on the outcome, and then only the errors show the noise.
             variance = np.maximum(
                 variance * min(rows.sum() / self._rows, 1), squared_error
             )
         scale = float(((clicks - expected) ** 2 / variance).sum())
         p_value = float(chdtrc(len(rows), scale))
         rate = float(np.clip(clicks.sum() / rows.sum(), _SMALLEST, 1 - _SMALLEST))
-        shape, static = (
-            _share_chi_square(expected, clicks),
-            _share_chi_square(rows, clicks),
-        )
+        shape = _share_chi_square(expected, clicks)
+        static = _share_chi_square(rows, clicks)
         return Check(
             rows=self._rows,
             clicks=float(clicks.sum()),
@@ -198,7 +204,7 @@ class _Tally:
 
 
 def _binned(slices: Floats, row_count: int) -> Floats:
-    """Merge slices into bins of about equal evidence. Outcomes have no say in where the bins end."""
+    """Merge slices into bins of about equal evidence. Outcomes have no say in where bins end."""
     evidence = slices[_VARIANCE] * row_count / slices[_ROWS].sum()
     count = int(np.clip(evidence.sum() // _FEWEST_CLICKS_PER_BIN, 1, _MOST_BINS))
     which = ((np.cumsum(evidence) - evidence / 2) * count / evidence.sum()).astype(

@@ -97,7 +97,8 @@ def _column_text(column: pl.Series) -> pl.Series:
 def _require_plain(name: str, dtype: object) -> None:
     if dtype in (pl.Struct, pl.List, pl.Array, pl.Object, pl.Binary, pl.Duration):
         raise InputError(
-            f"The feature '{name}' holds {dtype} values. A feature is text, a number or a flat list "
+            f"The feature '{name}' holds {dtype} values. "
+            "A feature is text, a number or a flat list "
             "of those: flatten the column, or leave it out of the model."
         )
 

@@ -56,9 +56,8 @@ class Features:
             row[: len(column.knots)] = column.knots
         pairs = [[self.names.index(name) for name in pair] for pair in crosses]
         self._pairs = np.array(pairs, np.int64).reshape(-1, 2)
-        self._room_per_row = 4 * len(
-            columns
-        )  # only a guess from the last call, so threads may race for it
+        # Only a guess from the last call, so threads may race for it.
+        self._room_per_row = 4 * len(columns)
 
     def of_frame(self, frame: pl.DataFrame) -> SparseRows:
         rows, odd = self._encode(frame_cells(frame, self.names))
@@ -87,7 +86,8 @@ class Features:
         limit = max(rows * MAX_FEATURES_PER_ROW, _SMALLEST_LIMIT)
         room = min(limit, rows * self._room_per_row + 8)
         while True:
-            hashes, values = np.empty(room, np.uint32), np.empty(room, np.float32)
+            hashes = np.empty(room, np.uint32)
+            values = np.empty(room, np.float32)
             done = hash_rows(
                 cells.spans,
                 self._seeds,

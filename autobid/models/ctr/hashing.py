@@ -36,10 +36,12 @@ def hash_rows(
 ) -> int:
     """Put row r's features at `starts[r]:starts[r + 1]`. Return how many rows there was room for.
 
-    `knots` has a row for each column: its quantiles, padded with NaN, or all NaN if it holds no amounts.
-    `odd` is set for each column of amounts in which a cell held anything but one plain number.
+    `knots` has a row for each column: its quantiles, padded with NaN, or all NaN if it holds no
+    amounts. `odd` is set for each column of amounts in which a cell held anything but one plain
+    number.
     """
-    columns, rows = spans.shape[0], spans.shape[1]
+    columns = spans.shape[0]
+    rows = spans.shape[1]
     bounds = np.empty(columns + 1, np.int64)
     plain = _plain_hashes(spans, seeds, knots)
     used = starts[0] = 0
@@ -50,10 +52,8 @@ def hash_rows(
                 hashes[used], values[used] = plain[column, row], 1
                 used += 1
                 continue
-            at, end = (
-                spans[column, row, 0],
-                spans[column, row, 0] + spans[column, row, 1],
-            )
+            at = spans[column, row, 0]
+            end = spans[column, row, 0] + spans[column, row, 1]
             while at <= end:
                 if used + _MOST_PER_VALUE >= len(hashes):
                     return row
@@ -85,13 +85,17 @@ def hash_rows(
 
 @njit(cache=True, nogil=True)
 def _plain_hashes(spans: Spans, seeds: Seeds, knots: Floats) -> Hashes:
-    """The hash of each cell that is one category, else 0. Most cells are, and most short ones repeat."""
+    """The hash of each cell that is one category, else 0.
+
+    Most cells are, and most short ones repeat.
+    """
     plain = np.zeros(spans.shape[:2], np.uint32)
     memo = np.zeros((_MEMO_SIZE if spans.shape[1] > 100 else 1, 3), np.uint64)
     for column in range(len(spans)):
         memo[:, 1] = 9  # text, length and hash; no remembered text is this long
         for row in range(spans.shape[1] if math.isnan(knots[column, 0]) else 0):
-            at, length = spans[column, row, 0], spans[column, row, 1]
+            at = spans[column, row, 0]
+            length = spans[column, row, 1]
             word = word_at(at, at + length)
             entry = word * _SCATTER >> np.uint64(52) & np.uint64(len(memo) - 1)
             if (
@@ -127,13 +131,17 @@ def _add_amount(
     values: Values,
     at: int,
 ) -> None:
-    """Three features: a share of each knot beside the amount, which draws a curve, and its rank, a trend."""
+    """Three features for an amount.
+
+    A share of each knot beside it draws a curve, and its rank draws a trend.
+    """
     knot = last = 0
     for index in range(1, MAX_KNOTS):
         knot += int(amount >= knots[column, index])
         last += int(not math.isnan(knots[column, index]))
     knot = min(knot, last - 1)
-    low, high = knots[column, knot], knots[column, knot + 1]
+    low = knots[column, knot]
+    high = knots[column, knot + 1]
     share = min(max((amount - low) / (high - low), 0.0), 1.0)
     hashes[at], values[at] = _hash(seed ^ _AMOUNT, np.uint64(knot + 1)), 1 - share
     hashes[at + 1], values[at + 1] = _hash(seed ^ _AMOUNT, np.uint64(knot + 2)), share
@@ -151,10 +159,14 @@ def _may_recur(amount: float) -> bool:
 
 @njit(cache=True, nogil=True)
 def _cross(crosses: Ints, bounds: Ints, hashes: Hashes, values: Values) -> int:
-    """Append the products of each crossed pair's features. Return the new end, or -1 if out of room."""
+    """Append the products of each crossed pair's features.
+
+    Return the new end, or -1 if out of room.
+    """
     used = int(bounds[-1])
     for pair in range(len(crosses)):
-        left, right = crosses[pair, 0], crosses[pair, 1]
+        left = crosses[pair, 0]
+        right = crosses[pair, 1]
         for first in range(bounds[left], bounds[left + 1]):
             for second in range(bounds[right], bounds[right + 1]):
                 if used + 2 > len(hashes):

@@ -13,9 +13,8 @@ from autobid.core.base.arrays import Bools, Floats
 from autobid.errors import InputError
 from autobid.tables import ReadOptions, Source, read_ahead, scan_table
 
-BLOCK_ROWS = (
-    15_000  # with a power of two, the columns would compete for the same cache sets
-)
+# With a power of two, the columns would compete for the same cache sets.
+BLOCK_ROWS = 15_000
 MAX_WEIGHT = 1e12
 _MOST_THREADS = 16  # by then the update, which takes rows in order, is the limit
 _LABEL_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
@@ -77,23 +76,26 @@ def scan_blocks(
     required: Sequence[str],
     numbers: Sequence[str] = (),
 ) -> Iterator[Block]:
-    """Blocks are cut at the same rows whatever the format, so every format trains the same model."""
+    """Blocks are cut at the same rows in every format, so that each trains the same model."""
     options = options or ReadOptions()
     # Naming each column keeps `C1` and `c1` apart, which loose matching would take for one.
     options = replace(
         options, columns={name: name for name in required} | dict(options.columns)
     )
-    rows_before, rest = 0, pl.DataFrame()
+    rows_before = 0
+    rest = pl.DataFrame()
     for batch in read_ahead(
         scan_table(source, options, required=required, numbers=numbers)
     ):
         if rest.height:
             taken = BLOCK_ROWS - rest.height
-            rest, batch = stacked([rest, batch[:taken]]), batch[taken:]
+            rest = stacked([rest, batch[:taken]])
+            batch = batch[taken:]
         for frame in (rest, *batch.iter_slices(BLOCK_ROWS)):
             if frame.height == BLOCK_ROWS:
                 yield Block(frame, rows_before)
-                rows_before, rest = rows_before + BLOCK_ROWS, pl.DataFrame()
+                rows_before = rows_before + BLOCK_ROWS
+                rest = pl.DataFrame()
             else:
                 rest = frame
     if rest.height:

@@ -1,4 +1,4 @@
-"""The few machine operations that numba lacks: reading at an address, counting bits and prefetching."""
+"""The machine operations that numba lacks: reading at an address, counting bits, prefetching."""
 
 from collections.abc import Callable
 from typing import Any, cast
@@ -8,7 +8,8 @@ from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic
 
-_BYTE, _INT = ir.IntType(8), ir.IntType(32)
+_BYTE = ir.IntType(8)
+_INT = ir.IntType(32)
 _PAGE_BYTES = 4096
 
 

@@ -57,7 +57,7 @@ class ClickModel:
         return self._predict(self.features.of_frame(frame))
 
     def predict_one(self, features: Mapping[str, object]) -> float:
-        """The probability for one impression. Every feature needs a key; None stands for unknown."""
+        """The probability for one impression. Every feature needs a key; None means unknown."""
         return float(self._predict(self.features.of_row(features))[0])
 
     def _predict(self, rows: SparseRows) -> Floats:

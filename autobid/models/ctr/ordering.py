@@ -43,13 +43,13 @@ def ungrouped(
     blocks: Iterator[Block], label: str, weight: str | None
 ) -> Iterator[Block]:
     """Mix a log whose clicks are grouped. Any other keeps its order, which is usually time's."""
-    runs, held = _Runs(), []
+    runs = _Runs()
+    held = []
     for block in blocks:
         held.append(block)
         runs.add(block.clicked(label))
-        block.weights(
-            weight
-        )  # a bad one must be reported while its row number is still right
+        # A bad one must be reported while its row number is still right.
+        block.weights(weight)
         if runs.mixed or runs.rows > MOST_MIXED_ROWS:
             break
     else:
@@ -62,7 +62,8 @@ def ungrouped(
         yield block
     if runs.grouped:
         warnings.warn(
-            f"The log is grouped by '{label}' and too long to mix in memory, so the model is biased. "
+            f"The log is grouped by '{label}' and too long to mix in memory, "
+            "so the model is biased. "
             "Sort the log by time, or shuffle it, and train again.",
             InputWarning,
             stacklevel=2,

@@ -1,4 +1,4 @@
-"""The fair price of one impression: the campaign's paced bid times the chance of what it bids for."""
+"""The fair price of an impression: the paced bid times the chance of what it is a bid for."""
 
 import math
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ class Pricer:
     def price(
         self, bid: float, features: Mapping[str, object], billing: str = "cpc"
     ) -> FairPrice:
-        """A paced bid is per click under `cpc` and `cpm` billing alike, and per conversion under `cpa`."""
+        """A paced bid is per click under `cpc` and `cpm` billing, per conversion under `cpa`."""
         if not (math.isfinite(bid) and bid >= 0):
             raise InputError(
                 f"The bid is {bid}, but must be a number that is 0 or more."

@@ -45,7 +45,8 @@ _MAX_DIGITS = 19
 @njit(cache=True, nogil=True)
 def locate_views(buffers: Ints, offset: int, spans: Spans) -> None:
     """Find each string of an Arrow string-view array, given the addresses of its buffers."""
-    validity, views = buffers[0], buffers[1]
+    validity = buffers[0]
+    views = buffers[1]
     for row in range(len(spans)):
         at = row + offset
         view = views + 16 * at
@@ -93,15 +94,15 @@ def next_token(start: int, end: int) -> tuple[int, int, int]:
 @njit(cache=True, nogil=True, forceinline=True)
 def read_token(start: int, stop: int) -> tuple[np.uint64, float]:
     """A value's hash, and its amount (NaN unless it is a number). Equal numbers hash alike."""
-    word, length = word_at(start, stop), stop - start
+    word = word_at(start, stop)
+    length = stop - start
     if 0 < length <= 8 and (length == 1 or byte_at(start) != _ZERO):
         is_whole, digits = _read_short_whole(word, length)
         if is_whole:
             return _number_hash(digits, 0, False), float(digits)
     letters = (word << np.uint64(1)) & _HIGH_BITS
-    if (
-        letters & (letters - np.uint64(1)) != 0 or length == 0
-    ):  # a number has one letter at most
+    # A number has one letter at most.
+    if letters & (letters - np.uint64(1)) != 0 or length == 0:
         return _text_hash(start, stop), np.nan
     return _read_other(start, stop)
 
@@ -165,7 +166,10 @@ def _read_decimal(start: int, stop: int) -> tuple[bool, np.uint64, int, bool]:
     """Whether the text is a number, then its digits, power of ten and sign, all exact."""
     negative = start < stop and byte_at(start) == _MINUS
     at = start + 1 if negative else start
-    digits, seen, significant, point = np.uint64(0), 0, 0, -1
+    digits = np.uint64(0)
+    seen = 0
+    significant = 0
+    point = -1
     while at < stop and significant <= _MAX_DIGITS:
         if _is_digit(at):
             digits = digits * np.uint64(10) + np.uint64(byte_at(at) - _ZERO)
@@ -205,11 +209,14 @@ def _read_exponent(at: int, stop: int) -> tuple[bool, int]:
 def _number_hash(digits: np.uint64, exponent: int, negative: bool) -> np.uint64:
     # Whole numbers are written out and fractions lose their last zeros, so 30, 30.0 and 3e1 agree.
     if digits == 0:
-        exponent, negative = 0, False
+        exponent = 0
+        negative = False
     while exponent < 0 and digits % np.uint64(10) == 0:
-        digits, exponent = digits // np.uint64(10), exponent + 1
+        digits = digits // np.uint64(10)
+        exponent = exponent + 1
     while exponent > 0 and digits < np.uint64(10**18):
-        digits, exponent = digits * np.uint64(10), exponent - 1
+        digits = digits * np.uint64(10)
+        exponent = exponent - 1
     return digits + np.uint64(2 * exponent + (4097 if negative else 4096)) * _GOLDEN
 
 

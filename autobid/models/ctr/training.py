@@ -33,7 +33,7 @@ _COOLING_BLOCKS = 8
 
 @dataclass(frozen=True)
 class TrainingSettings:
-    """What is left out is chosen from the first rows, or kept from the model that training goes on from."""
+    """What is left out is chosen from the first rows, or kept from the model to go on from."""
 
     weight: str | None = None
     """The column of row weights."""
@@ -146,7 +146,10 @@ def _drained(blocks: list[Block]) -> Iterator[Block]:
 
 
 def _cooled(stream: Iterable[_Examples]) -> Iterator[_Examples]:
-    """Let the last rows count less and less. Else their luck would shift every prediction, by up to 20%."""
+    """Let the last rows count less and less.
+
+    Else their luck would shift every prediction, by up to 20%.
+    """
     held: deque[_Examples] = deque()
     rows = 0
     for examples in stream:
@@ -213,10 +216,8 @@ def _with_best_rate(header: Header, sample: Iterable[_Examples]) -> Header:
     """Try each rate on the first rows. The best one differs eightfold between kinds of log."""
 
     def trial_loss(trial: Header) -> float:
-        state, progress = (
-            np.zeros((2 ** min(trial.bits, _TRIAL_BITS), 2)),
-            TrainingProgress(),
-        )
+        state = np.zeros((2 ** min(trial.bits, _TRIAL_BITS), 2))
+        progress = TrainingProgress()
         for examples in sample:
             _learn(state, trial, examples, progress)
         return progress.loss

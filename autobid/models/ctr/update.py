@@ -12,7 +12,8 @@ from autobid.core.base.arrays import Floats, Ints
 from autobid.models.ctr.hashing import Hashes, Values
 from autobid.models.ctr.memory import prefetch
 
-WEIGHT, SQUARED_GRADIENTS = 0, 1
+WEIGHT = 0
+SQUARED_GRADIENTS = 1
 """The columns of the state, side by side so that a feature costs one cache line."""
 
 MAX_SCORE = 30.0
@@ -59,7 +60,7 @@ def learn_rows(
     alpha: float,
     beta: float,
 ) -> Floats:
-    """Learn from each row in turn (labels are ±1). Return the scores they had before their update."""
+    """Learn from each row in turn (labels are ±1). Return each score from before its update."""
     scores = np.empty(len(labels))
     moves = np.empty(starts[-1])  # each row reuses its beginning
     mask = np.uint32(len(state) - 1)
@@ -71,7 +72,8 @@ def learn_rows(
         evidence = weights[row] * slope * slope
         norm = 0.0
         for at in range(first, last):
-            slot, value = hashes[at] & mask, _signed(hashes[at], values[at])
+            slot = hashes[at] & mask
+            value = _signed(hashes[at], values[at])
             state[slot, SQUARED_GRADIENTS] += evidence * value * value
             # Single precision is enough for a rate, and its root and quotient take half the time.
             root = np.sqrt(np.float32(state[slot, SQUARED_GRADIENTS]))
@@ -126,7 +128,8 @@ def _sigmoid(score: float) -> float:
     # The C library's exp differs in its last bit between machines. Sums and products do not.
     power = -min(max(score, -MAX_SCORE), MAX_SCORE)
     doublings = math.floor(power / _LN2 + 0.5)
-    rest, series = power - doublings * _LN2, 0.0
+    rest = power - doublings * _LN2
+    series = 0.0
     for coefficient in _INVERSE_FACTORIALS:
         series = series * rest + coefficient
     return 1 / (1 + math.ldexp(series, doublings))

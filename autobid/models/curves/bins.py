@@ -41,8 +41,8 @@ MIDDLES = (FLOORS + EDGES) / 2
 WIDTHS = np.append(1.0, np.diff(np.log10(EDGES)) * BINS_A_DECADE)
 
 
-# A float's leading bits place it within 7%, less than any bin's width, so one comparison finishes the
-# search. That is several times faster than bisecting.
+# A float's leading bits place it within 7%, less than any bin's width, so one comparison finishes
+# the search. That is several times faster than bisecting.
 _DROPPED_BITS = 48
 _FIRST_GUESS = np.searchsorted(
     EDGES, (np.arange(0x7FF0) << _DROPPED_BITS).view(np.float64)
@@ -59,7 +59,7 @@ _MOST_WIDE_PAGES = 400_000
 
 
 class Histograms:
-    """A few sums for each campaign and bin. A campaign takes room only for the decades that it uses.
+    """A few sums for each campaign and bin. A campaign takes room only for the decades it uses.
 
     A large fleet's sums take 32 bits each, which halves the memory and slows adding.
     """
@@ -76,7 +76,8 @@ class Histograms:
 
     def add(self, campaign: Ints, bins: Ints, *values: Floats) -> None:
         decade, step = np.divmod(bins, BINS_A_DECADE)
-        slot, table = campaign * len(_DECADES) + decade, self._page.reshape(-1)
+        slot = campaign * len(_DECADES) + decade
+        table = self._page.reshape(-1)
         page = table[slot]
         if not page.all():
             new = np.unique(slot[page == 0])

@@ -32,9 +32,8 @@ class _Coverage:
     """The time that the log covers, as each zone's clock shows it."""
 
     span: LogSpan
-    quarters: dict[
-        int, Ints
-    ]  # zone -> the quarter of the week of each of the span's quarter hours
+    # For each zone, the quarter of the week of each of the span's quarter hours.
+    quarters: dict[int, Ints]
 
 
 class CurveBuilder:
@@ -54,8 +53,10 @@ class CurveBuilder:
             raise InputError(
                 f"the half-life is {half_life_days} days, but must be 0.1 or more, or inf."
             )
-        self._register, self._given_traffic = Register(campaigns), traffic
-        self._tally, self._timeline = PriceTally(), LogTimeline(half_life_days)
+        self._register = Register(campaigns)
+        self._given_traffic = traffic
+        self._tally = PriceTally()
+        self._timeline = LogTimeline(half_life_days)
         self._by_hour = np.zeros((self._register.markets.height, HOURS_A_WEEK))
         self.auctions = 0
 
@@ -63,10 +64,8 @@ class CurveBuilder:
         if auctions.is_empty():
             return
         self.auctions += auctions.height
-        campaign, members = (
-            self._register.number(auctions["campaign_id"]),
-            self._register.members,
-        )
+        campaign = self._register.number(auctions["campaign_id"])
+        members = self._register.members
         if len(self._tally.totals) < len(members):
             self._tally.grow(len(members))
         time_us = auctions["time_us"].to_numpy()
@@ -91,7 +90,7 @@ class CurveBuilder:
         )
 
     def traffic(self) -> pl.DataFrame:
-        """The traffic table: each market's share of a week's auctions, by local weekday and hour."""
+        """The traffic table: each market's share of a week, by local weekday and hour."""
         shapes = self._shapes(self._coverage())
         market, hour = np.divmod(np.arange(shapes.size), HOURS_A_WEEK)
         return pl.DataFrame(
@@ -104,7 +103,9 @@ class CurveBuilder:
         ).sort("market", maintain_order=True)
 
     def curves(self) -> pl.DataFrame:
-        """The curves table, with `extrapolated` (a share of the point's spend) and `borrowed` (of the curve).
+        """The curves table.
+
+        `extrapolated` is a share of the point's spend, and `borrowed` a share of the curve.
 
         A campaign with no auction that a bid could win has no curve.
         """
@@ -122,7 +123,8 @@ class CurveBuilder:
             raise InputError(
                 "no auction in the log has a price, and a pctr and weight above zero."
             )
-        ids, campaigns = ids.filter(usable), campaigns[usable]
+        ids = ids.filter(usable)
+        campaigns = campaigns[usable]
         pool = self._register.members.pool[campaigns]
         market_votes = self._market_votes(campaigns, pool)
         for part, own in self._landscapes(campaigns):
@@ -147,7 +149,8 @@ class CurveBuilder:
         return float(self._coverage().span.length_us.sum()) / DAY_US
 
     def _landscapes(self, campaigns: Ints) -> Iterator[tuple[slice, Landscape]]:
-        bins, totals = used_bins(self._tally), self._tally.totals
+        bins = used_bins(self._tally)
+        totals = self._tally.totals
         won_only = wins.won_only(totals.rows, totals.wins)
         for first in range(0, len(campaigns), _CHUNK_CAMPAIGNS):
             part = slice(first, first + _CHUNK_CAMPAIGNS)
@@ -168,7 +171,8 @@ class CurveBuilder:
     def _coverage(self) -> _Coverage:
         if not self.auctions:
             raise InputError("the auction log has no rows.")
-        totals, names = self._tally.totals, self._register.zones["timezone"].to_list()
+        totals = self._tally.totals
+        names = self._register.zones["timezone"].to_list()
         span = self._timeline.span(
             int(totals.first_us.min()), int(totals.last_us.max())
         )
@@ -194,17 +198,16 @@ class CurveBuilder:
         return timeline.weekly_shapes(self._by_hour, rows @ hours, rows.sum(axis=1))
 
     def _months(self, coverage: _Coverage) -> tuple[Floats, Floats]:
-        """For each campaign: the months of traffic that its sums hold, and the share of the week unseen."""
-        shapes, members, totals = (
-            self._shapes(coverage),
-            self._register.members,
-            self._tally.totals,
-        )
+        """For each campaign: the months of traffic in its sums, and the share of week unseen."""
+        shapes = self._shapes(coverage)
+        members = self._register.members
+        totals = self._tally.totals
         if self._given_traffic is not None:
             shapes = timeline.with_given(
                 shapes, self._register.markets["market"].to_list(), self._given_traffic
             )
-        months, unseen = np.zeros(len(members)), np.zeros(len(members))
+        months = np.zeros(len(members))
+        unseen = np.zeros(len(members))
         logged = np.flatnonzero(totals.rows)
         logged = logged[np.argsort(members.clock[logged])]
         for group in np.split(

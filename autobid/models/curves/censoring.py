@@ -5,13 +5,11 @@ import numpy as np
 from autobid.core.base.arrays import Floats, Ints
 from autobid.models.curves.bins import BINS_A_DECADE
 
-REACH_BINS = (
-    12  # how far above the highest logged bid a curve goes: four times that bid
-)
+# How far above the highest logged bid a curve goes: four times that bid.
+REACH_BINS = 12
 _FITTED_BINS = 16
-_MOST_EVIDENCE = (
-    2000.0  # real prices follow no formula, so more rows than this add no certainty
-)
+# Real prices follow no formula, so more rows than this add no certainty.
+_MOST_EVIDENCE = 2000.0
 
 
 def coverage(
@@ -19,8 +17,8 @@ def coverage(
 ) -> Floats:
     """The share of each bin's auctions that the logged bids could win, by campaign.
 
-    This is the product-limit estimator for truncated data (Lynden-Bell 1971). It needs no record of how
-    long each bid was in force, but assumes that bids did not follow prices.
+    This is the product-limit estimator for truncated data (Lynden-Bell 1971). It needs no record of
+    how long each bid was in force, but assumes that bids did not follow prices.
     """
     passed = np.cumsum(by_bid, axis=1)
     at_risk = np.maximum(np.cumsum(by_price, axis=1) - (passed - by_bid), by_bid)
@@ -42,11 +40,10 @@ def coverage(
 
 
 def _candidates() -> tuple[Floats, Floats]:
-    """Log-normal spreads of spend around a campaign's top bin, and how likely each is beforehand."""
+    """Log-normal spreads of spend around a campaign's top bin, and the prior chance of each."""
     grid = np.meshgrid(np.geomspace(0.15, 3, 14), np.linspace(-3, 5, 41))
-    spread, peak = (
-        axis.reshape(-1, 1) for axis in grid
-    )  # the peak is in spreads above the top bin
+    # The peak is in spreads above the top bin.
+    spread, peak = (axis.reshape(-1, 1) for axis in grid)
     log_price = np.arange(-_FITTED_BINS, REACH_BINS + 1) * np.log(10) / BINS_A_DECADE
     log_prior = (
         -0.5 * (np.log(spread / 0.8) / 0.45) ** 2 - 0.5 * ((peak - 0.6) / 0.9) ** 2
@@ -61,14 +58,17 @@ _SHARES, _LOG_PRIOR = _candidates()
 def fitted_spend(counts: Floats, covered: Floats, top: Ints) -> Floats:
     """Expected spend around and above each campaign's top bin, had every auction been logged.
 
-    `counts` is spend in units of one row. The fit looks only at the bins just under the top, and averages
-    the candidates by how well each explains them, so a thin campaign gets an ordinary tail, not a wild one.
+    `counts` is spend in units of one row. The fit looks only at the bins just under the top, and
+    averages the candidates by how well each explains them, so a thin campaign gets an ordinary
+    tail, not a wild one.
     """
-    each, width = np.arange(len(counts))[:, None], counts.shape[1]
+    each = np.arange(len(counts))[:, None]
+    width = counts.shape[1]
     bins = top[:, None] + np.arange(-_FITTED_BINS, REACH_BINS + 1)
     inside = (bins >= 0) & (bins < width)
     bins = np.clip(bins, 0, width - 1)
-    seen, open_to = counts[each, bins] * inside, covered[each, bins] * inside
+    seen = counts[each, bins] * inside
+    open_to = covered[each, bins] * inside
     total = np.maximum(seen.sum(axis=1, keepdims=True), 1e-300)
     visible = np.maximum(open_to @ _SHARES.T, 1e-12)
     fit = (seen / total) @ np.log(_SHARES.T) - np.log(visible)

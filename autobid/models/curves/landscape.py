@@ -54,7 +54,8 @@ class Landscape:
     def completed(self, row_spend: Floats) -> "Landscape":
         """Scale up the bins that only some bids reached, and fill those that none did."""
         fitted = np.zeros_like(self.clicks)
-        rows, unit = self.won_only, row_spend[self.won_only, None]
+        rows = self.won_only
+        unit = row_spend[self.won_only, None]
         widths = WIDTHS[self.bins]
         spend = censoring.fitted_spend(
             self.spend[rows] / unit, self.covered[rows] * widths, self.top[rows]
@@ -74,8 +75,8 @@ class Landscape:
     def leaning_on(self, market_votes: Floats) -> tuple["Landscape", Floats]:
         """Blend in the market's prices, and say what share of each curve they make up.
 
-        A campaign borrows less the more auctions it has, and the more plainly its prices differ: the
-        Cramér-von Mises distance between the two would be 1 / (6 * evidence) by chance alone.
+        A campaign borrows less the more auctions it has, and the more plainly its prices differ:
+        the Cramér-von Mises distance between the two would be 1 / (6 * evidence) by chance alone.
         """
         others = np.maximum(market_votes - self.votes, 0)
         market_shape = _shares(others)
@@ -92,29 +93,33 @@ class Landscape:
         level = _totals(self.clicks * self.covered) / np.maximum(
             _totals(market_shape * self.covered), 0.02
         )
-        return self._mixed(
-            1 - borrowed[:, None], borrowed[:, None] * level * market_shape
-        ), borrowed
+        share = borrowed[:, None]
+        return self._mixed(1 - share, share * level * market_shape), borrowed
 
     def points(self, months: Floats) -> pl.DataFrame:
-        """At most 30 points a curve, close together where it is steep. `row` is the campaign's place here."""
-        spend, clicks = np.cumsum(self.spend, axis=1), np.cumsum(self.clicks, axis=1)
+        """At most 30 points a curve, close together where it is steep.
+
+        `row` is the campaign's place here.
+        """
+        spend = np.cumsum(self.spend, axis=1)
+        clicks = np.cumsum(self.clicks, axis=1)
         row, place = np.nonzero(self._chosen(spend))
         guessed = np.cumsum(self.spend * self.extrapolated, axis=1)[row, place]
+        impressions = np.cumsum(self.impressions, axis=1)
         return pl.DataFrame(
             {
                 "row": row,
                 "bid": EDGES[self.bins][place],
                 "spend": spend[row, place] / months[row],
                 "clicks": clicks[row, place] / months[row],
-                "impressions": np.cumsum(self.impressions, axis=1)[row, place]
-                / months[row],
+                "impressions": impressions[row, place] / months[row],
                 "extrapolated": guessed / (spend[row, place] + _TINY),
             }
         )
 
     def _chosen(self, spend: Floats) -> Bools:
-        each, width = np.arange(len(spend)), spend.shape[1]
+        each = np.arange(len(spend))
+        width = spend.shape[1]
         end = np.where(
             self.won_only, self.top + censoring.REACH_BINS, _last(self.clicks > 0)
         ).clip(0, width - 1)
@@ -124,14 +129,12 @@ class Landscape:
         )
         step = np.ceil((_POINTS - 1) * (0.6 * in_logs + 0.4 * spent)) + (spent > 0.99)
         chosen: Bools = np.diff(step, axis=1, prepend=0) > 0
-        chosen[each, np.maximum(chosen.argmax(axis=1) - 1, 0)] = (
-            True  # a last bid that wins nothing
-        )
+        # A last bid that wins nothing.
+        chosen[each, np.maximum(chosen.argmax(axis=1) - 1, 0)] = True
         chosen[each, end] = True
         # A flat last stretch tells the controller that the market has no more to give.
-        chosen[
-            each, np.where(self.won_only, self.top, np.minimum(end + 1, width - 1))
-        ] = True
+        last_bin = np.where(self.won_only, self.top, np.minimum(end + 1, width - 1))
+        chosen[each, last_bin] = True
         return chosen
 
 
@@ -151,7 +154,8 @@ def landscape(
     decades = slice(bins.start // BINS_A_DECADE, bins.stop // BINS_A_DECADE)
     impressions, clicks, spend = tally.by_price.dense(campaigns, decades)
     totals = tally.totals.take(campaigns)
-    covered, top = np.ones_like(clicks), _last(clicks > 0)
+    covered = np.ones_like(clicks)
+    top = _last(clicks > 0)
     evidence = totals.evidence()
     logged = Landscape(
         bins,

@@ -45,10 +45,8 @@ class Register:
         clock, self.clocks = _coded(table.select("market", "timezone", "schedule"))
         pool, self.pools = _coded(table.select("market", "currency", "billing"))
         if campaigns is not None:
-            scheduled, pays_cpm = (
-                table["schedule"].is_not_null(),
-                table["billing"] == "cpm",
-            )
+            scheduled = table["schedule"].is_not_null()
+            pays_cpm = table["billing"] == "cpm"
             listed = Members(
                 market, zone, clock, pool, scheduled.to_numpy(), pays_cpm.to_numpy()
             )

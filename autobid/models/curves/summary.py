@@ -11,7 +11,8 @@ class CurveSummary:
     def __init__(
         self, auctions: int, days: float, campaigns: pl.DataFrame | None
     ) -> None:
-        self._auctions, self._days = auctions, days
+        self._auctions = auctions
+        self._days = days
         self._budgets = None if campaigns is None else _budgets_for_30_days(campaigns)
         self._parts: list[pl.DataFrame] = []
 
@@ -63,7 +64,8 @@ class CurveSummary:
         lines = [
             f"Auctions: {self._auctions:,} over {self._days:.3g} days",
             f"Curves: {figures['curves']:,}",
-            f"Thin curves, with {_THIN:.0%} or more borrowed from their market: {figures['thin_curves']:,}",
+            f"Thin curves, with {_THIN:.0%} or more borrowed from their market: "
+            f"{figures['thin_curves']:,}",
         ]
         if figures["campaigns_without_curve"]:
             lines.append(
@@ -74,7 +76,8 @@ class CurveSummary:
                 f"Curves from won auctions only: {figures['won_only_curves']:,}"
             )
             lines.append(
-                f"Points extrapolated above the logged bid: {figures['extrapolated_share_of_points']:.0%}"
+                "Points extrapolated above the logged bid: "
+                f"{figures['extrapolated_share_of_points']:.0%}"
             )
             if (share := figures["extrapolated_share_at_budget"]) is not None:
                 lines.append(

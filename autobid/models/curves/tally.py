@@ -1,4 +1,4 @@
-"""Everything that is remembered of an auction log. Its size depends on the campaigns, not on the rows."""
+"""All that is remembered of an auction log. Its size depends on the campaigns, not the rows."""
 
 from dataclasses import dataclass
 
@@ -25,7 +25,10 @@ class AuctionTotals(Columns):
     squared_spend: Floats = column(0.0)
 
     def evidence(self) -> Floats:
-        """How many equally weighty auctions the rows are worth. One freak pctr or price does not lower it."""
+        """How many equally weighty auctions the rows are worth.
+
+        One freak pctr or price does not lower it.
+        """
         by_spend = self.spend**2 / np.maximum(self.squared_spend, 1e-300)
         return np.maximum(self.clicks**2 / self.squared_clicks, by_spend)
 
@@ -34,9 +37,8 @@ class PriceTally:
     def __init__(self) -> None:
         self.totals = AuctionTotals()
         self.by_price = Histograms(3)  # impressions, clicks, spend
-        self.by_bid = Histograms(
-            2
-        )  # impressions, and those times how far into its bin the bid reached
+        # Impressions, and those times how far into its bin the bid reached.
+        self.by_bid = Histograms(2)
 
     def grow(self, campaigns: int) -> None:
         for part in (self.totals, self.by_price, self.by_bid):
@@ -53,7 +55,8 @@ class PriceTally:
         np.maximum.at(self.totals.last_us, campaign, time_us)
         winnable = price <= EDGES[-1]
         if not winnable.all():
-            weight, price = weight * winnable, np.where(winnable, price, 1.0)
+            weight = weight * winnable
+            price = np.where(winnable, price, 1.0)
         clicks = weight * pctr
         spend = clicks * price
         if pays_cpm.any():

@@ -1,4 +1,4 @@
-"""When a log's auctions happened: the time that it covers, its weekly shapes and the weight of each day."""
+"""When a log's auctions happened: the time that it covers, and the weight of each day."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -36,7 +36,10 @@ class LogSpan:
 
 
 class LogTimeline:
-    """Weighs each auction by its age. Weights are kept near one by moving the instant they refer to."""
+    """Weighs each auction by its age.
+
+    Weights are kept near one by moving the instant that they refer to.
+    """
 
     def __init__(self, half_life_days: float) -> None:
         self._half_life_us = half_life_days * DAY_US
@@ -44,7 +47,7 @@ class LogTimeline:
         self._rows: Counter[int] = Counter()  # by quarter hour since 1970
 
     def add(self, time_us: Ints) -> float:
-        """Count a batch, and return the factor by which the weights of earlier batches must shrink."""
+        """Count a batch, and return the factor by which earlier batches' weights must shrink."""
         counts = pl.Series("quarter", time_us // QUARTER_HOUR_US).value_counts()
         self._rows.update(dict(counts.iter_rows()))
         latest_us = int(time_us.max())
@@ -68,18 +71,14 @@ class LogTimeline:
         steps = np.diff(quarters)
         pace = rows.sum() / (1 + np.minimum(steps, QUARTERS_A_DAY).sum())
         missing = (steps > QUARTERS_A_DAY) & (steps * pace > _SURELY_MISSING_ROWS)
-        firsts, lasts = (
-            quarters[np.append(True, missing)],
-            quarters[np.append(missing, True)],
-        )
+        firsts = quarters[np.append(True, missing)]
+        lasts = quarters[np.append(missing, True)]
         start_us = np.concatenate(
             [np.arange(a, b + 1) for a, b in zip(firsts, lasts, strict=True)]
         )
         start_us = start_us[-_MAX_QUARTERS:] * QUARTER_HOUR_US
-        end_us, start_us = (
-            np.minimum(start_us + QUARTER_HOUR_US, last_us),
-            np.maximum(start_us, first_us),
-        )
+        end_us = np.minimum(start_us + QUARTER_HOUR_US, last_us)
+        start_us = np.maximum(start_us, first_us)
         # n auctions have only n - 1 gaps between them.
         length_us = (end_us - start_us) * rows.sum() / (rows.sum() - 1)
         return LogSpan(start_us, length_us, self.recency((start_us + end_us) // 2))
@@ -98,7 +97,8 @@ def _refuse_stray_future(quarters: Ints, rows: Ints) -> None:
             for q in quarters[gap : gap + 2]
         )
         raise InputError(
-            f"the log ends on {before}, but for {later_rows[gap]:,} of its rows, dated {after} or later. "
+            f"the log ends on {before}, but for {later_rows[gap]:,} of its rows, "
+            f"dated {after} or later. "
             "Correct or remove them."
         )
 
@@ -111,9 +111,10 @@ def hours_covered(span: LogSpan, quarter: Ints) -> Floats:
 
 
 def weekly_shapes(auctions: Floats, hours: Floats, rows: Floats) -> Floats:
-    """Relative traffic (mean 1) by market and hour of the week, from weighted auctions and hours covered.
+    """Relative traffic (mean 1) by market and hour of the week.
 
-    An hour with little evidence leans on all markets together, and that on the same hour of other days.
+    An hour with little evidence leans on all markets together, and that on the same hour of other
+    days.
     """
     level = auctions.sum(axis=1, keepdims=True) / np.maximum(
         hours.sum(axis=1, keepdims=True), 1e-300
@@ -121,8 +122,10 @@ def weekly_shapes(auctions: Floats, hours: Floats, rows: Floats) -> Floats:
     per_row = np.maximum(auctions.sum(axis=1, keepdims=True), 1e-300) / np.maximum(
         rows[:, None], 1
     )
-    seen, expected = auctions / per_row, hours * level / per_row
-    all_seen, all_expected = seen.sum(axis=0), expected.sum(axis=0)
+    seen = auctions / per_row
+    expected = hours * level / per_row
+    all_seen = seen.sum(axis=0)
+    all_expected = expected.sum(axis=0)
     by_hour = _leaning(
         all_seen.reshape(7, 24).sum(axis=0),
         all_expected.reshape(7, 24).sum(axis=0),
@@ -159,15 +162,14 @@ def months_covered(
 ) -> Floats:
     """How much of 30 days' traffic, weighted by recency, each campaign was in the log for.
 
-    A campaign counts from the log's start to its end, unless it was absent for longer than chance allows.
+    A campaign counts from the log's start to its end, unless it was absent for longer than chance
+    allows.
     """
     edges_us = np.append(span.start_us, span.start_us[-1] + span.length_us[-1] + 1)
     plain = np.append(0.0, np.cumsum(span.length_us * traffic))
     weighted = np.append(0.0, np.cumsum(span.length_us * traffic * span.recency))
-    before, through = (
-        np.interp(first_us, edges_us, plain),
-        np.interp(last_us, edges_us, plain),
-    )
+    before = np.interp(first_us, edges_us, plain)
+    through = np.interp(last_us, edges_us, plain)
     gap = (through - before) / np.maximum(rows - 1, 1)
     # One day at least: a burst of auctions says nothing about the hours around it.
     margin = np.maximum(gap, (DAY_US - (through - before)) / 2)

@@ -27,7 +27,7 @@ _SCHEMA = {
 def daily_activity(
     auctions: Source, reserve: float, options: ReadOptions | None
 ) -> pl.DataFrame:
-    """campaign_id, day (in UTC), the `TOTALS` and max_bid. An auction with no `bid` counts as won."""
+    """campaign_id, day (in UTC), the `TOTALS` and max_bid. An auction with no `bid` was won."""
     parts = [pl.DataFrame(schema=_SCHEMA)]
     for batch in scan_auctions(auctions, options):
         parts.append(_by_day(_measured(batch, reserve)))
@@ -43,7 +43,9 @@ def _by_day(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _measured(batch: pl.DataFrame, reserve: float) -> pl.DataFrame:
-    weight, price, bid = pl.col("weight"), pl.col("price"), pl.col("bid")
+    weight = pl.col("weight")
+    price = pl.col("price")
+    bid = pl.col("bid")
     clicks = weight * pl.col("pctr")
     won = price.is_finite() & (bid >= price).fill_null(True)
     priced = price.is_finite() & (price > 0)

@@ -70,14 +70,16 @@ class Flat:
 
 
 def observed(examples: Examples) -> tuple[Ints, Floats, Floats]:
-    """Campaigns with the spend and clicks that they had. A curve is read at its campaign's own budget."""
-    curves, report = examples.curves, examples.report
+    """Campaigns with the spend and clicks they had. A curve is read at its campaign's budget."""
+    curves = examples.curves
+    report = examples.report
     budget = np.full(len(curves.campaign), np.median(COMMON_BUDGETS))
     if "budget" in examples.table:
         known = examples.table.with_columns(pl.col("budget").fill_null(0))
         own = own_budgets(known).to_numpy()[curves.campaign]
         budget = np.where(own > 0, own, budget)
-    spend, clicked = np.minimum(budget, curves.spend[curves.last]), report.clicks > 0
+    spend = np.minimum(budget, curves.spend[curves.last])
+    clicked = report.clicks > 0
     return (
         np.concatenate([curves.campaign, report.campaign[clicked]]),
         np.concatenate([spend, report.spend[clicked]]),
@@ -127,8 +129,10 @@ def joint_xgboost(examples: Examples) -> Predict:
 
 
 def clicks_xgboost(examples: Examples) -> Predict:
-    """Section 5.5, the final model: log clicks at the common budgets, with the budget as a feature."""
-    flat, curves, report = Flat.of(examples.features), examples.curves, examples.report
+    """Section 5.5, the final model: log clicks at the common budgets, with budget a feature."""
+    flat = Flat.of(examples.features)
+    curves = examples.curves
+    report = examples.report
     clicked = report.clicks > 0
     campaign = np.concatenate(
         [np.repeat(curves.campaign, len(COMMON_BUDGETS)), report.campaign[clicked]]

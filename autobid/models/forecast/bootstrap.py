@@ -1,7 +1,8 @@
 """A first spend curve for a campaign that has no history.
 
-A forecast gives clicks for money, and the controller needs money for a bid. At second price the bid that
-spends a budget is the cost of the last click bought: the cost per click over the elasticity of clicks.
+A forecast gives clicks for money, and the controller needs money for a bid. At second price the bid
+that spends a budget is the cost of the last click bought: the cost per click over the elasticity of
+clicks.
 """
 
 import numpy as np
@@ -16,16 +17,18 @@ _MOST_OF_CAPACITY = np.log(0.7)
 _LEAST_ELASTICITY = 0.15
 # The controller could not steer by a curve on which spend leaps at one bid.
 _STEEPEST_SPEND = 3.0
-# A report shows no margin. These stand in: the last click costs about 1.4 times the average, give or take.
+# A report shows no margin. These stand in: the last click costs about 1.4 times the average, give
+# or take.
 _REPORT_ELASTICITY = 0.7
 _REPORT_UNCERTAINTY = 0.6
 
 
 def first_curves(model: Model, features: pl.DataFrame) -> pl.DataFrame:
-    """A canonical curves table, with points on both sides of each campaign's `budget` for 30 days."""
+    """A canonical curves table, with points on both sides of each `budget` for 30 days."""
     ladder = model.ladder
     scores, widening = model.score(features)
-    on_ladder, capacity = ladder.clicks(scores), ladder.capacity(scores)
+    on_ladder = ladder.clicks(scores)
+    capacity = ladder.capacity(scores)
 
     def clicks_at(spend: Floats) -> Floats:
         return ladder.read(on_ladder, spend) + ladder.shortfall(spend)
@@ -39,9 +42,8 @@ def first_curves(model: Model, features: pl.DataFrame) -> pl.DataFrame:
     )
     clicks = clicks_at(spend)
     from_report = ladder.from_report
-    elasticity = (
-        clicks_at(spend + RUNG_STEP / 2) - clicks_at(spend - RUNG_STEP / 2)
-    ) / RUNG_STEP
+    rise = clicks_at(spend + RUNG_STEP / 2) - clicks_at(spend - RUNG_STEP / 2)
+    elasticity = rise / RUNG_STEP
     elasticity = elasticity.clip(
         _LEAST_ELASTICITY, _REPORT_ELASTICITY if from_report else 1
     )
@@ -56,15 +58,11 @@ def first_curves(model: Model, features: pl.DataFrame) -> pl.DataFrame:
     )
     campaign, point = np.nonzero(np.diff(spend, axis=0, prepend=-np.inf).T > 0)
     values = {"bid": bid, "spend": spend, "clicks": clicks}
-    return pl.DataFrame(
-        {
-            "campaign_id": features["campaign_id"].gather(campaign),
-            **{
-                name: np.exp(logs[point, campaign]).round(6)
-                for name, logs in values.items()
-            },
-        }
-    ).with_columns(
+    points = {
+        name: np.exp(logs[point, campaign]).round(6) for name, logs in values.items()
+    }
+    ids = features["campaign_id"].gather(campaign)
+    return pl.DataFrame({"campaign_id": ids, **points}).with_columns(
         impressions=pl.lit(None, pl.Float64), uncertainty=uncertainty[campaign].round(4)
     )
 

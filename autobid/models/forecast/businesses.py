@@ -22,7 +22,7 @@ def read_businesses(
     tree: Source | None,
     options: ReadOptions | None,
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Each campaign's and prospect's attributes as features, and the profile that finds its neighbours."""
+    """Each campaign's and prospect's attributes as features, and a profile to find neighbours."""
     given = (
         fleet.select("campaign_id")
         if businesses is None

@@ -31,7 +31,7 @@ _USUAL_SHARE = 0.02
 
 @dataclass(frozen=True)
 class Number:
-    """A numeric column. It is held within the range seen, and a skewed one is read as log(x + offset)."""
+    """A numeric column, held within the range seen. A skewed one is read as log(x + offset)."""
 
     name: str
     low: float
@@ -63,14 +63,15 @@ class Category:
     def tree_width(self) -> int:
         """Trees see a flag for each common tag, or a label's rank.
 
-        XGBoost's own categorical splits are no more accurate beside the linear model, and predict slowly.
+        XGBoost's own categorical splits are no more accurate beside the linear model, and predict
+        slowly.
         """
         return (
             min(len(self.levels), _MOST_TREE_TAGS) if self.tags else int(not self.coded)
         )
 
     def lookup(self, cells: pl.Series) -> Lookup:
-        """The row of each cell in a table of the levels it holds. A cell with no known level has none."""
+        """Each cell's row in a table of the levels it holds; none if it has no known level."""
         distinct = cells.drop_nulls().unique(maintain_order=True)
         if self.coded:
             rows = cells.replace_strict(
@@ -99,10 +100,8 @@ class Cross:
     levels: list[int]
 
     def lookup(self, labels: Sequence[Lookup]) -> Lookup:
-        count, combined = (
-            len(self.levels),
-            _combine([labels[member] for member in self.members]),
-        )
+        count = len(self.levels)
+        combined = _combine([labels[member] for member in self.members])
         rows = np.full(self.levels[-1] + 2, count)
         rows[self.levels] = np.arange(count)
         return rows.take(combined, mode="clip"), sparse.eye_array(
@@ -114,8 +113,9 @@ class Cross:
 class Encoded:
     """Features as numbers, with campaigns along the last axis.
 
-    `dense` has each number, then their squares, then whether it is missing, for those that often are.
-    `surprising` has a row for each number and category: unknown here, though seldom in training.
+    `dense` has each number, then their squares, then whether it is missing, for those that often
+    are. `surprising` has a row for each number and category: unknown here, though seldom in
+    training.
     """
 
     dense: Singles
@@ -143,7 +143,7 @@ class FeatureColumns:
         return len(self.numbers) + sum(column.tree_width for column in self.categories)
 
     def owners(self) -> Ints:
-        """For each term of the linear model, its column's place among numbers, categories and crosses."""
+        """For each linear term, its column's place among numbers, categories and crosses."""
         count = len(self.numbers)
         gaps = [
             index for index, column in enumerate(self.numbers) if column.often_missing
@@ -157,14 +157,15 @@ class FeatureColumns:
         return np.array([*range(count), *range(count), *gaps, *levels], np.int64)
 
     def groups(self) -> Ints:
-        """Terms that are shrunk alike: all that a column owns, but a number's slope stands apart."""
+        """Terms that are shrunk alike: all of a column's, but a number's slope stands apart."""
         groups = self.owners() + len(self.numbers)
         groups[: len(self.numbers)] = np.arange(len(self.numbers))
         return groups
 
     def encode(self, features: pl.DataFrame) -> Encoded:
         """`features` has Float64 for each number, and String for the other columns."""
-        count, rows = len(self.numbers), len(features)
+        count = len(self.numbers)
+        rows = len(features)
         usual = np.array([column.often_missing for column in self._all], np.bool_)
         trees = np.empty((self.tree_width, rows), np.float32)
         dense = np.empty((2 * count + usual[:count].sum(), rows), np.float32)
@@ -175,10 +176,8 @@ class FeatureColumns:
             np.copyto(dense[index], 0, where=np.isnan(dense[index], out=unknown[index]))
         np.square(dense[:count], out=dense[count : 2 * count])
         dense[2 * count :] = unknown[:count][usual[:count]]
-        labels, filled = (
-            [column.lookup(features[column.name]) for column in self.categories],
-            count,
-        )
+        labels = [column.lookup(features[column.name]) for column in self.categories]
+        filled = count
         for index, (column, (found, table)) in enumerate(
             zip(self.categories, labels, strict=True), count
         ):
@@ -202,7 +201,8 @@ class FeatureColumns:
 
 def learn_columns(features: pl.DataFrame) -> FeatureColumns:
     """Describe the Float64 and String columns that can tell campaigns apart."""
-    numbers, counted = [], []
+    numbers = []
+    counted = []
     for cells in features:
         if cells.dtype == pl.String:
             tags = bool(cells.str.contains(TAG_SEPARATOR, literal=True).any())
@@ -215,7 +215,8 @@ def learn_columns(features: pl.DataFrame) -> FeatureColumns:
             )
             if _may_be_codes(values):
                 counted.append((Category(cells.name, [], False, True, False), values))
-    categories, labels = [], []
+    categories = []
+    labels = []
     for (blank, _), levels in zip(
         counted, _frequent_levels([labels for _, labels in counted]), strict=True
     ):
@@ -239,7 +240,8 @@ def _learn_crosses(
         for index, column in enumerate(categories)
     )
     coarsest = [index for _, levels, index in ranked if levels > 1][:_MOST_CROSSED]
-    crosses, room = [], _MOST_CROSS_LEVELS
+    crosses = []
+    room = _MOST_CROSS_LEVELS
     for members in (*combinations(coarsest, 2), *combinations(coarsest, 3)):
         levels, counts = np.unique(
             _combine([labels[member] for member in members]), return_counts=True
@@ -312,11 +314,14 @@ def _frequent_levels(columns: Sequence[pl.Series]) -> list[list[str]]:
 
 
 def _learn_number(name: str, values: Floats, missing_share: float) -> Number:
-    low, high, offset = float(values.min()), float(values.max()), None
+    low = float(values.min())
+    high = float(values.max())
+    offset = None
     if low >= 0:
         shift = 0.0 if low > 0 else float(np.quantile(values[values > 0], 0.05))
         if _skew(logs := np.log(values + shift)) < _skew(values):
-            values, offset = logs, shift
+            values = logs
+            offset = shift
     return Number(
         name,
         low,

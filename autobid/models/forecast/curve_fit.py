@@ -1,7 +1,8 @@
 """Learning from whole spend curves.
 
-A curve is summed up by a few scores that are nearly linear in features: where its market runs out, and
-what clicks cost along the way. A regression on held-out scores then maps them to clicks at each budget.
+A curve is summed up by a few scores that are nearly linear in features: where its market runs out,
+and what clicks cost along the way. A regression on held-out scores then maps them to clicks at each
+budget.
 """
 
 import numpy as np
@@ -27,24 +28,24 @@ def fit_curves(
     curves: PastCurves,
     report: ReportRows,
 ) -> Model:
-    """Campaigns with a single row join in with the curve forecast for them, moved to pass through it."""
+    """A campaign with one row joins in with its forecast curve, moved to pass through the row."""
     targets = _targets(curves)
     model = _fit(columns, features, curves, curves.campaign, targets)
     clicked = report.clicks > 0
     if not clicked.any():
         return model
-    campaign, spend = report.campaign[clicked], np.log(report.spend[clicked])[None, :]
+    campaign = report.campaign[clicked]
+    spend = np.log(report.spend[clicked])[None, :]
     scores, _ = model.score(features[campaign])
-    expected = model.ladder.read(
-        model.ladder.clicks(scores), spend
-    ) + model.ladder.shortfall(spend)
+    forecast = model.ladder.read(model.ladder.clicks(scores), spend)
+    expected = forecast + model.ladder.shortfall(spend)
     scores[1:] += expected - np.log(report.clicks[clicked])
     campaigns = np.concatenate([curves.campaign, campaign])
     return _fit(columns, features, curves, campaigns, np.vstack([targets, scores.T]))
 
 
 def _targets(curves: PastCurves) -> Floats:
-    """Log capacity, then the log budget per click at shares of it and at one budget common to all."""
+    """Log capacity, then the log budget per click at shares of it and at one common budget."""
     capacity = curves.capacity
     usual = np.full(len(capacity), _USUAL_DEPTH * np.median(capacity))
     budgets = np.column_stack([np.outer(capacity, _DEPTHS), usual])
@@ -64,7 +65,8 @@ def _fit(
     encoded = columns.encode(features[campaign])
     fitted = fit_scorer(columns, encoded, targets, np.ones(len(targets)), campaign)
     whole = fitted.held_rows < len(curves.campaign)
-    held, scores = curves.take(fitted.held_rows[whole]), fitted.held_scores[:, whole]
+    held = curves.take(fitted.held_rows[whole])
+    scores = fitted.held_scores[:, whole]
     smallest, largest = np.quantile(np.log(curves.capacity), [0.1, 0.999])
     first_point = np.quantile(np.log(curves.spend[curves.first]), 0.25)
     lowest = np.clip(first_point, smallest - np.log(10_000), smallest - np.log(100))

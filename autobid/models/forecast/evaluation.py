@@ -22,10 +22,11 @@ _IMPORTANCE_ROWS = 5000
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`scores`: model, budget, campaigns, rmse, pmae and, for ours, the coverage of its 80% interval.
+    """`scores`: model, budget, campaigns, rmse, pmae and the coverage of our 80% interval.
 
-    The budget is null for rows of a report, which are judged at their own spend. `importance`: how much
-    our PMAE rises when a feature is shuffled. `points`: our forecast and the real clicks, row by row.
+    The budget is null for rows of a report, which are judged at their own spend. `importance`: how
+    much our PMAE rises when a feature is shuffled. `points`: our forecast and the real clicks, row
+    by row.
     """
 
     trained_on: int
@@ -71,10 +72,8 @@ def _split(
     )
     how = "a random quarter of the campaigns"
     if (month := _months(table, options)).drop_nulls().n_unique() > 1:
-        held, how = (
-            (month == month.max()).fill_null(False),
-            f"the campaigns that started in {month.max()!s}",
-        )
+        held = (month == month.max()).fill_null(False)
+        how = f"the campaigns that started in {month.max()!s}"
     earlier, later = (
         Examples.join(table.filter(rows), examples.outcomes) for rows in (~held, held)
     )
@@ -108,7 +107,8 @@ def evaluate(
             "No campaign to test on has clicks at these budgets. Give more, or other --budgets."
         )
     model = fit(training)
-    rows, asked = cases["campaign"].to_numpy(), cases["asked"].to_numpy()
+    rows = cases["campaign"].to_numpy()
+    asked = cases["asked"].to_numpy()
     features = conform(testing.table, model.scorer.columns)
     ours = model.forecast(features[rows].with_columns(budget=asked))
     covered = cases["real"].is_between(ours["clicks_low"], ours["clicks_high"])
@@ -142,21 +142,18 @@ def evaluate(
 
 def _cases(testing: Examples, budgets: Floats) -> pl.DataFrame:
     """The campaign, the budget asked and the real clicks, wherever they are known."""
-    curves, report = testing.curves, testing.report
+    curves = testing.curves
+    report = testing.report
     asked = np.repeat(budgets, len(curves.campaign))
-    return pl.DataFrame(
-        {
-            "campaign": np.concatenate(
-                [np.tile(curves.campaign, len(budgets)), report.campaign]
-            ),
-            "budget": np.concatenate([asked, np.full(len(report.spend), np.nan)]),
-            "asked": np.concatenate([asked, report.spend]),
-            "real": np.concatenate(
-                [curves.known_clicks_at(budgets).T.ravel(), report.clicks]
-            ),
-        },
-        nan_to_null=True,
-    ).drop_nulls("real")
+    curve_campaigns = np.tile(curves.campaign, len(budgets))
+    curve_clicks = curves.known_clicks_at(budgets).T.ravel()
+    rows = {
+        "campaign": np.concatenate([curve_campaigns, report.campaign]),
+        "budget": np.concatenate([asked, np.full(len(report.spend), np.nan)]),
+        "asked": np.concatenate([asked, report.spend]),
+        "real": np.concatenate([curve_clicks, report.clicks]),
+    }
+    return pl.DataFrame(rows, nan_to_null=True).drop_nulls("real")
 
 
 def _importance(
@@ -174,7 +171,8 @@ def _importance(
         )
 
     order: Ints = rng.permutation(len(rows))
-    names, usual = model.scorer.columns.names, error(rows)
+    names = model.scorer.columns.names
+    usual = error(rows)
     rises = [
         error(rows.with_columns(rows[name].gather(order))) - usual for name in names
     ]

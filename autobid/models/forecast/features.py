@@ -1,4 +1,4 @@
-"""Business features from an auction log: what similar advertisers met in the 30 days before a start.
+"""Business features from a log: what similar advertisers met in the 30 days before a start.
 
 Advertisers are similar if they share a category, and locally similar if they also share a market. A
 business is never among its own neighbours.
@@ -68,10 +68,10 @@ def build_features(
     reserve: float = 0.0,
     options: ReadOptions | None = None,
 ) -> pl.DataFrame:
-    """A row for each campaign and each business, with its attributes and its neighbours' statistics.
+    """A row for each campaign and business, with its attributes and its neighbours' statistics.
 
-    A campaign looks back from the UTC day of its start, and a business with no campaign from the end of
-    the log. `as_of` sets one day for all.
+    A campaign looks back from the UTC day of its start, and a business with no campaign from the
+    end of the log. `as_of` sets one day for all.
     """
     fleet = read_campaigns(campaigns, options).with_columns(budget=monthly_budget())
     table, profiles = read_businesses(fleet, businesses, category_tree, options)
@@ -97,7 +97,10 @@ def build_features(
         else _neighbours(profiles, _advertisers(activity, profiles))
     )
     if not (found["global_count"] + found["market_count"]).sum():
-        message = "No campaign has auctions in the 30 days before its start. Give an earlier log, or --as-of."
+        message = (
+            "No campaign has auctions in the 30 days before its start. "
+            "Give an earlier log, or --as-of."
+        )
         warnings.warn(message, InputWarning, stacklevel=2)
     computed = [name for name in found.columns if name not in table]
     return table.join(
@@ -137,7 +140,7 @@ def _neighbours(asking: pl.DataFrame, advertisers: pl.DataFrame) -> pl.DataFrame
 def _sums_of_others(
     asked: pl.DataFrame, members: pl.DataFrame, keys: tuple[str, ...]
 ) -> pl.DataFrame:
-    """For each campaign, the count, sum and sum of squares of each measure over its pools, less its own."""
+    """Each measure's count, sum and sum of squares over each campaign's pools, less its own."""
     measures = pl.col(*_MEASURES)
     own = members.group_by("business", *keys, maintain_order=True).agg(
         pl.len().cast(pl.Int64).alias("count"),

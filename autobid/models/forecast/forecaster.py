@@ -67,8 +67,8 @@ class Forecaster:
     ) -> pl.DataFrame:
         """campaign_id, budget, clicks, clicks_low, clicks_high, cpc and spend, in the order given.
 
-        Without `budgets`, each row has its own `budget`. Spend is less than the budget where the market
-        runs out, and `cpc` is spend over clicks.
+        Without `budgets`, each row has its own `budget`. Spend is less than the budget where the
+        market runs out, and `cpc` is spend over clicks.
         """
         table = conform(read_features(features, options), self.model.scorer.columns)
         if budgets is None:
@@ -78,17 +78,15 @@ class Forecaster:
     def bootstrap(
         self, campaigns: Source, features: Source, options: ReadOptions | None = None
     ) -> pl.DataFrame:
-        """A first spend curve, with its uncertainty, for each campaign: what `Pacer(curves=...)` takes."""
+        """A first spend curve and its uncertainty for each campaign, for `Pacer(curves=...)`."""
         fleet = read_campaigns(campaigns, options)
         curves = self.first_curves(fleet, self.known_features(features, options))
-        if len(
-            left := fleet.join(
-                curves, on="campaign_id", how="anti", maintain_order="left"
-            )
-        ):
+        left = fleet.join(curves, on="campaign_id", how="anti", maintain_order="left")
+        if len(left):
             message = (
                 f"{len(left):,} campaigns get no first curve, such as {left['campaign_id'][0]!r}: "
-                "they have no features, bid for conversions, or are in another currency than the model."
+                "they have no features, bid for conversions, "
+                "or are in another currency than the model."
             )
             warnings.warn(message, InputWarning, stacklevel=2)
         return curves
@@ -109,7 +107,8 @@ class Forecaster:
             campaigns = campaigns.filter(currency=self.currency)
         elif len(currencies := campaigns["currency"].unique().sort()) > 1:
             raise InputError(
-                f"The campaigns are in {', '.join(currencies)}, and the forecast model does not say which "
+                f"The campaigns are in {', '.join(currencies)}, "
+                "and the forecast model does not say which "
                 "of them it knows. Train it with --currency."
             )
         wanted = campaigns.select("campaign_id", budget=monthly_budget())

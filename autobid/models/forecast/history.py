@@ -8,9 +8,11 @@ import polars as pl
 
 from autobid.core.base.arrays import Floats, Ints
 
-# Without bids, this many rows in which clicks never fall as spend rises are a curve and not a report.
+# Without bids, this many rows in which clicks never fall as spend rises are a curve and not a
+# report.
 _ROWS_OF_A_CURVE = 5
-# A curve has reached the end of its market if its last rise in bid brought less than this elasticity.
+# A curve has reached the end of its market if its last rise in bid brought less than this
+# elasticity.
 _LAST_RISE = 1.25
 _FLAT_ELASTICITY = 0.15
 _MOST_HEADROOM = 4.0
@@ -50,9 +52,8 @@ class PastCurves:
     def headroom(self) -> Floats:
         """The clicks beyond each curve's end, against those within it: 0 if it had levelled off."""
         top = self.last
-        lower = self._interpolate(
-            self.bid, self.clicks, self.bid[top, None] / _LAST_RISE
-        )[:, 0]
+        lower_bid = self.bid[top, None] / _LAST_RISE
+        lower = self._interpolate(self.bid, self.clicks, lower_bid)[:, 0]
         elasticity = np.log(self.clicks[top] / lower) / np.log(_LAST_RISE)
         headroom: Floats = np.clip(elasticity - _FLAT_ELASTICITY, 0, _MOST_HEADROOM)
         return headroom
@@ -101,7 +102,8 @@ class PastCurves:
         )
         above = np.minimum(above, self.last[:, None])
         inside = above > self.first[:, None]
-        x0, y0 = xs[above - 1] * inside, ys[above - 1] * inside
+        x0 = xs[above - 1] * inside
+        y0 = ys[above - 1] * inside
         found: Floats = y0 + (ys[above] - y0) * (wanted - x0) / np.maximum(
             xs[above] - x0, 1e-12
         )
@@ -120,7 +122,8 @@ def split_history(rows: pl.DataFrame) -> tuple[PastCurves, ReportRows]:
     priced = np.bincount(campaign, np.isnan(bid)) == 0
     rising = np.bincount(campaign, same & (np.diff(clicks, prepend=0) < 0)) == 0
     is_curve = (rising & (count >= np.where(priced, 2, _ROWS_OF_A_CURVE)))[campaign]
-    point, single = is_curve & (spend > 0) & (clicks > 0), ~is_curve & (spend > 0)
+    point = is_curve & (spend > 0) & (clicks > 0)
+    single = ~is_curve & (spend > 0)
     distinct, curve = np.unique(campaign[point], return_inverse=True)
     bids = _rising_bids(curve, bid[point], spend[point], clicks[point])
     curves = PastCurves(
@@ -133,10 +136,8 @@ def _rising_bids(curve: Ints, bid: Floats, spend: Floats, clicks: Floats) -> Flo
     """Where no bid is given, the cost of the last click bought stands for it."""
     if not (bid > 0).all():
         same = np.diff(curve, prepend=-1) == 0
-        more_spend, more_clicks = (
-            spend - np.roll(spend, 1) * same,
-            clicks - np.roll(clicks, 1) * same,
-        )
+        more_spend = spend - np.roll(spend, 1) * same
+        more_clicks = clicks - np.roll(clicks, 1) * same
         # A flat stretch of clicks is the end of the market, which no bid gets past.
         marginal = np.where(
             more_clicks > 0,

@@ -84,7 +84,10 @@ def read_examples(
         first = outcomes.join(
             examples.table, on="campaign_id", how="anti", maintain_order="left"
         ).item(0, 0)
-        message = f"{left_out:,} rows of the curves are of campaigns with no features, such as {first!r}."
+        message = (
+            f"{left_out:,} rows of the curves are of campaigns with no features, "
+            f"such as {first!r}."
+        )
         if examples.outcomes.is_empty():
             raise InputError(f"{message} The two tables must use the same campaign_id.")
         warnings.warn(f"{message} They are left out.", InputWarning, stacklevel=2)
@@ -98,7 +101,10 @@ def _warn_of_stray_text(table: pl.DataFrame) -> None:
         if 0 < len(text) <= _STRAY_SHARE * cells.count() and len(
             text := text.filter(~is_empty(text))
         ):
-            message = f"The feature '{cells.name}' is read as labels, not numbers, because of {text[0][:60]!r}."
+            message = (
+                f"The feature '{cells.name}' is read as labels, not numbers, "
+                f"because of {text[0][:60]!r}."
+            )
             warnings.warn(message, InputWarning, stacklevel=3)
 
 
@@ -114,7 +120,8 @@ def one_row_each(table: pl.DataFrame) -> pl.DataFrame:
     if len(repeated := table.filter(pl.col("campaign_id").is_duplicated())):
         raise InputError(
             f"The features table has differing rows for campaign {repeated['campaign_id'][0]!r}. "
-            "Keep one, or name a column that tells them apart with --column campaign_id=YOUR_COLUMN."
+            "Keep one, or name a column that tells them apart with "
+            "--column campaign_id=YOUR_COLUMN."
         )
     return table
 
@@ -122,7 +129,7 @@ def one_row_each(table: pl.DataFrame) -> pl.DataFrame:
 def conform(
     table: pl.DataFrame, columns: FeatureColumns, *, complete: bool = True
 ) -> pl.DataFrame:
-    """The table with the model's columns in their types. Unless `complete`, absent ones are empty."""
+    """The table with the model's columns and types. Unless `complete`, absent ones are empty."""
     headers = {squash(header): header for header in table.columns} | {
         name: name for name in table.columns
     }
@@ -160,7 +167,8 @@ def own_budgets(table: pl.DataFrame) -> pl.Series:
     budgets = _as_number(table["budget"])
     if len(bad := (budgets.fill_null(-1) < 0).arg_true()):
         raise InputError(
-            f"Campaign {table['campaign_id'][bad[0]]!r} has the budget {table['budget'][bad[0]]!r}. "
+            f"Campaign {table['campaign_id'][bad[0]]!r} "
+            f"has the budget {table['budget'][bad[0]]!r}. "
             "It must be an amount of 0 or more."
         )
     return budgets

@@ -1,4 +1,4 @@
-"""From a campaign's scores to its clicks and cost per click, on a ladder of budgets and between its rungs.
+"""From a campaign's scores to its clicks and cost per click, on and between rungs of budgets.
 
 Everything here is a logarithm. Arrays have a row for each rung and a column for each campaign.
 """
@@ -12,7 +12,8 @@ from autobid.core.base.arrays import Floats
 RUNG_STEP = float(np.log(1.5))
 _MOST_RUNGS = 48
 _TAIL = 0.1
-# Held-out errors still flatter a model whose settings were fitted to them, the more so the fewer they are.
+# Held-out errors still flatter a model whose settings were fitted to them, the more so the fewer
+# they are.
 _FLATTERY = 0.2
 
 
@@ -20,7 +21,8 @@ _FLATTERY = 0.2
 class Errors:
     """Real against forecast clicks at each rung, on campaigns that the model had not seen.
 
-    `cautious` is the shift with the least proportional error. `low` and `high` bound the middle 80%.
+    `cautious` is the shift with the least proportional error. `low` and `high` bound the middle
+    80%.
     """
 
     cautious: Floats
@@ -45,7 +47,7 @@ class Ladder:
     decoder: Floats
 
     def clicks(self, scores: Floats, shift: Floats | float = 0.0) -> Floats:
-        """Clicks that never fall, and never rise faster than the budget, from the middle rung outwards."""
+        """Clicks that never fall, nor rise faster than the budget, from the middle rung out."""
         decoder = self.decoder.copy()
         decoder[:, 0] += shift
         clicks = decoder @ score_terms(scores, self.bends)
@@ -72,18 +74,17 @@ class Ladder:
         return float(self.budgets[1] - self.budgets[0])
 
     def read(self, values: Floats, budgets: Floats) -> Floats:
-        """Interpolate each campaign's column of values at its column of budgets; flat outside the ladder."""
+        """Interpolate each campaign's column of values at its budgets; flat outside the ladder."""
         place = np.clip(
             (budgets - self.budgets[0]) / self.step, 0, len(self.budgets) - 1
         )
         rung = np.minimum(place.astype(np.int64), len(self.budgets) - 2)
         if budgets.shape[1] == 1:
-            below, above = values[rung[:, 0]], values[rung[:, 0] + 1]
+            below = values[rung[:, 0]]
+            above = values[rung[:, 0] + 1]
         else:
-            below, above = (
-                np.take_along_axis(values, rung, 0),
-                np.take_along_axis(values, rung + 1, 0),
-            )
+            below = np.take_along_axis(values, rung, 0)
+            above = np.take_along_axis(values, rung + 1, 0)
         found: Floats = below + (above - below) * (place - rung)
         return found
 
@@ -98,7 +99,7 @@ def _hold(values: Floats, low: Floats, high: Floats) -> None:
 
 
 def never_falling(values: Floats) -> Floats:
-    """A running maximum over the rungs, in place. numpy's `accumulate` is far slower along this axis."""
+    """A running maximum over the rungs, in place. numpy's `accumulate` is far slower here."""
     for rung in range(1, len(values)):
         np.maximum(values[rung], values[rung - 1], out=values[rung])
     return values
@@ -117,13 +118,15 @@ def score_terms(scores: Floats, bends: Floats) -> Floats:
 
 
 def measure_errors(errors: Floats, weights: Floats) -> Errors:
-    """Summarise each rung's errors under its weights. An error of minus infinity is a row with no click."""
+    """Summarise each rung's errors under its weights. Minus infinity is a row with no click."""
     found = []
     for row, weight in zip(errors, weights, strict=True):
         order = np.argsort(row)
-        row, weight = row[order], weight[order]
+        row = row[order]
+        weight = weight[order]
         clicked = np.isfinite(row)
-        # The proportional error of a forecast p is |y - p| / y, least at the median weighted by 1 / y.
+        # The proportional error of a forecast p is |y - p| / y, least at the median weighted by 1 /
+        # y.
         relative = weight[clicked] * np.exp(-row[clicked].clip(-1.5, 1.5))
         cautious = min(_quantile(row[clicked], relative, 0.5), 0.0)
         tail = _TAIL - _FLATTERY / np.sqrt(max(len(row), 10))

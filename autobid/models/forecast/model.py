@@ -18,8 +18,10 @@ _DECIMALS = 6
 
 @dataclass(frozen=True)
 class Model:
-    """`markup` says how a bid follows from a curve: 1 if it is the cost of the last click bought, as at
-    second price, and 0 if it is the average cost, as at first price.
+    """`markup` says how a bid follows from a curve.
+
+    It is 1 if the bid is the cost of the last click bought, as at second price, and 0 if it is the
+    average cost, as at first price.
     """
 
     scorer: Scorer
@@ -73,7 +75,8 @@ class Model:
 
     def _read(self, scores: Floats, widening: Floats, budgets: Floats) -> list[Floats]:
         """Log clicks, their bounds and log cost per click at the log budgets."""
-        ladder, errors = self.ladder, self.errors
+        ladder = self.ladder
+        errors = self.errors
         clicks = ladder.clicks(scores, errors.cautious)
         low = clicks + np.outer(errors.low - errors.cautious, widening)
         high = clicks + np.outer(errors.high - errors.cautious, widening)

@@ -1,6 +1,7 @@
 """Learning from a report, which shows each campaign at one spend only.
 
-Features set the level of a campaign's cost per click, and all campaigns share how it rises with spend.
+Features set the level of a campaign's cost per click, and all campaigns share how it rises with
+spend.
 """
 
 import numpy as np
@@ -18,7 +19,8 @@ from autobid.models.forecast.scorer import fit_scorer
 _ROUNDS = 4
 _RAMPS = 3
 _STEEPEST = 0.9
-# Where rows with no click occur, errors are plain differences below this many clicks and ratios above.
+# Where rows with no click occur, errors are plain differences below this many clicks and ratios
+# above.
 _FEW_CLICKS = 3.0
 # A report cannot show where a market ends. Past its largest spend, the growth of clicks is taken to
 # fade over this span of log budget, and the interval widens by this much for each unit of it.
@@ -70,7 +72,10 @@ def _ramps(spend: Floats, corners: Floats) -> Floats:
 def _fit_slopes(
     design: ridge.Design, groups: Ints, ramps: Floats, report: ReportRows
 ) -> tuple[Floats, Floats, Floats]:
-    """Reweighted least squares: each row's working log cost per click, its weight, and the ramps' slopes."""
+    """Reweighted least squares.
+
+    Returns each row's working log cost per click, its weight, and the ramps' slopes.
+    """
     both = ridge.Design(np.insert(design.dense, [1], ramps, axis=1), design.levels)
     groups = np.concatenate([np.zeros(_RAMPS, np.int64), groups + 1])
     fitted = np.full(len(ramps), np.log(report.spend.sum() / report.clicks.sum()))
@@ -88,7 +93,7 @@ def _fit_slopes(
 
 
 def _working_costs(report: ReportRows, fitted: Floats) -> tuple[Floats, Floats]:
-    """A log cost per click that is finite with no click, and a weight that is lower for few clicks."""
+    """A log cost per click that is finite with no click, and a lower weight for few clicks."""
     expected = report.spend * np.exp(-fitted)
     few = _FEW_CLICKS * (report.clicks == 0).any()
     missed = (1 + few / expected) * np.log((report.clicks + few) / (expected + few))

@@ -1,7 +1,7 @@
 """Ridge regression that learns from the data how much to shrink each group of terms.
 
-The penalties maximise the marginal likelihood, so a column that says nothing costs little, and a rare
-category stays near the average.
+The penalties maximise the marginal likelihood, so a column that says nothing costs little, and a
+rare category stays near the average.
 """
 
 from dataclasses import dataclass
@@ -47,7 +47,8 @@ class Design:
 
     def sums(self, targets: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """The weighted products of the terms with each other, and with the targets."""
-        dense, weighted = self.dense * weights[:, None], targets * weights[:, None]
+        dense = self.dense * weights[:, None]
+        weighted = targets * weights[:, None]
         across = self.levels.T @ dense
         among = (self.levels.T @ (self.levels * weights[:, None])).toarray()
         gram = np.block([[dense.T @ self.dense, across.T], [across, among]])
@@ -61,7 +62,7 @@ def solve(gram: Floats, moments: Floats, penalties: Floats) -> Floats:
 def learn_penalties(
     gram: Floats, moments: Floats, targets: Floats, weights: Floats, groups: Ints
 ) -> Floats:
-    """A penalty for each term, shared by the targets. `groups` leaves out the constant, which is free."""
+    """A penalty for each term, shared by the targets. `groups` leaves out the free constant."""
     squares = weights @ targets**2
     penalties = np.concatenate([[1e-9], np.full(len(groups), 10.0)])
     for _ in range(_ROUNDS):
@@ -72,9 +73,8 @@ def learn_penalties(
         noise = np.maximum(left / max(len(weights) - determined.sum(), 1), 1e-6)
         sizes = np.bincount(groups, (terms[1:] ** 2 / noise).mean(axis=1))
         counts = np.bincount(groups, determined[1:])
-        penalties[1:] = (
-            (counts + _PRIOR_TERMS) / (sizes + _PRIOR_TERMS * _PRIOR_VARIANCE)
-        )[groups].clip(1e-3)
+        by_group = (counts + _PRIOR_TERMS) / (sizes + _PRIOR_TERMS * _PRIOR_VARIANCE)
+        penalties[1:] = by_group[groups].clip(1e-3)
     return penalties
 
 

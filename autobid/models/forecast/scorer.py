@@ -1,4 +1,4 @@
-"""From features to a few scores: a ridge regression, and XGBoost on what that leaves unexplained."""
+"""From features to a few scores: a ridge regression, and XGBoost on what it leaves unexplained."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -29,7 +29,7 @@ _TREES = {
 
 @dataclass(frozen=True)
 class Scorer:
-    """`column_variances` is how much each column moves the last score, for when its value is unknown."""
+    """`column_variances` is how much each column moves the last score, for unknown values."""
 
     columns: FeatureColumns
     terms: Floats
@@ -45,7 +45,7 @@ class Scorer:
         return scores
 
     def added_variance(self, encoded: Encoded) -> Floats:
-        """The variance that each campaign's unseen categories and unusual gaps add to its forecast."""
+        """The variance that unseen categories and unusual gaps add to each campaign's forecast."""
         variance = np.zeros(encoded.surprising.shape[1])
         for column in np.flatnonzero(encoded.surprising.any(axis=1)):
             variance += self.column_variances[column] * encoded.surprising[column]
@@ -68,12 +68,14 @@ def fit_scorer(
     weights: Floats,
     campaign: Ints,
 ) -> Fitted:
-    """Average a model per fold. `targets` has a column per score; a campaign's rows share a fold."""
+    """Average a model per fold. `targets` has a column a score; a campaign's rows share a fold."""
     design = ridge.Design.of(encoded)
     gram, moments = design.sums(targets, weights)
     penalties = ridge.learn_penalties(gram, moments, targets, weights, columns.groups())
     folds = _folds(campaign)
-    terms, boosters, held_scores = [], [], []
+    terms = []
+    boosters = []
+    held_scores = []
     for held in folds:
         held_gram, held_moments = design.take(held).sums(targets[held], weights[held])
         terms.append(ridge.solve(gram - held_gram, moments - held_moments, penalties))
@@ -93,7 +95,7 @@ def fit_scorer(
 
 
 def threads_for(rows: int) -> dict[str, Any]:
-    """On a small table XGBoost's threads only wait for each other, and on a busy machine for long."""
+    """On a small table XGBoost's threads only wait for each other; on a busy machine, for long."""
     return {"nthread": 1} if rows < _ROWS_FOR_THREADS else {}
 
 

@@ -16,11 +16,13 @@ _ENOUGH_CURVES = 30
 
 
 def fit(examples: Examples) -> Model:
-    curves, report = examples.curves, examples.report
+    curves = examples.curves
+    report = examples.report
     singles = np.unique(report.campaign[report.clicks > 0])
     if (usable := len(curves.campaign) + len(singles)) < FEWEST_CAMPAIGNS:
         raise InputError(
-            f"Only {usable} campaigns have features, spend and clicks. Training needs {FEWEST_CAMPAIGNS}."
+            f"Only {usable} campaigns have features, spend and clicks. "
+            f"Training needs {FEWEST_CAMPAIGNS}."
         )
     features = examples.features
     columns = learn_columns(

@@ -1,4 +1,4 @@
-"""A simulated marketplace as forecasting examples: one month to train on, and the next to test on."""
+"""A simulated marketplace as forecasting examples: one month to train on, the next to test on."""
 
 import polars as pl
 

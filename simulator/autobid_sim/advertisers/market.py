@@ -1,8 +1,9 @@
 """A simulated marketplace of local businesses that differ by category, place and rating.
 
-Three months of 30 days each bring new advertisers: the first only leaves a history, the second is for
-training and the third for testing. Each advertiser has a weighted sample of the auctions it could enter,
-against rivals from its own place and trade. Its spend curve and its log both come from that sample.
+Three months of 30 days each bring new advertisers: the first only leaves a history, the second is
+for training and the third for testing. Each advertiser has a weighted sample of the auctions it
+could enter, against rivals from its own place and trade. Its spend curve and its log both come from
+that sample.
 """
 
 from dataclasses import dataclass
@@ -124,7 +125,7 @@ class Market:
         ).unique(["campaign_id", "bid"], keep="last", maintain_order=True)
 
     def auctions(self, seed: int = 0) -> pl.DataFrame:
-        """The public auction log: each advertiser's own month, at the bid that spends its budget."""
+        """The public auction log: each advertiser's month, at the bid that spends its budget."""
         count, samples = self.price.shape
         affordable = (
             (self.spend < self.budget[:, None]).sum(axis=1).clip(max=samples - 1)
@@ -152,10 +153,8 @@ def simulate_market(
     count = per_month * MONTHS
     categories = shape.trades * shape.categories_per_trade
     month = np.repeat(np.arange(MONTHS), per_month)
-    category, place = (
-        _popular(rng, categories, count),
-        _popular(rng, shape.places, count),
-    )
+    category = _popular(rng, categories, count)
+    place = _popular(rng, shape.places, count)
     trade = category % shape.trades
     second = np.where(
         rng.random(count) < 0.3,
@@ -167,10 +166,8 @@ def simulate_market(
     reviews = np.floor(rng.lognormal(2.8, 1.3, count)).astype(np.int64)
 
     def effect(spread: float, local_spread: float) -> Floats:
-        by_trade, by_category = (
-            rng.normal(0, spread, shape.trades),
-            rng.normal(0, spread / 2, categories),
-        )
+        by_trade = rng.normal(0, spread, shape.trades)
+        by_category = rng.normal(0, spread / 2, categories)
         by_place = rng.normal(0, spread / 2, shape.places)
         quirk = rng.normal(0, local_spread, (shape.places, shape.trades))
         drift = rng.normal(0, shape.drift_per_month, (MONTHS, shape.trades)).cumsum(
@@ -217,17 +214,14 @@ def simulate_market(
     )
     price = np.maximum(value[:, None] * to_beat / relevance, shape.reserve)
     order = np.argsort(price, axis=1)
+    category_tree = {
+        "category": [f"category{index}" for index in range(categories)],
+        "parent": [f"trade{index % shape.trades}" for index in range(categories)],
+    }
     return Market(
         shape=shape,
         businesses=_businesses(category, second, place, rating, reviews),
-        category_tree=pl.DataFrame(
-            {
-                "category": [f"category{index}" for index in range(categories)],
-                "parent": [
-                    f"trade{index % shape.trades}" for index in range(categories)
-                ],
-            }
-        ),
+        category_tree=pl.DataFrame(category_tree),
         month=month,
         budget=budget,
         pctr=np.minimum(ctr[:, None] * np.take_along_axis(relevance, order, axis=1), 1),
@@ -250,12 +244,13 @@ def _scores_to_beat(
     strength: Floats,
     samples: int,
 ) -> Floats:
-    """The score that takes the last slot of each auction among rivals of the same cell; 0 if it is open."""
+    """The score that takes each auction's last slot among rivals of one cell; 0 if it is open."""
     order = np.argsort(cell, kind="stable")
     first: Ints = np.searchsorted(cell[order], cell)
     size: Ints = np.bincount(cell)[cell]
     own_rank: Ints = np.argsort(order) - first
-    best, each = np.zeros((shape.slots, len(cell), samples)), (len(cell), samples)
+    best = np.zeros((shape.slots, len(cell), samples))
+    each = (len(cell), samples)
     for _ in range(_MOST_RIVALS):
         step: Ints = 1 + (rng.random(each) * (size - 1)[:, None]).astype(np.int64)
         rival = order[first[:, None] + np.mod(own_rank[:, None] + step, size[:, None])]

@@ -1,4 +1,4 @@
-"""The models that Collura's thesis tried and rejected. Each makes cost per click linear in the budget."""
+"""The models that Collura's thesis rejected. Each makes cost per click linear in the budget."""
 
 from collections.abc import Mapping
 from itertools import pairwise
@@ -53,7 +53,8 @@ def linear(examples: Examples) -> Predict:
 def _boosted_line(
     examples: Examples, slope: Floats, pivot: Floats, level: Floats
 ) -> Predict:
-    flat, campaign = Flat.of(examples.features), examples.curves.campaign
+    flat = Flat.of(examples.features)
+    campaign = examples.curves.campaign
     boosters = [
         boost(flat(examples.table)[campaign], part, campaign)
         for part in (slope, pivot, level)
@@ -78,21 +79,24 @@ def slope_and_intercept(examples: Examples) -> Predict:
 
 
 def slope_and_cpc(examples: Examples) -> Predict:
-    """Section 5.3.2: XGBoost for the slope, for the advertiser's own budget and for its cost per click."""
+    """Section 5.3.2: XGBoost for the slope, the advertiser's own budget and its cost per click."""
     slope, _ = np.polyfit(COMMON_BUDGETS / 1000, _sampled_cpc(examples).T, 1)
     spend, clicks = (values[: len(slope)] for values in observed(examples)[1:])
     return _boosted_line(examples, slope, spend, spend / clicks)
 
 
 def neural_network(examples: Examples) -> Predict:
-    """Section 5.4: three layers of 64 give α, β and γ of α·(budget − γ) + β. Adam on the squared error."""
-    flat, rng = Flat.of(examples.features), np.random.default_rng(0)
-    raw, real = flat(examples.table)[examples.curves.campaign], _sampled_cpc(examples)
+    """Section 5.4: three layers of 64 give α, β and γ of α·(budget − γ) + β.
+
+    Trained by Adam on the squared error.
+    """
+    flat = Flat.of(examples.features)
+    rng = np.random.default_rng(0)
+    raw = flat(examples.table)[examples.curves.campaign]
+    real = _sampled_cpc(examples)
     filled = np.ma.masked_invalid(raw)
-    mean, spread = (
-        filled.mean(axis=0).filled(0),
-        np.maximum(filled.std(axis=0).filled(1), 0.3),
-    )
+    mean = filled.mean(axis=0).filled(0)
+    spread = np.maximum(filled.std(axis=0).filled(1), 0.3)
     inputs = np.nan_to_num((raw - mean) / spread)
     sizes = [inputs.shape[1], _HIDDEN, _HIDDEN, _HIDDEN, 3]
     layers = [
@@ -102,21 +106,18 @@ def neural_network(examples: Examples) -> Predict:
     for step in range(_STEPS):
         batch = rng.integers(len(inputs), size=_BATCH)
         rate = 0.003 * (1 - step / _STEPS)
+        gradients = _gradients(layers, inputs[batch], real[batch])
         for layer, first, second, gradient in zip(
-            layers,
-            means,
-            squares,
-            _gradients(layers, inputs[batch], real[batch]),
-            strict=True,
+            layers, means, squares, gradients, strict=True
         ):
             first += 0.1 * (gradient - first)
             second += 0.01 * (gradient**2 - second)
             layer -= rate * (first / (np.sqrt(second) + 1e-8) + layer)
 
     def predict(table: pl.DataFrame, budgets: Floats) -> Floats:
-        alpha, beta, gamma = _forward(
-            layers, np.nan_to_num((flat(table) - mean) / spread)
-        )[-1].T[:, :, None]
+        standardised = np.nan_to_num((flat(table) - mean) / spread)
+        outputs = _forward(layers, standardised)[-1]
+        alpha, beta, gamma = outputs.T[:, :, None]
         return _clicks(budgets, alpha * (budgets / 1000 - gamma) + beta)
 
     return predict

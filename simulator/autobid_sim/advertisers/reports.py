@@ -1,4 +1,4 @@
-"""Simulated ad reports of under 1,000 rows: one row of spend and clicks for each ad, and a few labels."""
+"""Simulated ad reports of under 1,000 rows: each ad's spend, its clicks and a few labels."""
 
 from dataclasses import dataclass
 

@@ -72,15 +72,15 @@ def time_commands(folder: Path, rows: int, repeats: int) -> None:
         name: min((run[name] for run in runs), key=lambda use: use.seconds)
         for name in commands
     }
-    print(
-        "| Command | Seconds | Rows a second | CPU seconds | Peak MB |\n"
-        + "| --- " * 5
-        + "|"
-    )
+    print("| Command | Seconds | Rows a second | CPU seconds | Peak MB |")
+    print("| --- " * 5 + "|")
     for name, use in best.items():
-        seconds, cpu, peak = use.seconds, use.cpu_seconds, use.peak_megabytes
+        seconds = use.seconds
+        cpu = use.cpu_seconds
+        peak = use.peak_megabytes
         print(
-            f"| {name} | {seconds:.2f} | {commands[name][0] / seconds:,.0f} | {cpu:.1f} | {peak:.0f} |"
+            f"| {name} | {seconds:.2f} | {commands[name][0] / seconds:,.0f} "
+            f"| {cpu:.1f} | {peak:.0f} |"
         )
     for job in ("train", "predict"):
         ratio = best[f"VW {job}"].seconds / best[f"autobid {job}, CSV"].seconds
@@ -90,7 +90,8 @@ def time_commands(folder: Path, rows: int, repeats: int) -> None:
 def time_calls(folder: Path) -> None:
     model = ClickModel.load(folder / "log.csv.model")
     frame = pl.read_csv(folder / "fifth.csv")
-    row, line = frame.drop("click").row(0, named=True), vowpal.lines(frame[:1]).item()
+    row = frame.drop("click").row(0, named=True)
+    line = vowpal.lines(frame[:1]).item()
     peer = require("vowpalwabbit").Workspace(
         arg_list=["--quiet", "-t", "-i", str(folder / "vw.model")]
     )

@@ -1,4 +1,4 @@
-"""How close `autobid curves` comes to the truth: on simulated fleets, and on a real log if one is given."""
+"""How close `autobid curves` comes to the truth, on simulated fleets and on any real log given."""
 
 import argparse
 from pathlib import Path
@@ -16,8 +16,9 @@ _WIN_RATES = (0.1, 0.25, 0.5, 0.75)
 
 
 def exact_spend(auctions: pl.DataFrame, bids: Floats, days: float) -> Floats:
-    """The plain formula: what each bid would have paid for the auctions that it wins, scaled to 30 days."""
-    price, pctr = auctions["price"].to_numpy(), auctions["pctr"].to_numpy()
+    """The plain formula: what each bid would have paid for what it wins, scaled to 30 days."""
+    price = auctions["price"].to_numpy()
+    pctr = auctions["pctr"].to_numpy()
     return np.array(
         [pctr[price <= bid] @ price[price <= bid] * 30 / days for bid in bids]
     )
@@ -44,10 +45,8 @@ def _simulated(auctions_each: int, won_only: bool, seed: int) -> str:
     log = AuctionLog(
         auctions_each * _CAMPAIGNS, _CAMPAIGNS, seed=seed, won_only=won_only
     )
-    fleet, auctions = (
-        log.campaign_table(),
-        pl.concat(tables.scan_auctions(pl.concat(log.batches()))),
-    )
+    fleet = log.campaign_table()
+    auctions = pl.concat(tables.scan_auctions(pl.concat(log.batches())))
     curves = (
         _built(auctions, tables.read_campaigns(fleet))
         .curves()
@@ -63,28 +62,20 @@ def _simulated(auctions_each: int, won_only: bool, seed: int) -> str:
     for factor in (0.5, 1, 2):
         bids = fleet["initial_bid"].to_numpy() * factor
         truth = log.true_spend(bids)[list(keys)]
-        ours = (
-            np.concatenate(
-                [spend_at(curves[key], bids[[row]]) for row, key in keys.items()]
-            )
-            / truth
-        )
-        plain = (
-            np.concatenate(
-                [
-                    exact_spend(own[key], bids[[row]], log.days)
-                    for row, key in keys.items()
-                ]
-            )
-            / truth
-        )
+        read = [spend_at(curves[key], bids[[row]]) for row, key in keys.items()]
+        summed = [
+            exact_spend(own[key], bids[[row]], log.days) for row, key in keys.items()
+        ]
+        ours = np.concatenate(read) / truth
+        plain = np.concatenate(summed) / truth
         cells.append(
             f"{np.median(np.abs(ours - 1)):.0%} ({np.median(np.abs(plain - 1)):.0%})"
         )
     within = np.mean(
         np.abs(np.log(ours)) <= [curves[key]["uncertainty"][0] for key in keys.values()]
     )
-    return f"| {'wins only' if won_only else 'whole'} | {auctions_each:,} | {' | '.join(cells)} | {within:.0%} |"
+    kind = "wins only" if won_only else "whole"
+    return f"| {kind} | {auctions_each:,} | {' | '.join(cells)} | {within:.0%} |"
 
 
 def _real(path: Path) -> None:
@@ -119,7 +110,8 @@ def main() -> None:
     arguments = parser.parse_args()
     print("Median error of spend, with the plain formula's in brackets.\n")
     print(
-        "| Log | Auctions a campaign | Half the bid | The bid | Twice the bid | Within `uncertainty` |"
+        "| Log | Auctions a campaign | Half the bid | The bid | Twice the bid "
+        "| Within `uncertainty` |"
     )
     print("| --- | --- | --- | --- | --- | --- |")
     for won_only in (False, True):

@@ -9,8 +9,8 @@ from autobid import tables
 from autobid_sim.auction_log import AuctionLog
 from autobid_sim.benchmarks.processes import AUTOBID, Usage, measure
 
-# The plain sums by campaign and price, with no checks, weights, borrowing or traffic shape. It is told the
-# time format, which makes it several times faster.
+# The plain sums by campaign and price, with no checks, weights, borrowing or traffic shape. It is
+# told the time format, which makes it several times faster.
 _QUERY = """
 import sys, polars as pl
 c, path = pl.col, sys.argv[1]
@@ -20,7 +20,8 @@ sums = log.group_by("campaign_id", bin=(c.price.log10() * 20).ceil()).agg(
     impressions=pl.len(), clicks=c.pctr.sum(), spend=(c.pctr * c.price).sum(),
     first=c.time.min(), last=c.time.max(),
 ).collect(engine="streaming").sort("campaign_id", "bin")
-curves = sums.select("campaign_id", "bin", c("impressions", "clicks", "spend").cum_sum().over("campaign_id"))
+running = c("impressions", "clicks", "spend").cum_sum().over("campaign_id")
+curves = sums.select("campaign_id", "bin", running)
 curves.write_csv(sys.argv[2])
 """
 
@@ -48,8 +49,10 @@ def main() -> None:
             int(millions * 1e6), arguments.campaigns, won_only=arguments.won_only
         )
         with tempfile.TemporaryDirectory() as folder:
-            fleet, out = Path(folder, "fleet.csv"), Path(folder, "out.csv")
-            name = f"{'wins' if log.won_only else 'all'}-{log.auctions}-{log.campaigns}.{arguments.format}"
+            fleet = Path(folder, "fleet.csv")
+            out = Path(folder, "out.csv")
+            kind = "wins" if log.won_only else "all"
+            name = f"{kind}-{log.auctions}-{log.campaigns}.{arguments.format}"
             if not (path := Path(arguments.keep or folder, name)).exists():
                 log.write(path)
             tables.write_table(log.campaign_table(), fleet)
@@ -58,7 +61,8 @@ def main() -> None:
             query = measure([sys.executable, "-c", _QUERY, path, out])
             print(
                 f"| {millions:g} million | {path.stat().st_size / 1e9:.1f} GB | {_times(ours)} "
-                f"| {ours.cpu_seconds / millions:.2f} s | {ours.peak_megabytes:,.0f} MB | {_times(query)} |",
+                f"| {ours.cpu_seconds / millions:.2f} s | {ours.peak_megabytes:,.0f} MB "
+                f"| {_times(query)} |",
                 flush=True,
             )
 

@@ -42,7 +42,7 @@ def _cpu() -> Floats:
 
 
 async def _seconds(campaigns: int, events: int) -> tuple[Floats, Floats]:
-    """User and system time from a table to its published bids, and from events on the topic to the ledger."""
+    """User and system time from a table to its bids, and from the event topic to the ledger."""
     table = campaign_rows(campaigns)
     messages = as_messages(
         event_rows(events, campaigns, START_US, START_US + QUARTER_HOUR_US, 1.0)
@@ -85,7 +85,8 @@ async def _soak(weeks: int) -> list[float]:
         await driver.tick(now_us := START_US)
         for _ in range(weeks):
             for _ in range(7 * 24 // _SOAK_TICK_HOURS):
-                last_us, now_us = now_us, now_us + _SOAK_TICK_HOURS * HOUR_US
+                last_us = now_us
+                now_us = now_us + _SOAK_TICK_HOURS * HOUR_US
                 await driver.send_events(
                     event_rows(
                         _SOAK_EVENTS_PER_TICK, _SOAK_CAMPAIGNS, last_us, now_us, 1.0
@@ -98,11 +99,8 @@ async def _soak(weeks: int) -> list[float]:
 
 def _resident_megabytes() -> float:
     gc.collect()
-    return (
-        int(Path("/proc/self/statm").read_text().split()[1])
-        * os.sysconf("SC_PAGE_SIZE")
-        / 1e6
-    )
+    pages = int(Path("/proc/self/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
 
 
 def main(campaigns: int = 75_600, events: int = 200_000, weeks: int = 8) -> None:
@@ -113,22 +111,13 @@ def main(campaigns: int = 75_600, events: int = 200_000, weeks: int = 8) -> None
         flush=True,
     )
     usual = asyncio.run(_seconds(campaigns, events))
-    print(
-        "\n| Work | User + system seconds | Ten times | User ratio | Total ratio |\n"
-        + "| --- " * 5
-        + "|"
-    )
+    print("\n| Work | User + system seconds | Ten times | User ratio | Total ratio |")
+    print("| --- " * 5 + "|")
+    more_campaigns, _ = asyncio.run(_seconds(10 * campaigns, 100))
+    _, more_events = asyncio.run(_seconds(campaigns, 10 * events))
     for name, small, large in (
-        (
-            f"{campaigns:,} campaigns to first bids",
-            usual[0],
-            asyncio.run(_seconds(10 * campaigns, 100))[0],
-        ),
-        (
-            f"{events:,} clicks to the ledger",
-            usual[1],
-            asyncio.run(_seconds(campaigns, 10 * events))[1],
-        ),
+        (f"{campaigns:,} campaigns to first bids", usual[0], more_campaigns),
+        (f"{events:,} clicks to the ledger", usual[1], more_events),
     ):
         times = " | ".join(
             f"{user:.2f} + {system:.2f}" for user, system in (small, large)

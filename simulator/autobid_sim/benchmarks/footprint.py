@@ -1,4 +1,4 @@
-"""The bytes that a campaign, an event and a bid take in the log and in a checkpoint, for sizing servers."""
+"""The bytes that a campaign, an event and a bid take in the log and in a checkpoint."""
 
 import asyncio
 
@@ -51,7 +51,8 @@ async def main() -> None:
         )
         later = await _journal_and_checkpoint_bytes(driver, next_us)
     print(
-        f"Bytes, with {_CAMPAIGNS:,} simulated campaigns without curves, and events of which 2% are clicks"
+        f"Bytes, with {_CAMPAIGNS:,} simulated campaigns without curves, "
+        "and events of which 2% are clicks"
     )
     print(f"  a campaign in a checkpoint    {checkpoint / _CAMPAIGNS:7.1f}")
     print(f"  an event in a checkpoint      {(later[1] - checkpoint) / _EVENTS:7.1f}")

@@ -1,4 +1,4 @@
-"""PMAE on next month's new advertisers in a simulated market, against the thesis's models and the limit."""
+"""PMAE on next month's simulated new advertisers, against the thesis's models and the limit."""
 
 import argparse
 
@@ -19,10 +19,10 @@ _REDRAWS = 24
 
 
 def least_error(shape: Shape, per_month: int, seed: int) -> Floats:
-    """The PMAE at each budget of a forecaster that knows the whole simulation but its unexplained draws.
+    """The PMAE at each budget of a forecaster that knows all but the unexplained draws.
 
-    Each advertiser's forecast is the best one for many redraws of those, judged on the same redraws, which
-    flatters it a little. So no model can expect to do better.
+    Each advertiser's forecast is the best one for many redraws of those, judged on the same
+    redraws, which flatters it a little. So no model can expect to do better.
     """
     clicks = []
     for redraw in range(1, _REDRAWS + 1):
@@ -57,7 +57,8 @@ def main() -> None:
     ).scores
     least = least_error(shape, min(arguments.advertisers, 600), arguments.seed)
     limit = pl.DataFrame({"model": "limit", "budget": WIDE, "pmae": least})
-    pmae, sign_up = pl.col("pmae"), pl.col("budget").is_in(SIGN_UP)
+    pmae = pl.col("pmae")
+    sign_up = pl.col("budget").is_in(SIGN_UP)
     table = (
         pl.concat([scores, limit], how="diagonal")
         .group_by("model", maintain_order=True)
@@ -83,7 +84,8 @@ def main() -> None:
         (OURS, "clicks XGBoost", "wide"),
     ):
         print(
-            f"{model}, {span} budgets: {1 - rows[model][span] / rows[rival][span]:.1%} below {rival}"
+            f"{model}, {span} budgets: "
+            f"{1 - rows[model][span] / rows[rival][span]:.1%} below {rival}"
         )
 
 

@@ -1,8 +1,9 @@
-"""Pacing in a simulated campaign's first three days: from its forecast curve, or from one bid for all.
+"""Pacing in a simulated campaign's first three days, from its forecast or from one bid for all.
 
-The pacing error is the mean over campaigns and days of |spend − plan| / plan, where the plan is an even
-thirtieth of the budget. `expected` judges the spend that the bids should have caused; `billed` adds the
-luck of the few clicks that a day brings. Campaigns whose market cannot take their budget are left out.
+The pacing error is the mean over campaigns and days of |spend − plan| / plan, where the plan is an
+even thirtieth of the budget. `expected` judges the spend that the bids should have caused; `billed`
+adds the luck of the few clicks that a day brings. Campaigns whose market cannot take their budget
+are left out.
 """
 
 import argparse
@@ -33,7 +34,10 @@ _START_US = FIRST_DAY_US + 2 * MONTH_US
 
 @dataclass(frozen=True)
 class Newcomers:
-    """Campaigns, and each one's auctions in order of price. `rate` is how often each comes up in a tick."""
+    """Campaigns, and each one's auctions in order of price.
+
+    `rate` is how often each comes up in a tick.
+    """
 
     campaigns: pl.DataFrame
     price: Floats
@@ -53,7 +57,8 @@ class Newcomers:
         )
         rows = np.repeat(np.arange(len(bids)), rng.poisson(self.rate * won.sum(axis=1)))
         picked = rng.integers(won.sum(axis=1)[rows])
-        pctr, price = self.pctr[rows, picked], paid[rows, picked]
+        pctr = self.pctr[rows, picked]
+        price = paid[rows, picked]
         clicked = rng.random(len(rows)) < pctr
         shown = pl.DataFrame(
             {
@@ -101,41 +106,32 @@ def pacing_errors(
 
 
 def compare_starts(market: Market) -> pl.DataFrame:
-    """Errors from the forecast, the true curve, the default bid, and bids tuned to this very market."""
+    """Errors from the forecast, the true curve, the default bid, and bids tuned to this market."""
     training, testing = cohorts(market)
     rows = np.flatnonzero((market.month == 2) & (market.spend[:, -1] > market.budget))[
         :_CAMPAIGNS
     ]
-    campaigns, rate = (
-        market.campaigns()[rows],
-        market.weight[rows] / (30 * _TICKS_A_DAY),
-    )
+    campaigns = market.campaigns()[rows]
+    rate = market.weight[rows] / (30 * _TICKS_A_DAY)
     newcomers = Newcomers(
         campaigns, market.price[rows], market.pctr[rows], rate, market.shape.first_price
     )
-    right_bids = market.price[
-        rows, (market.spend[rows] < market.budget[rows, None]).sum(axis=1)
-    ]
+    affordable = (market.spend[rows] < market.budget[rows, None]).sum(axis=1)
+    right_bids = market.price[rows, affordable]
     true_curves = (
         market.curves()
         .join(campaigns, on="campaign_id", how="semi")
         .with_columns(uncertainty=0.05)
     )
+    forecast_curves = Forecaster(fit(training)).bootstrap(campaigns, testing.table)
+    single_bids = [
+        campaigns.with_columns(initial_bid=np.median(right_bids) * factor)
+        for factor in (0.7, 1, 1.4)
+    ]
     starts = [
-        (
-            "forecast",
-            campaigns,
-            Forecaster(fit(training)).bootstrap(campaigns, testing.table),
-        ),
+        ("forecast", campaigns, forecast_curves),
         ("default bid", campaigns, None),
-        *(
-            (
-                "best single bid",
-                campaigns.with_columns(initial_bid=np.median(right_bids) * factor),
-                None,
-            )
-            for factor in (0.7, 1, 1.4)
-        ),
+        *(("best single bid", table, None) for table in single_bids),
         ("true curve", campaigns, true_curves),
     ]
     results = [

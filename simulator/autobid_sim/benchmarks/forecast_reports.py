@@ -1,4 +1,4 @@
-"""Forecasts from small simulated ad reports, against budget over a tuned random forest's cost per click.
+"""Forecasts from small simulated ad reports, against a tuned random forest's cost per click.
 
 Needs scikit-learn, from the `bench` extra.
 """
@@ -19,11 +19,12 @@ _FORESTS = ((1, 0.33, False), (1, 1.0, True), (3, 0.5, True), (8, 0.5, True))
 
 
 def forest_clicks(training: pl.DataFrame, testing: pl.DataFrame) -> Floats:
-    """The forest with the least out-of-bag PMAE, over encodings, leaf sizes, and plain or log targets."""
+    """The forest with the least out-of-bag PMAE, over encodings and `_FORESTS`."""
     training = training.filter(pl.col("clicks") > 0, pl.col("spend") > 0)
     labels = pl.concat([training, testing]).select("^label.*$")
     cpc = (training["spend"] / training["clicks"]).to_numpy()
-    least, best = np.inf, np.empty(0)
+    least = np.inf
+    best = np.empty(0)
     for columns in (labels.columns, labels.select(pl.col(pl.String)).columns):
         inputs = labels.to_dummies(columns).to_numpy()
         for leaf, share, logged in _FORESTS:
@@ -40,7 +41,8 @@ def forest_clicks(training: pl.DataFrame, testing: pl.DataFrame) -> Floats:
             )
             undo = np.exp if logged else np.asarray
             if (error := np.abs(cpc / undo(forest.oob_prediction_) - 1).mean()) < least:
-                least, best = error, undo(forest.predict(inputs[len(cpc) :]))
+                least = error
+                best = undo(forest.predict(inputs[len(cpc) :]))
     clicks: Floats = testing["spend"].to_numpy() / best
     return clicks
 
@@ -48,7 +50,8 @@ def forest_clicks(training: pl.DataFrame, testing: pl.DataFrame) -> Floats:
 def compare(style: Style, seed: int) -> dict[str, float]:
     report = simulate_report(style, seed)
     cut = int(len(report) * _TESTED_SHARE)
-    training, testing = report[cut:], report[:cut].filter(pl.col("spend") > 0)
+    training = report[cut:]
+    testing = report[:cut].filter(pl.col("spend") > 0)
     ours = Forecaster.train(training, training).predict(
         testing.rename({"spend": "budget"})
     )

@@ -1,4 +1,4 @@
-"""Training and predicting for 75,600 simulated campaigns, against the time spent inside XGBoost's calls."""
+"""Training and predicting for 75,600 simulated campaigns, against the time inside XGBoost."""
 
 import argparse
 import json

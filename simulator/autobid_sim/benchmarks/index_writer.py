@@ -43,7 +43,8 @@ async def _measure(campaigns: int) -> tuple[list[float], list[float]]:
 
 
 async def _update(context: Context, campaigns: int, version: int) -> None:
-    log, topic = context.log, context.topics.bids.name
+    log = context.log
+    topic = context.topics.bids.name
     for start in range(0, campaigns, _SLICE):
         bids = pl.select(
             campaign_id=pl.format(
@@ -82,7 +83,8 @@ def main() -> None:
             f"{(after - megabytes[0]) * 1e6 / campaigns:,.0f}"
             for after in megabytes[1:]
         )
-        first, later = seconds[0] / campaigns * 1e6, min(seconds[1:]) / campaigns * 1e6
+        first = seconds[0] / campaigns * 1e6
+        later = min(seconds[1:]) / campaigns * 1e6
         print(f"{campaigns:>9,}  {first:>22.1f} µs  {later:.1f} µs  {held}")
 
 

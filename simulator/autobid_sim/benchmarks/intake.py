@@ -1,7 +1,7 @@
-"""Events per CPU second, from a Kafka topic to the ledger, against a loop of getone, pydantic and a dict.
+"""Events per CPU second from Kafka to the ledger, against a loop of getone, pydantic and a dict.
 
-Ours is the whole way: intake, the journal on Kafka, the controller, and the tick that books the events, with
-its reports. Bids are pinned, since publishing them is no part of this path.
+Ours is the whole way: intake, the journal on Kafka, the controller, and the tick that books the
+events, with its reports. Bids are pinned, since publishing them is no part of this path.
 
 The rival keeps no journal and recognizes no repeats. The broker's CPU counts for neither.
 """
@@ -63,7 +63,7 @@ async def _rival(kafka: str, context: Context, events: int) -> tuple[float, int]
 
 
 async def through_the_daemon(driver: Driver) -> tuple[float, int]:
-    """CPU seconds and micros booked, for the events that wait on the topic of a running controller."""
+    """CPU seconds and micros booked, for the events that wait for a running controller."""
     started = time.process_time()
     intake = asyncio.create_task(run_intake(driver.context))
     try:

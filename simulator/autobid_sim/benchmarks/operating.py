@@ -1,6 +1,6 @@
 """Each endpoint and operating command in a small and a large fleet, and what requests cost a tick.
 
-    python -m autobid_sim.benchmarks.operating [--campaigns 1000,100000] [--history postgresql://...]
+    python -m autobid_sim.benchmarks.operating [--campaigns 1000,100000] [--history POSTGRES_URL]
 
 It starts `autobid run` on the embedded default in a temporary folder. A PostgreSQL database must
 be empty, so it serves one size.

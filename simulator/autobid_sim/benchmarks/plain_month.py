@@ -1,7 +1,8 @@
-"""The simulator's loop in plain Python, with an object per campaign: the rival in the speed benchmark.
+"""The simulator's loop in plain Python, an object per campaign: the speed benchmark's rival.
 
-It has the market, the faulty feed, the ledger, the two-part filter and the main guards. It leaves out
-pooling by market, stall detection, periods, postings and alerts, so it does less than the real loop.
+It has the market, the faulty feed, the ledger, the two-part filter and the main guards. It leaves
+out pooling by market, stall detection, periods, postings and alerts, so it does less than the real
+loop.
 """
 
 import math
@@ -41,21 +42,26 @@ def _interpolate(xs: list[float], ys: list[float], x: float) -> float:
 def _poisson(mean: float) -> int:
     if mean > 30:
         return round(random.gauss(mean, math.sqrt(mean)))
-    drawn, term, luck = 0, math.exp(-mean), random.random()
+    drawn = 0
+    term = math.exp(-mean)
+    luck = random.random()
     while luck > term > 0:
-        luck, drawn = luck - term, drawn + 1
+        luck = luck - term
+        drawn = drawn + 1
         term *= mean / drawn
     return drawn
 
 
 class _Seller:
     def __init__(self, market: Marketplace, row: int) -> None:
-        supply, tables = market.venue.supply, market.venue.supply.landscapes
+        supply = market.venue.supply
+        tables = market.venue.supply.landscapes
         self.tables = [
             table[supply.kind[row]].tolist()
             for table in (tables.wins, tables.clicks, tables.cost)
         ]
-        self.row, self.bias = row, float(market.pctr_bias[row])
+        self.row = row
+        self.bias = float(market.pctr_bias[row])
         self.log_scale, self.auctions, self.ctr = (
             float(x[row]) for x in (supply.log_scale, supply.auctions, supply.ctr)
         )
@@ -70,13 +76,8 @@ class _Seller:
         if not shown:
             return []
         mean = cost / clicks * math.exp(log_scale)
-        chances = (
-            shown
-            * self.ctr
-            * clicks
-            / wins
-            * random.lognormvariate(-0.18 / shown, 0.6 / math.sqrt(shown))
-        )
+        luck = random.lognormvariate(-0.18 / shown, 0.6 / math.sqrt(shown))
+        chances = shown * self.ctr * clicks / wins * luck
         prices = [
             bid * random.random() ** (bid / mean - 1)
             for _ in range(1 + _poisson(chances))
@@ -97,17 +98,15 @@ class _PlainBidder:
         self.bid = self.usual_bid = math.exp(
             _interpolate(self.log_spends, self.log_bids, math.log(budget))
         )
-        self.budget, self.spent, self.seen_cost, self.seen_expected = (
-            budget,
-            0.0,
-            0.0,
-            0.0,
-        )
+        self.budget = budget
+        self.spent = 0.0
+        self.seen_cost = 0.0
+        self.seen_expected = 0.0
         self.pid = PID(0, 0, 0, sample_time=None)
-        self.integral = self.swing = self.covariance = self.lean = (
-            self.lean_evidence
-        ) = 0.0
-        self.variance, self.swing_variance = 0.11, 0.05
+        self.integral = self.swing = self.covariance = 0.0
+        self.lean = self.lean_evidence = 0.0
+        self.variance = 0.11
+        self.swing_variance = 0.05
         self.billed_clicks = self.expected_clicks = 25.0
 
     def learn(self, traffic: float) -> None:
@@ -117,13 +116,13 @@ class _PlainBidder:
         log_spend = _interpolate(self.log_bids, self.log_spends, math.log(self.bid))
         predicted = math.exp(log_spend + self.integral + self.swing) * traffic
         weight = 1 / (0.04 * self.bid + 0.006 * max(predicted, self.seen_expected))
-        observed, predicted = self.seen_expected * weight, predicted * weight
+        observed = self.seen_expected * weight
+        predicted = predicted * weight
         self._look_for_jump(observed, predicted)
-        lasting, fading = (
-            self.variance + self.covariance,
-            self.swing_variance + self.covariance,
-        )
-        total, evidence = lasting + fading, (observed + predicted) / 2
+        lasting = self.variance + self.covariance
+        fading = self.swing_variance + self.covariance
+        total = lasting + fading
+        evidence = (observed + predicted) / 2
         self.pid.tunings = fading / total, lasting / total, 0.0
         self.pid(-math.log((1 + total * observed) / (1 + total * predicted)), dt=1.0)
         proportional, self.integral, _ = self.pid.components
@@ -175,11 +174,10 @@ def run_plain_month(market: Marketplace) -> float:
         _PlainBidder(budget, curve["bid"].to_list(), curve["spend"].to_list())
         for budget, curve in zip(market.budget.tolist(), curves, strict=True)
     ]
-    plans, left = (
-        (market.fleet.hourly_traffic[market.fleet.market] / 4).tolist(),
-        [1.0 + 1e-9] * len(curves),
-    )
-    scenario, known = market.setup.scenario, set[int]()
+    plans = (market.fleet.hourly_traffic[market.fleet.market] / 4).tolist()
+    left = [1.0 + 1e-9] * len(curves)
+    scenario = market.setup.scenario
+    known = set[int]()
     waiting = defaultdict[int, list[_PlainEvent]](list)
     hours = hourly_conditions(
         market.setup, market.fleet, np.random.default_rng(market.setup.seed)
@@ -187,7 +185,8 @@ def run_plain_month(market: Marketplace) -> float:
     for tick in range(TICKS):
         if tick % 4 == 0:
             now = next(hours)
-            shifts, traffic = now.price_shift.tolist(), (now.traffic / 4).tolist()
+            shifts = now.price_shift.tolist()
+            traffic = (now.traffic / 4).tolist()
         serving = [
             row for row, bidder in enumerate(bidders) if bidder.spent < bidder.budget
         ]
@@ -206,7 +205,8 @@ def run_plain_month(market: Marketplace) -> float:
                 bidder.seen_cost += event.cost
                 bidder.seen_expected += event.expected_cost
         for row in serving:
-            bidder, passed = bidders[row], plans[row][tick // 4]
+            bidder = bidders[row]
+            passed = plans[row][tick // 4]
             left[row] -= passed
             bidder.learn(passed)
             if bidder.spent < bidder.budget:

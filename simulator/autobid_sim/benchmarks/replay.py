@@ -1,4 +1,4 @@
-"""Time and memory of `autobid replay` as the log grows, against only reading it and a plain Python replay.
+"""Time and memory of `autobid replay` as the log grows, against reading it and plain Python.
 
 The log is simulated. It has the same auctions a day at every size, so ticks grow with it too.
 """
@@ -22,8 +22,8 @@ for batch in scan_auctions(sys.argv[1]):
     pass
 """
 
-# A loop over rows with a simple-pid controller for each campaign. It checks no input, and has no periods,
-# no hindsight and no report.
+# A loop over rows with a simple-pid controller for each campaign. It checks no input, and has no
+# periods, no hindsight and no report.
 _PLAIN = """
 import csv, math, sys
 from datetime import datetime
@@ -38,7 +38,8 @@ next(log)
 for time, name, pctr, price, clicked in log:
     while seconds(time) >= tick:
         for key, one in fleet.items():
-            bid = one[4] * math.exp(one[5](one[1] / one[3] - (tick - start) / (end - start), dt=0.25))
+            ahead = one[1] / one[3] - (tick - start) / (end - start)
+            bid = one[4] * math.exp(one[5](ahead, dt=0.25))
             if abs(bid - one[0]) > 0.02 * bid:
                 one[0] = bid
                 out.writerow((tick, key, bid))
@@ -52,7 +53,8 @@ for time, name, pctr, price, clicked in log:
 
 def _row(millions: float, campaigns: int, folder: Path) -> str:
     log = AuctionLog(int(millions * 1e6), campaigns, days=millions * _DAYS_PER_MILLION)
-    path, fleet = folder / "log.csv", folder / "fleet.csv"
+    path = folder / "log.csv"
+    fleet = folder / "fleet.csv"
     log.write(path)
     tables.write_table(log.campaign_table(), fleet)
     arguments: list[str | Path] = [
@@ -67,9 +69,13 @@ def _row(millions: float, campaigns: int, folder: Path) -> str:
     reading = measure([sys.executable, "-c", _READ_ONLY, path])
     plain = "not run"
     if millions <= _PLAIN_MOST_MILLIONS:
-        plain = f"{measure([sys.executable, '-c', _PLAIN, path, fleet, folder / 'plain.csv']).seconds:.1f} s"
+        usage = measure(
+            [sys.executable, "-c", _PLAIN, path, fleet, folder / "plain.csv"]
+        )
+        plain = f"{usage.seconds:.1f} s"
     return (
-        f"| {millions:g} million | {log.days:g} | {ours.seconds:.1f} s | {ours.seconds / millions:.2f} s "
+        f"| {millions:g} million | {log.days:g} "
+        f"| {ours.seconds:.1f} s | {ours.seconds / millions:.2f} s "
         f"| {ours.peak_megabytes:,.0f} MB | {reading.seconds:.1f} s | {plain} |"
     )
 
@@ -80,7 +86,8 @@ def main() -> None:
     parser.add_argument("--campaigns", type=int, default=10_000)
     arguments = parser.parse_args()
     print(
-        "| Auctions | Days | `autobid replay` | Per million | Peak memory | Reading alone | Plain Python |"
+        "| Auctions | Days | `autobid replay` | Per million | Peak memory "
+        "| Reading alone | Plain Python |"
     )
     print("| --- " * 7 + "|")
     for millions in arguments.millions:

@@ -18,7 +18,8 @@ def event_rows(
 ) -> pl.DataFrame:
     """Clicks and impressions with 32-character ids, at random over campaigns and the interval."""
     random = np.random.default_rng([events, start_us])
-    clicked, price = pl.col("clicked"), pl.col("amount")
+    clicked = pl.col("clicked")
+    price = pl.col("amount")
     return pl.DataFrame(
         {
             "event_id": np.frombuffer(random.bytes(16 * events).hex().encode(), "S32"),

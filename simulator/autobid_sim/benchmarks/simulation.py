@@ -1,7 +1,10 @@
-"""A simulated month against the same loop in plain Python: `python -m autobid_sim.benchmarks.simulation`.
+"""A simulated month against the same loop in plain Python.
 
-Both sides run a market, an event feed with late and repeated events, a ledger and the controller for every
-campaign and tick. Times are of this process's CPU, after a warm-up that loads the compiled draws.
+    python -m autobid_sim.benchmarks.simulation
+
+Both sides run a market, an event feed with late and repeated events, a ledger and the controller
+for every campaign and tick. Times are of this process's CPU, after a warm-up that loads the
+compiled draws.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""CPU time to read and check a campaigns table in each form, against the bare call that parses it."""
+"""CPU time to read and check a campaigns table in each form, against only parsing it."""
 
 import argparse
 import tempfile
@@ -67,10 +67,8 @@ def main() -> None:
     for rows in sizes:
         with tempfile.TemporaryDirectory() as folder:
             for form, (path, bare) in _forms(rows, Path(folder)).items():
-                ours, floor = (
-                    _seconds(partial(tables.read_campaigns, path)),
-                    _seconds(partial(bare, path)),
-                )
+                ours = _seconds(partial(tables.read_campaigns, path))
+                floor = _seconds(partial(bare, path))
                 cells.setdefault(form, []).append(
                     f"{ours * 1000:,.0f} ms ({ours / floor:.1f}×)"
                 )

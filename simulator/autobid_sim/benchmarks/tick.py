@@ -1,9 +1,10 @@
-"""A whole tick against a bare loop of simple-pid controllers, and the memory of a million campaigns.
+"""A whole tick against a bare loop of simple-pid controllers, and a million campaigns' memory.
 
 python -m autobid_sim.benchmarks.tick [--campaigns 100000] [--memory-campaigns 1000000]
 
-The fleet is simulated. Before each tick every campaign has an event for its impressions, and some have
-clicks. The tick books them, rolls periods, learns, decides, applies the guards and builds the table of bids.
+The fleet is simulated. Before each tick every campaign has an event for its impressions, and some
+have clicks. The tick books them, rolls periods, learns, decides, applies the guards and builds the
+table of bids.
 """
 
 import argparse
@@ -55,11 +56,10 @@ class _Fleet:
 
     def _curves(self, budgets: Floats, prices: Floats) -> pl.DataFrame:
         ratio = np.geomspace(0.1, 5, _CURVE_POINTS)
+        campaign = np.repeat(np.arange(len(budgets)), _CURVE_POINTS)
         return pl.DataFrame(
             {
-                "campaign_id": self._ids.gather(
-                    np.repeat(np.arange(len(budgets)), _CURVE_POINTS)
-                ),
+                "campaign_id": self._ids.gather(campaign),
                 "bid": np.outer(prices, ratio).ravel(),
                 "spend": np.outer(budgets, ratio**2).ravel(),
                 "clicks": np.outer(1.5 * budgets / prices, ratio).ravel(),

@@ -17,8 +17,8 @@ COMMAND = (sys.executable, "-m", "vowpalwabbit", *_OPTIONS)
 def lines(table: pl.DataFrame, amounts: Collection[str] = ()) -> pl.DataFrame:
     """Every value is a category, and lists are split.
 
-    `amounts` get what an expert would give them: a standardised value (of the logarithm, for counts)
-    and one of 16 quantile buckets.
+    `amounts` get what an expert would give them: a standardised value (of the logarithm, for
+    counts) and one of 16 quantile buckets.
     """
     features = []
     for index, name in enumerate(table.drop("click").columns):
@@ -55,7 +55,8 @@ def write(text: pl.DataFrame, path: Path) -> None:
 
 def learn_and_predict(train: Path, test: Path, *options: str) -> Floats:
     vowpalwabbit = require("vowpalwabbit")
-    model, out = str(train.with_suffix(".model")), test.with_suffix(".predictions")
+    model = str(train.with_suffix(".model"))
+    out = test.with_suffix(".predictions")
     vowpalwabbit.Workspace(
         arg_list=[*_OPTIONS, *options, "-d", str(train), "-f", model]
     ).finish()

@@ -106,7 +106,7 @@ class Floor(Contestant):
 
 
 class Stock(Contestant):
-    """What the libraries' documentation suggests: a JSON message for each campaign, and their defaults."""
+    """As the libraries' documentation suggests: a JSON message a campaign, and their defaults."""
 
     name = "stock"
     sends_every_bid = True
@@ -179,9 +179,8 @@ class _Traced:
     def __init__(self, index: AdIndex, contestant: Autobid) -> None:
         self._index = index
         self._contestant = contestant
-        self.representable = (
-            index.representable
-        )  # called for every bid, so not through __getattr__
+        # Called for every bid, so not through __getattr__.
+        self.representable = index.representable
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._index, name)

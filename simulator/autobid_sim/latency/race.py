@@ -43,16 +43,15 @@ class Results:
     campaigns: int
     changed_share: float
     floor_pace: BulkPace
-    traces: dict[str, dict[str, list[LatencyTrace]]] = field(
-        default_factory=dict
-    )  # by work and contestant
+    # By work and contestant.
+    traces: dict[str, dict[str, list[LatencyTrace]]] = field(default_factory=dict)
 
     def add(self, work: str, contestant: Contestant, trace: LatencyTrace) -> None:
         self.traces.setdefault(work, {}).setdefault(contestant.name, []).append(trace)
 
 
 def bench_settings(live: Settings, folder: Path) -> Settings:
-    """Only the ways to reach Kafka and the index are kept. Every name is new, and the rest is embedded."""
+    """Keep only the ways to reach Kafka and the index. Names are new, and the rest is embedded."""
     prefix = f"{live.topics.prefix}.bench-{secrets.token_hex(6)}"
     index = None
     if live.index:
@@ -70,7 +69,7 @@ def bench_settings(live: Settings, folder: Path) -> Settings:
 
 
 def ordinary_share() -> float:
-    """The share of bids that a tick publishes: the changes in a simulated month, and the daily repeat."""
+    """The share of bids that a tick publishes: a simulated month's changes and daily repeats."""
     scores = run_month(
         Marketplace(
             Setup(campaigns=150, seed=1, scenario=SCENARIOS["all"], sizes=(1,))
@@ -94,11 +93,9 @@ async def run_race(
         stack.push_async_callback(remove_topics, context)
         stack.push_async_callback(context.log.delete, stock_topic(context))
         await create_topics(context)
-        ours, stock, floor = (
-            Autobid(context, _store(context, "autobid", stack)),
-            Stock(context, _store(context, "stock", stack)),
-            Floor(context, _store(context, "floor", stack)),
-        )
+        ours = Autobid(context, _store(context, "autobid", stack))
+        stock = Stock(context, _store(context, "stock", stack))
+        floor = Floor(context, _store(context, "floor", stack))
         race = _Race([ours, stock, floor], campaigns, say)
         for contestant in race.contestants:
             say(f"loading {campaigns:,} ads for {contestant.name}")
@@ -221,7 +218,8 @@ class _Race:
 
 
 def _store(context: Context, contestant: str, stack: AsyncExitStack) -> Store:
-    index, storage = context.settings.index, context.settings.storage
+    index = context.settings.index
+    storage = context.settings.storage
     store = (
         SearchStore(index, f"{index.name}-{contestant}")
         if index

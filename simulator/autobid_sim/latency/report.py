@@ -63,7 +63,8 @@ def summary(document: dict[str, Any]) -> str:
     queue = "Kafka" if document["queue"] == "kafka" else "the embedded log"
     return (
         f"{document['campaigns']:,} campaigns, through {queue} to {where}. "
-        f"An ordinary tick publishes {document['changed_share']:.1%} of the bids in a simulated month."
+        f"An ordinary tick publishes {document['changed_share']:.1%} "
+        "of the bids in a simulated month."
     )
 
 
@@ -71,13 +72,13 @@ def headline_rows(document: dict[str, Any]) -> list[dict[str, str]]:
     rows = []
     for work, (key, title) in _WORKS.items():
         seconds = document[key]
-        if (
-            work == "stop"
-        ):  # the rivals have no stops, so it is set against stock's one bid when idle
+        # The rivals have no stops, so it is set against stock's one bid when idle.
+        if work == "stop":
             seconds = seconds | {"stock": document["single_bid_p99_seconds"]["stock"]}
         if work == "first_bids":
             seconds = document["all_bids_seconds"] | seconds
-        ours, floor = seconds["autobid"], seconds.get("floor")
+        ours = seconds["autobid"]
+        floor = seconds.get("floor")
         row = {"Until searchable": title} | {
             name: _shown(seconds.get(name)) for name in _CONTESTANTS
         }
@@ -90,41 +91,36 @@ def headline_rows(document: dict[str, Any]) -> list[dict[str, str]]:
 
 
 def stage_rows(document: dict[str, Any]) -> list[dict[str, str]]:
-    return [
-        {
-            "autobid, from the decision (p50 / p99)": _WORKS[work][1].removesuffix(
-                ", p99"
-            )
-        }
-        | {
-            stage: f"{_shown(at['p50'])} / {_shown(at['p99'])}"
-            for stage, at in document["stages_seconds"][work]["autobid"].items()
-        }
-        for work in _WORKS
-    ]
+    rows = []
+    for work, (_, title) in _WORKS.items():
+        row = {"autobid, from the decision (p50 / p99)": title.removesuffix(", p99")}
+        for stage, at in document["stages_seconds"][work]["autobid"].items():
+            row[stage] = f"{_shown(at['p50'])} / {_shown(at['p99'])}"
+        rows.append(row)
+    return rows
 
 
 def as_page(results: Results) -> str:
-    document, shares = as_document(results), np.linspace(0, 1, 201)
-    charts = [
-        chart(
-            _WORKS[work][1].removesuffix(", p99"),
-            [
-                Series(
-                    name,
-                    np.quantile(_pooled(by_name[name], "searchable"), shares),
-                    shares,
-                    "step",
-                )
-                for name in _CONTESTANTS
-                if name in by_name
-            ],
-            Axis("seconds since the decision", low=0),
-            Axis("bids searchable", "percent", low=0),
-        )
-        for work, by_name in results.traces.items()
-        if work != "first_bids"
-    ]
+    document = as_document(results)
+    shares = np.linspace(0, 1, 201)
+    charts = []
+    for work, by_name in results.traces.items():
+        if work == "first_bids":
+            continue
+        series = [
+            Series(
+                name,
+                np.quantile(_pooled(by_name[name], "searchable"), shares),
+                shares,
+                "step",
+            )
+            for name in _CONTESTANTS
+            if name in by_name
+        ]
+        title = _WORKS[work][1].removesuffix(", p99")
+        across = Axis("seconds since the decision", low=0)
+        up = Axis("bids searchable", "percent", low=0)
+        charts.append(chart(title, series, across, up))
     sections = [
         Section(rows=headline_rows(document)),
         Section(charts=charts),

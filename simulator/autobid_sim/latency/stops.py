@@ -1,4 +1,4 @@
-"""Stops during a full update, through the whole daemon: event topic, intake, journal, ledger and index."""
+"""Stops during a full update, through the whole daemon: from the event topic to the index."""
 
 import asyncio
 import json
@@ -19,9 +19,8 @@ from autobid_sim.latency.contestants import Autobid
 from autobid_sim.latency.trials import LatencyTrace, trace_singles
 
 _BUDGET = 300.0
-_CLICKS_SHARE = (
-    0.8  # of the time that a full update takes, so that every click falls inside it
-)
+# The clicks take this share of a full update's time, so that every one falls inside it.
+_CLICKS_SHARE = 0.8
 
 
 async def trace_stops(
@@ -31,10 +30,11 @@ async def trace_stops(
     stops: int,
     update_seconds: float,
 ) -> LatencyTrace:
-    """The clicks begin with the tick, so the first also wait while the bids are decided and published."""
+    """The clicks begin with the tick, so the first wait while bids are decided and published."""
     context = ours.context
     assert isinstance(context.clock, ManualClock)
-    clock, traces = context.clock, []
+    clock = context.clock
+    traces = []
 
     async def await_bids(bid_micros: int, of: int) -> None:
         while await ours.store.count(bid_micros) < of:  # noqa: ASYNC110
@@ -44,9 +44,8 @@ async def trace_stops(
         await await_bids(floor_micros, len(campaign_ids))
         await ours.store.settle()
         await _set_bids(context, campaign_ids, 2 * floor_micros)
-        await asyncio.sleep(
-            1 + update_seconds / 4
-        )  # the edit is applied before the tick, as it would be
+        # The edit is applied before the tick, as it would be.
+        await asyncio.sleep(1 + update_seconds / 4)
         clock.set(clock.now_us() + QUARTER_HOUR_US)
         rng = random.Random(0)
         clicks = {
@@ -67,9 +66,9 @@ async def trace_stops(
     )
     measuring = asyncio.create_task(measure())
     try:
-        for done in (
-            await asyncio.wait([daemon, measuring], return_when=asyncio.FIRST_COMPLETED)
-        )[0]:
+        tasks = [daemon, measuring]
+        finished, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for done in finished:
             done.result()
     finally:
         await cancel([measuring, daemon])

@@ -68,7 +68,7 @@ class SearchStore:
     ]
 
     def __init__(self, connection: IndexSettings, name: str) -> None:
-        """Only the connection is taken from the settings, so no live index can be reached through them."""
+        """Only the connection is taken from the settings, so no live index can be reached."""
         account = {
             "url",
             "username",
@@ -95,7 +95,8 @@ class SearchStore:
         return "elasticsearch"
 
     async def fill(self, campaign_ids: Sequence[str]) -> None:
-        # One second is the default interval. Naming it keeps an index that nobody searches refreshing.
+        # One second is the default interval. Naming it keeps an index that nobody searches
+        # refreshing.
         mappings = {
             "properties": {name: {"type": kind} for name, kind in _FIELDS.items()}
         }
@@ -104,16 +105,7 @@ class SearchStore:
             self._path,
             {"settings": {"refresh_interval": "1s"}, "mappings": mappings},
         )
-        bodies = (
-            msgspec.json.Encoder().encode_lines(
-                [
-                    line
-                    for ad in some
-                    for line in ({"index": {"_id": ad["campaign_id"]}}, ad)
-                ]
-            )
-            for some in _ads(campaign_ids)
-        )
+        bodies = map(_indexing_request, _ads(campaign_ids))
 
         async def load() -> None:
             for body in bodies:
@@ -158,7 +150,8 @@ class SearchStore:
         ]
 
         async def write(on_written: OnWritten) -> None:
-            waiting, alone = iter(bodies), len(bodies) == 1
+            waiting = iter(bodies)
+            alone = len(bodies) == 1
 
             async def lane() -> None:
                 for names, body in waiting:
@@ -243,6 +236,13 @@ def _require_no_errors(bulk_answer: dict[str, Any]) -> None:
         raise Unavailable(
             "The index refused some of the benchmark's writes. Try again when it is less busy."
         )
+
+
+def _indexing_request(ads: Sequence[dict[str, Any]]) -> bytes:
+    lines = []
+    for ad in ads:
+        lines += [{"index": {"_id": ad["campaign_id"]}}, ad]
+    return msgspec.json.Encoder().encode_lines(lines)
 
 
 def _ads(campaign_ids: Sequence[str]) -> Iterator[list[dict[str, Any]]]:

@@ -34,7 +34,8 @@ async def trace_update(
 ) -> LatencyTrace:
     """The changed bids must be above all that stand, so that a search can count them."""
     bids = {**standing, **changed} if contestant.sends_every_bid else changed
-    send, lowest_micros = contestant.prepare(bids), min(changed.values())
+    send = contestant.prepare(bids)
+    lowest_micros = min(changed.values())
     written_at = contestant.written_at
     written_at.clear()
     searchable = np.zeros(len(changed))
@@ -63,7 +64,7 @@ async def trace_singles(
     gap_seconds: float,
     rng: random.Random,
 ) -> LatencyTrace:
-    """Each campaign's bid and how to send it. They go at random times, without waiting for the last."""
+    """Each campaign's bid and how to send it. They go at random times, and none waits."""
     contestant.written_at.clear()
     decided: dict[str, float] = {}
     queuing = []
@@ -74,10 +75,12 @@ async def trace_singles(
         for name, (_, send) in sends.items():
             due += gap_seconds * rng.uniform(0.5, 1.5)
             await asyncio.sleep(due - time.perf_counter())
-            # A busy event loop wakes late. That is part of the latency, so it counts from when it was due.
+            # A busy event loop wakes late. That is part of the latency, so it counts from when it
+            # was due.
             decided[name] = due
             queuing.append(asyncio.create_task(_time(send)))
-        queued, found_at = await asyncio.gather(*queuing), await watching
+        queued = await asyncio.gather(*queuing)
+        found_at = await watching
     finally:
         await cancel([watching, *queuing])
     starts = np.array(list(decided.values()))
@@ -90,7 +93,7 @@ async def trace_singles(
 
 
 async def _watch(contestant: Contestant, expected: Bids) -> dict[str, float]:
-    """When a search first returned each bid. One search covers all that are written and not yet found."""
+    """When a search first returned each bid. One search covers all written and not yet found."""
     found_at: dict[str, float] = {}
     last = time.perf_counter()
     while len(found_at) < len(expected):

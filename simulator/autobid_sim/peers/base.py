@@ -12,15 +12,13 @@ from autobid.core.strategy import Proposal, View
 Gains = Mapping[str, Sequence[float]]
 """For each gain, its value for small, medium and large budgets."""
 
-_SIZE_LIMITS = (
-    160,
-    1600,
-)  # budget over first bid; the common budgets are near 50, 500 and 5,000
+# Budget over first bid; the common budgets are near 50, 500 and 5,000.
+_SIZE_LIMITS = (160, 1600)
 MAX_LOG_OFFSET = 3.0  # no peer strays further than 20 times from its first bid
 
 
 def curve_bid(view: View, margin: Floats | float = 0.0) -> Floats:
-    """The bid at which the curve spends the rest of the budget, and a margin, in the traffic left."""
+    """The bid at which the curve spends the budget left, and a margin, in the traffic left."""
     needed = (1 + margin) * (view.budget_micros - view.spent_micros) / view.traffic_left
     return np.where(
         view.curves.present, view.curves.bid_for(needed), view.initial_bid_micros

@@ -18,8 +18,8 @@ from autobid_sim.peers.base import (
 class DualDescent(Peer):
     """The bid is one over the dual variable, which the entropy mirror map updates by multiplying.
 
-    The paper's target is a fixed share of the budget. `catch_up` mixes in the rate that the rest of the
-    budget needs, as deployed versions do; tuning is free to leave it at zero.
+    The paper's target is a fixed share of the budget. `catch_up` mixes in the rate that the rest of
+    the budget needs, as deployed versions do; tuning is free to leave it at zero.
     """
 
     TUNED: ClassVar[Gains] = {
@@ -30,7 +30,8 @@ class DualDescent(Peer):
     MEMORY = ("offset", "spent")
 
     def offset(self, view: View) -> Floats:
-        gain, memory = self.gain, self.memory
+        gain = self.gain
+        memory = self.memory
         passed, done = period_shares(view)
         aim = 1 + gain["margin"]
         needed = (aim - spent_share(view)) / np.maximum(1 - done, 0.01)

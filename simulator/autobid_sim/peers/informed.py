@@ -11,7 +11,7 @@ from autobid_sim.peers.base import Gains, Peer
 
 
 class Informed(Peer):
-    """At every tick, solves for the bid that would spend what is truly left if the market stayed as it is.
+    """At every tick, solves for the bid that would spend what is truly left in today's market.
 
     It knows the landscape, today's price and traffic levels and the true weekly shape, and it sees
     through a late or stalled feed. It knows neither the future nor its luck with clicks.
@@ -27,12 +27,13 @@ class Informed(Peer):
         self._traffic_left = np.cumsum(quarters[:, ::-1], axis=1)[:, ::-1]
 
     def offset(self, view: View) -> Floats:
-        market, now = self._market, self._market.conditions
-        left = self._traffic_left[
-            market.fleet.market, min(market.ticks, self._traffic_left.shape[1] - 1)
-        ]
+        market = self._market
+        now = self._market.conditions
+        tick = min(market.ticks, self._traffic_left.shape[1] - 1)
+        left = self._traffic_left[market.fleet.market, tick]
         money = market.budget - market.books.spend_micros / 1e6
-        # Aiming to finish a little early keeps the last bids finite, and wastes less than falling short.
+        # Aiming to finish a little early keeps the last bids finite, and wastes less than falling
+        # short.
         needed = (
             money
             / np.maximum(left - self.gain["margin"], self.gain["margin"])

@@ -8,7 +8,7 @@ from autobid_sim.peers.base import Gains, Peer, period_shares, spent_share
 
 
 class TextbookPid(Peer):
-    """The error is planned less real spend, as a share of the budget. Time is the period's traffic."""
+    """The error is planned less real spend, over the budget. Time is the period's traffic."""
 
     TUNED: ClassVar[Gains] = {
         "margin": (0.01, 0.0058, 0.0026),
@@ -19,11 +19,13 @@ class TextbookPid(Peer):
     MEMORY = ("integral", "error")
 
     def offset(self, view: View) -> Floats:
-        gain, memory = self.gain, self.memory
+        gain = self.gain
+        memory = self.memory
         step, done = period_shares(view)
         error = (1 + gain["margin"]) * done - spent_share(view)
         memory["integral"] += error * step
-        change, memory["error"] = error - memory["error"], error
+        change = error - memory["error"]
+        memory["error"] = error
         return (
             gain["kp"] * error + gain["ki"] * memory["integral"] + gain["kd"] * change
         )

@@ -19,10 +19,10 @@ _MAX_STEP = 0.7
 
 
 class TrafficAwarePid(Peer):
-    """The error is in average spend per unit of traffic so far, and the PID's output moves the log bid.
+    """The error is in mean spend per unit of traffic so far; the PID's output moves the log bid.
 
-    Errors here are relative to the budget and steps are weighted by traffic, so that one set of gains
-    serves every currency and tick length.
+    Errors here are relative to the budget and steps are weighted by traffic, so that one set of
+    gains serves every currency and tick length.
     """
 
     TUNED: ClassVar[Gains] = {
@@ -34,16 +34,17 @@ class TrafficAwarePid(Peer):
     MEMORY = ("offset", "integral", "error")
 
     def offset(self, view: View) -> Floats:
-        gain, memory = self.gain, self.memory
+        gain = self.gain
+        memory = self.memory
         step, done = period_shares(view)
         error = ((1 + gain["margin"]) * done - spent_share(view)) / np.maximum(
             done, _LEAST_SHARE
         )
         memory["integral"] += error * step
-        change, memory["error"] = error - memory["error"], error
-        move = (gain["kp"] * error + gain["ki"] * memory["integral"]) * step + gain[
-            "kd"
-        ] * change
+        change = error - memory["error"]
+        memory["error"] = error
+        push = gain["kp"] * error + gain["ki"] * memory["integral"]
+        move = push * step + gain["kd"] * change
         moved = memory["offset"] + np.clip(move, -_MAX_STEP, _MAX_STEP)
         memory["offset"] = np.clip(moved, -MAX_LOG_OFFSET, MAX_LOG_OFFSET)
         return memory["offset"]

@@ -18,7 +18,7 @@ def fit(table, **settings):
 
 
 def share_learned(model, log, first):
-    """How much of the way from a constant to the true probabilities the model goes, on unseen rows."""
+    """How far from a constant to the true probabilities the model goes, on unseen rows."""
     truth = log.truth[first:]
     constant, ours, best = (
         -np.mean(truth * np.log(p) + (1 - truth) * np.log1p(-p))

@@ -73,7 +73,8 @@ def test_it_stays_finite_at_extremes(margin, push):
 
 
 def test_extreme_weights_and_scores_leave_a_usable_state():
-    state, row = np.zeros((4, 2)), one_row([1, 0.5, 1])
+    state = np.zeros((4, 2))
+    row = one_row([1, 0.5, 1])
     for label, weight, offset in itertools.product(
         [1, -1], [0, 1e-300, 1e24], [-1e4, 0.0, 1e4]
     ):
@@ -85,11 +86,9 @@ def test_extreme_weights_and_scores_leave_a_usable_state():
 @pytest.mark.parametrize("label", [1, -1])
 @pytest.mark.parametrize("weight", [0.01, 1, 50, 1e6])
 def test_one_update_of_double_weight_equals_two(label, weight):
-    once, twice, row = (
-        np.zeros((4, 2)),
-        np.zeros((4, 2)),
-        one_row([1, 0.25, 2], signs=[0, 1, 0]),
-    )
+    once = np.zeros((4, 2))
+    twice = np.zeros((4, 2))
+    row = one_row([1, 0.25, 2], signs=[0, 1, 0])
     learn(once, row, label, 2 * weight, 0.125, offset=-4.0)
     for _ in range(2):
         learn(twice, row, label, weight, 0.125, offset=-4.0)

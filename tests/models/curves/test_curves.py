@@ -179,7 +179,8 @@ def test_a_thin_campaign_borrows_from_its_own_market_only():
         campaign("peer", market="x"),
         campaign("far", market="y"),
     ]
-    thin, peer = curve(*logs, campaigns=fleet), curve(*logs, of="peer", campaigns=fleet)
+    thin = curve(*logs, campaigns=fleet)
+    peer = curve(*logs, of="peer", campaigns=fleet)
     assert thin["borrowed"][0] > 0.5
     assert thin.height > 15
     assert thin["bid"].max() < 50
@@ -281,15 +282,14 @@ def test_the_command_writes_tables_that_a_pacer_takes(tmp_path):
 
 
 def test_the_command_loses_nothing_on_bad_input(tmp_path):
-    path, out = tmp_path / "log.csv", tmp_path / "curves.csv"
+    path = tmp_path / "log.csv"
+    out = tmp_path / "curves.csv"
     path.write_text(
         "time,campaign_id,pctr,price\n2027-01-01,a,0.1,1\n2027-01-02,a,7,1\n"
     )
     out.write_text("earlier")
-    bad_row, onto_input = (
-        autobid("curves", path, "--out", out),
-        autobid("curves", path, "--out", path),
-    )
+    bad_row = autobid("curves", path, "--out", out)
+    onto_input = autobid("curves", path, "--out", path)
     assert (bad_row.returncode, onto_input.returncode, out.read_text()) == (
         2,
         2,
@@ -317,7 +317,8 @@ def test_a_large_fleets_narrow_sums_give_the_same_curves(monkeypatch):
 
 def test_a_narrow_sum_still_notices_small_rows(monkeypatch):
     monkeypatch.setattr(bins, "_MOST_WIDE_PAGES", 0)
-    sums, first = bins.Histograms(1), np.zeros(1001, np.int64)
+    sums = bins.Histograms(1)
+    first = np.zeros(1001, np.int64)
     sums.grow(1)
     sums.add(first, first, np.append(2.0**24, np.ones(1000)))
     assert sums.dense(first[:1], slice(0, 1))[0][0, 0] == 2**24 + 1000

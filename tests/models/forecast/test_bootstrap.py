@@ -41,7 +41,9 @@ def test_first_bids_are_near_the_right_ones_and_know_how_near(
     rows = (market.month == 2) & (market.spend[:, -1] > market.budget)
     campaigns = market.campaigns().filter(rows).with_columns(start=JUNE)
     curves = forecaster.bootstrap(campaigns, newcomers)
-    spend, price, budget = market.spend[rows], market.price[rows], market.budget[rows]
+    spend = market.spend[rows]
+    price = market.price[rows]
+    budget = market.budget[rows]
 
     def misses(bids):
         spent = [np.interp(*one) for one in zip(bids, price, spend, strict=True)]

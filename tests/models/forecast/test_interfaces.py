@@ -61,7 +61,10 @@ async def test_an_ad_consoles_report_is_evaluated_under_its_own_headers(tmp_path
     write_table(
         report.rename({"spend": "Amount", "label0": "<b>age"}), tmp_path / "report.csv"
     )
-    line = "evaluate --features report.csv --curves report.csv --column campaign_id=Ad --column spend=Amount"
+    line = (
+        "evaluate --features report.csv --curves report.csv "
+        "--column campaign_id=Ad --column spend=Amount"
+    )
     out, _ = await forecast(tmp_path, f"{line} --out result --json")
     result = json.loads(out)
     assert (result["trained_on"], result["tested_on"], len(result["scores"])) == (

@@ -1,7 +1,7 @@
-"""Time and peak memory of every feature through each of its interfaces, at three sizes of simulated input.
+"""Time and peak memory of every feature through each interface, at three simulated sizes.
 
-The usual size is 10,000 campaigns, 500,000 auctions, 100,000 events, 100,000 labelled impressions and 3,000
-advertisers with features. Small is a hundredth of that.
+The usual size is 10,000 campaigns, 500,000 auctions, 100,000 events, 100,000 labelled impressions
+and 3,000 advertisers with features. Small is a hundredth of that.
 """
 
 import argparse
@@ -36,10 +36,9 @@ def _duration(seconds: float) -> str:
 
 def _print(rows: dict[tuple[str, str], list[Timing]]) -> None:
     print(
-        "| Feature | Interface | Small | Usual | 10× | Growth | MB, usual | MB, 10× |\n"
-        + "| --- " * 8
-        + "|"
+        "| Feature | Interface | Small | Usual | 10× | Growth | MB, usual | MB, 10× |"
     )
+    print("| --- " * 8 + "|")
     uneven = []
     for (feature, interface), (small, usual, large) in rows.items():
         growth = large.seconds / usual.seconds

@@ -1,4 +1,7 @@
-"""Times one group of Python calls on the working folder's inputs, without the imports."""
+"""Times one group of Python calls on the working folder's inputs, without the imports.
+
+Each group imports its own model, so that its peak memory holds no other.
+"""
 
 import json
 import statistics
@@ -61,7 +64,8 @@ def _curves() -> Timed:
 def _ctr() -> Timed:
     from autobid.models import ctr
 
-    model, clicks = ctr.ClickModel.load("click.model"), pl.read_csv("clicks.csv")
+    model = ctr.ClickModel.load("click.model")
+    clicks = pl.read_csv("clicks.csv")
     ctr.train(clicks[:1000], "click")  # loads the compiled code
     one = partial(model.predict_one, json.loads(Path("impression.json").read_text()))
     yield "ctr predict, one", statistics.median(_seconds(one) for _ in range(200))

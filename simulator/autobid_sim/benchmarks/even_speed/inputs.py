@@ -87,11 +87,8 @@ def _write_models(scale: float, seed: int) -> None:
         "businesses": market.businesses,
     }
     features = build_features(*tables.values())
-    for name, table in {
-        **tables,
-        "features": features,
-        "market-curves": market.curves(),
-    }.items():
+    tables |= {"features": features, "market-curves": market.curves()}
+    for name, table in tables.items():
         write_table(table, f"{name}.parquet")
     Forecaster.train(features, market.curves()).save("forecast.model")
 

@@ -37,7 +37,7 @@ def time_commands(folder: Path, scale: float) -> Iterator[Timing]:
 
 
 def time_calls(folder: Path, scale: float) -> Iterator[Timing]:
-    """Each group of calls has a process of its own, whose peak memory stands beside the last of them."""
+    """Each group of calls has its own process, whose peak memory stands beside its last call."""
     for group in _CALLS:
         usage = measure(
             [sys.executable, "-m", f"{__package__}.calls", group, "calls.json"], folder
