@@ -222,7 +222,7 @@ PANDAS = pd.DataFrame(TYPED.to_dicts())
 )
 def test_any_sensible_dtype_gives_the_same_event(frame):
     assert tables.check_events(frame).good.rows() == [
-        ("e", "7", to_us(NOON), "click", 1, 1_234_000, *[None] * 4, 0)
+        ("e", "7", to_us(NOON), "click", 1, 1_234_000, *[None] * 5, 0)
     ]
 
 

@@ -10,6 +10,11 @@ import msgspec
 import numpy as np
 
 from autobid.core.events.batch import Events
+from autobid.service.formats.upgrades.events import RAW_EVENT_BYTES
+
+# A dead letter's payload ends in padding, whose last byte gives its length.
+_END = b"\1"
+_LONG_END = b"\0\2"
 
 PackedColumns = dict[str, tuple[str, bytes]]
 
@@ -47,8 +52,12 @@ def unpack_events(document: Any) -> Events:
 
 def encode_events(events: Events) -> bytes:
     """For a dead letter's payload. The letter's format version covers it."""
-    return msgspec.msgpack.encode(pack_events(events))
+    payload = msgspec.msgpack.encode(pack_events(events))
+    # The first release reads no version here, and takes any multiple of its events' size for its
+    # own. A stale copy of it would resend garbage as charges, so the size is never such a multiple.
+    fits_format_1 = (len(payload) + 1) % RAW_EVENT_BYTES == 0
+    return payload + (_LONG_END if fits_format_1 else _END)
 
 
 def decode_events(payload: bytes) -> Events:
-    return unpack_events(msgspec.msgpack.decode(payload))
+    return unpack_events(msgspec.msgpack.decode(payload[: -payload[-1]]))

@@ -17,7 +17,7 @@ _RAW_COLUMNS = {
     "charged_at_us": ("<i8", 8),
     "type": ("|u1", 1),
 }
-_RAW_EVENT_BYTES = sum(width for _, width in _RAW_COLUMNS.values())
+RAW_EVENT_BYTES = sum(width for _, width in _RAW_COLUMNS.values())
 # What format 2 added, and the value that an older event gets.
 _ADDED_IN_2 = {"clicked_at_us": np.int64(2**61)}
 
@@ -27,7 +27,7 @@ def columns_added_in_2(events: int) -> dict[str, Any]:
 
 
 def name_raw_columns(raw: bytes) -> dict[str, tuple[str, memoryview]]:
-    events, rest = divmod(len(raw), _RAW_EVENT_BYTES)
+    events, rest = divmod(len(raw), RAW_EVENT_BYTES)
     if rest:
         raise ValueError(f"{len(raw)} bytes are not a whole number of events")
     columns = {}

@@ -9,10 +9,10 @@ from autobid.service.formats.upgrades.events import name_raw_columns
 
 
 def _dead_letter_to_2(letter: dict[str, Any]) -> dict[str, Any]:
-    """Refused events name their columns."""
+    """Refused events name their columns, and end in one byte of padding."""
     if letter["kind"] == "refused_event":
         columns = name_raw_columns(b64decode(letter["payload"]))
-        letter["payload"] = msgspec.msgpack.encode(columns)
+        letter["payload"] = msgspec.msgpack.encode(columns) + b"\1"
     return letter | {"format": 2}
 
 
