@@ -48,8 +48,9 @@ def _plug_in(module_name: str, class_name: str) -> Strategy:
         strategy: Strategy = getattr(importlib.import_module(module_name), class_name)()
     except (ImportError, AttributeError, TypeError, SyntaxError) as error:
         raise InputError(
-            f"Cannot make the strategy {module_name}:{class_name}: {error}. It must be a class that takes no "
-            "arguments, in a module that is installed or in the working folder."
+            f"Cannot make the strategy {module_name}:{class_name}: {error}. "
+            "It must be a class that takes no arguments, "
+            "in a module that is installed or in the working folder."
         ) from error
     if not callable(getattr(strategy, "decide", None)):
         raise InputError(

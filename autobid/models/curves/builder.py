@@ -9,12 +9,13 @@ import polars as pl
 from autobid.core.base.arrays import Floats, Ints
 from autobid.core.base.instants import DAY_US
 from autobid.core.base.zones import to_local
+from autobid.core.market.weekly_shape import HOURS_A_WEEK
 from autobid.errors import InputError
 from autobid.models.curves import timeline, wins
 from autobid.models.curves.landscape import Landscape, landscape, used_bins
 from autobid.models.curves.members import Register
 from autobid.models.curves.tally import PriceTally
-from autobid.models.curves.timeline import HOURS_A_WEEK, LogSpan, LogTimeline
+from autobid.models.curves.timeline import LogSpan, LogTimeline
 
 DEFAULT_HALF_LIFE_DAYS = 7.0
 _CHUNK_CAMPAIGNS = 1000

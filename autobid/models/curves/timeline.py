@@ -10,11 +10,10 @@ import polars as pl
 from autobid.core.base.arrays import Floats, Ints
 from autobid.core.base.instants import DAY_US, HOUR_US, QUARTER_HOUR_US, from_us
 from autobid.core.campaigns.schedule import QUARTERS_A_DAY, QUARTERS_A_WEEK
+from autobid.core.market.weekly_shape import HOURS_A_WEEK, smoothed_shape
 from autobid.errors import InputError
 
-HOURS_A_WEEK = 168
 _MONDAY_US = 4 * DAY_US  # 1970 began on a Thursday
-_BORROWED_AUCTIONS = 10  # in each hour of the week
 _SURELY_MISSING_ROWS = 20
 _SURELY_ABSENT_ROWS = 7
 _STRAY_GAP_QUARTERS = 30 * QUARTERS_A_DAY
@@ -111,35 +110,22 @@ def hours_covered(span: LogSpan, quarter: Ints) -> Floats:
 
 
 def weekly_shapes(auctions: Floats, hours: Floats, rows: Floats) -> Floats:
-    """Relative traffic (mean 1) by market and hour of the week.
+    """Relative traffic (mean 1) by market and hour of the week, as the controller would learn it.
 
-    An hour with little evidence leans on all markets together, and that on the same hour of other
-    days.
+    `auctions` and `hours` are weighted by recency. The evidence is each market's number of `rows`,
+    so a sampled log's weights add no certainty.
     """
-    level = auctions.sum(axis=1, keepdims=True) / np.maximum(
-        hours.sum(axis=1, keepdims=True), 1e-300
-    )
-    per_row = np.maximum(auctions.sum(axis=1, keepdims=True), 1e-300) / np.maximum(
-        rows[:, None], 1
-    )
-    seen = auctions / per_row
-    expected = hours * level / per_row
-    all_seen = seen.sum(axis=0)
-    all_expected = expected.sum(axis=0)
-    by_hour = _leaning(
-        all_seen.reshape(7, 24).sum(axis=0),
-        all_expected.reshape(7, 24).sum(axis=0),
-        np.ones(24),
-    )
-    shapes = _leaning(
-        seen, expected, _leaning(all_seen, all_expected, np.tile(by_hour, 7))
-    )
+    observed = _shares(auctions) * rows[:, None]
+    expected = _shares(hours) * observed.sum(axis=1, keepdims=True)
+    shapes = smoothed_shape(observed, expected)
     relative: Floats = shapes / shapes.mean(axis=1, keepdims=True)
     return relative
 
 
-def _leaning(seen: Floats, expected_if_flat: Floats, prior: Floats) -> Floats:
-    return (seen + _BORROWED_AUCTIONS * prior) / (expected_if_flat + _BORROWED_AUCTIONS)
+def _shares(by_hour: Floats) -> Floats:
+    """Each hour's share of its market's total, or 0 in a market that has none."""
+    shares: Floats = by_hour / np.maximum(by_hour.sum(axis=1, keepdims=True), 1e-300)
+    return shares
 
 
 def with_given(shapes: Floats, markets: Sequence[str], traffic: pl.DataFrame) -> Floats:
