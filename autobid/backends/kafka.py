@@ -1,8 +1,16 @@
 """The log on Apache Kafka."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import (
+    AsyncIterator,
+    Callable,
+    Coroutine,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 from itertools import repeat
 from typing import Any
 
@@ -11,6 +19,7 @@ from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from autobid.backends.kafka_readers import (
+    REQUEST_SECONDS,
     KafkaClaim,
     KafkaConsumer,
     KafkaReader,
@@ -18,12 +27,14 @@ from autobid.backends.kafka_readers import (
 )
 from autobid.errors import InputError, Unavailable
 from autobid.service.ports.log import Bounds, Topic
+from autobid.service.runtime.backoff import poll
 from autobid.service.settings.servers import KafkaSettings
 
-_REQUEST_SECONDS = 15
 _CLOSE_SECONDS = 3
 _BATCH_BYTES = 512 * 1024
-_DAY_MS = 86_400_000
+# Survives the loss of a broker while writes still reach two.
+_REPLICAS = 3
+DAY_MS = 86_400_000
 
 
 class KafkaLog:
@@ -45,20 +56,18 @@ class KafkaLog:
             return count
         await self.create(topic)
         with translated():
-            async with asyncio.timeout(_REQUEST_SECONDS):
-                while not (count := await self.partitions(topic.name)):  # noqa: ASYNC110 - brokers lag
-                    await asyncio.sleep(0.02)
-        return count
+            async with asyncio.timeout(REQUEST_SECONDS):
+                # The brokers learn of it later.
+                return await poll(partial(self.partitions, topic.name), until=bool)
 
     async def create(self, topic: Topic, only_validate: bool = False) -> None:
         async with self._using(AIOKafkaAdminClient) as admin:
-            brokers = len((await admin.describe_cluster())["brokers"])
-            wanted = _new_topic(
-                topic, self._settings.replication_factor or min(3, brokers)
-            )
-            ((_, code, message),) = (
-                await admin.create_topics([wanted], validate_only=only_validate)
-            ).topic_errors
+            cluster = await admin.describe_cluster()
+            usual_replicas = min(_REPLICAS, len(cluster["brokers"]))
+            replicas = self._settings.replication_factor or usual_replicas
+            wanted = _new_topic(topic, replicas)
+            answer = await admin.create_topics([wanted], validate_only=only_validate)
+            ((_, code, message),) = answer.topic_errors
             failure = errors.for_code(code)
             if failure.retriable:
                 raise failure(message)
@@ -69,7 +78,7 @@ class KafkaLog:
                 )
 
     async def topics(self) -> dict[str, int]:
-        """Every topic's number of partitions. Asking for one by name can make the broker create it."""
+        """Every topic's number of partitions. Asking for one by name can create it."""
         async with self._using(AIOKafkaAdminClient) as admin:
             self._known = {
                 found["topic"]: len(found["partitions"])
@@ -83,18 +92,16 @@ class KafkaLog:
     async def delete(self, topic: str) -> None:
         if not await self.partitions(topic):
             return
-        await (
-            self.close()
-        )  # a client that has used the topic goes on asking for it, which can create it
+        # A client that has used the topic goes on asking for it, which can create it.
+        await self.close()
         async with self._using(AIOKafkaAdminClient) as admin:
-            ((_, code),) = (await admin.delete_topics([topic])).topic_error_codes
-            if errors.for_code(code) not in (
-                errors.NoError,
-                errors.UnknownTopicOrPartitionError,
-            ):
-                raise errors.for_code(code)(topic)
-            while await self.partitions(topic):  # noqa: ASYNC110 - brokers learn of it later
-                await asyncio.sleep(0.02)
+            answer = await admin.delete_topics([topic])
+            ((_, code),) = answer.topic_error_codes
+            failure = errors.for_code(code)
+            if failure not in (errors.NoError, errors.UnknownTopicOrPartitionError):
+                raise failure(topic)
+            # The brokers learn of it later.
+            await poll(partial(self.partitions, topic), until=lambda count: count == 0)
 
     async def append(
         self,
@@ -107,24 +114,22 @@ class KafkaLog:
         records = zip(repeat(None) if keys is None else keys, values, strict=False)
         record = next(records, None)
         while record:
-            # One batch at a time, each with a deadline of its own: an idempotent producer has none.
+            # One batch at a time, each with a deadline: an idempotent producer has none.
             async with self._using(AIOKafkaProducer) as producer:
                 batch = producer.create_batch()
-                while record and batch.append(
-                    timestamp=None, key=record[0], value=record[1]
-                ):
+                while record:
+                    key, value = record
+                    if not batch.append(timestamp=None, key=key, value=value):
+                        break
                     record = next(records, None)
-                stored = await (
-                    await producer.send_batch(batch, topic, partition=partition)
-                )
+                delivery = await producer.send_batch(batch, topic, partition=partition)
+                stored = await delivery
         last_offset: int = stored.offset + batch.record_count() - 1
         return last_offset
 
     async def bounds(self, topic: str) -> dict[int, Bounds]:
-        wanted = [
-            TopicPartition(topic, partition)
-            for partition in range(await self._require(topic))
-        ]
+        count = await self._require(topic)
+        wanted = [TopicPartition(topic, partition) for partition in range(count)]
         async with self._using(AIOKafkaConsumer) as consumer:
             first, end = await asyncio.gather(
                 consumer.beginning_offsets(wanted), consumer.end_offsets(wanted)
@@ -134,13 +139,8 @@ class KafkaLog:
     async def committed(self, topic: str, group: str) -> dict[int, int]:
         await self._require(topic)
         async with self._using(AIOKafkaAdminClient) as admin:
-            while True:
-                with suppress(
-                    errors.GroupCoordinatorNotAvailableError
-                ):  # a new cluster elects one on demand
-                    offsets = await admin.list_consumer_group_offsets(group)
-                    break
-                await asyncio.sleep(0.1)
+            look = partial(_group_offsets, admin, group)
+            offsets = await poll(look, until=lambda found: found is not None)
         return {
             one.partition: at.offset
             for one, at in offsets.items()
@@ -150,9 +150,8 @@ class KafkaLog:
     async def topic_settings(self, topic: str) -> dict[str, str]:
         """The broker's configuration of a topic, defaults included."""
         async with self._using(AIOKafkaAdminClient) as admin:
-            (response,) = await admin.describe_configs(
-                [ConfigResource(ConfigResourceType.TOPIC, topic)]
-            )
+            resource = ConfigResource(ConfigResourceType.TOPIC, topic)
+            (response,) = await admin.describe_configs([resource])
             ((code, _, _, _, entries),) = response.resources
             if code:
                 raise errors.for_code(code)(topic)
@@ -202,8 +201,8 @@ class KafkaLog:
             group_id=group,
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=min(1000, session_ms // 4),
-            request_timeout_ms=_REQUEST_SECONDS * 1000
-            + session_ms,  # joining may take a whole session
+            # Joining may take a whole session.
+            request_timeout_ms=REQUEST_SECONDS * 1000 + session_ms,
         )
         try:
             yield consumer
@@ -211,13 +210,13 @@ class KafkaLog:
             await _stop(consumer)
 
     async def _require(self, topic: str, fresh: bool = False) -> int:
-        if count := (0 if fresh else self._known.get(topic)) or await self.partitions(
-            topic
-        ):
+        known = None if fresh else self._known.get(topic)
+        count = known or await self.partitions(topic)
+        if count:
             return count
         raise InputError(
-            f"Kafka at {self._settings.servers} has no topic '{topic}', or this account may not see it. "
-            "Check its name; autobid's own topics are created by `autobid run`."
+            f"Kafka at {self._settings.servers} has no topic '{topic}', or this account may not "
+            "see it. Check its name; autobid's own topics are created by `autobid run`."
         )
 
     @asynccontextmanager
@@ -229,10 +228,10 @@ class KafkaLog:
         client = self._clients[kind]
         try:
             with translated():
-                async with asyncio.timeout(_REQUEST_SECONDS):
+                async with asyncio.timeout(REQUEST_SECONDS):
                     yield client
         except Unavailable:
-            # The client may be broken for good, as a producer is once the broker has lost its sequence.
+            # The client may be broken for good, as a producer is once its sequence is lost.
             self._known = {}
             if self._clients.get(kind) is client:
                 await _stop(self._clients.pop(kind))
@@ -242,7 +241,7 @@ class KafkaLog:
         client = kind(**self._connection | _OPTIONS[kind] | options)
         try:
             with self._explaining_refusal(), translated():
-                async with asyncio.timeout(_REQUEST_SECONDS):
+                async with asyncio.timeout(REQUEST_SECONDS):
                     await client.start()
         except BaseException:
             await _stop(client)
@@ -255,8 +254,8 @@ class KafkaLog:
             yield
         except Unavailable as error:
             raise Unavailable(
-                f"Cannot connect to Kafka at {self._settings.servers}: it is down, or the address, the TLS "
-                "settings or the password in [kafka] are wrong."
+                f"Cannot connect to Kafka at {self._settings.servers}: it is down, or the "
+                "address, the TLS settings or the password in [kafka] are wrong."
             ) from error
 
 
@@ -269,7 +268,8 @@ _OPTIONS: dict[type, dict[str, Any]] = {
     },
     AIOKafkaConsumer: {
         "enable_auto_commit": False,
-        "auto_offset_reset": "none",  # the readers go to the oldest record themselves, and say so
+        # The readers go to the oldest record themselves, and say so.
+        "auto_offset_reset": "none",
         "isolation_level": "read_committed",
         "max_partition_fetch_bytes": 4 * 2**20,
     },
@@ -281,7 +281,7 @@ def connection_options(settings: KafkaSettings) -> dict[str, Any]:
     options: dict[str, Any] = {
         "bootstrap_servers": [server.strip() for server in settings.servers.split(",")],
         "client_id": "autobid",
-        "request_timeout_ms": _REQUEST_SECONDS * 1000,
+        "request_timeout_ms": REQUEST_SECONDS * 1000,
         "security_protocol": f"SASL_{protocol}" if settings.password else protocol,
         "ssl_context": settings.ssl_context() if settings.tls else None,
     }
@@ -292,40 +292,47 @@ def connection_options(settings: KafkaSettings) -> dict[str, Any]:
     return options
 
 
+async def _group_offsets(admin: AIOKafkaAdminClient, group: str) -> Any:
+    """None while the group has no coordinator: a new cluster elects one on demand."""
+    try:
+        return await admin.list_consumer_group_offsets(group)
+    except errors.GroupCoordinatorNotAvailableError:
+        return None
+
+
 def _new_topic(topic: Topic, replicas: int) -> NewTopic:
-    retention_ms = (
-        -1 if topic.retention_days is None else int(topic.retention_days * _DAY_MS)
-    )
+    days = topic.retention_days
+    retention_ms = -1 if days is None else int(days * DAY_MS)
     configs = {
         "retention.ms": str(retention_ms),
         "retention.bytes": "-1",
-        "cleanup.policy": "delete",  # compaction could keep a frozen worker's stale bid and drop the newest
+        # Compaction could keep a frozen worker's stale bid and drop the newest.
+        "cleanup.policy": "delete",
         "min.insync.replicas": str(max(1, replicas - 1)),
     }
     return NewTopic(topic.name, topic.partitions, replicas, topic_configs=configs)
 
 
 async def _stop(client: Any) -> None:
-    """Close a client even with the brokers down, when aiokafka would wait for ever or leave parts running."""
+    """Close a client even with the brokers down, when aiokafka would hang or leave parts on."""
     if isinstance(client, AIOKafkaAdminClient):
-        steps = [client.close]
-    elif isinstance(client, AIOKafkaProducer):
-        steps = [client.stop, client._sender.close, client.client.close]
+        await _try_closing(client.close)
+        return
+    if isinstance(client, AIOKafkaProducer):
+        parts = [client._sender, client.client]
     else:
-        steps = [
-            client.stop,
-            *([client._fetcher.close] if client._fetcher else []),
-            client._client.close,
-        ]
-    for step in steps:
-        # In a task of its own, because a step can raise the CancelledError of one of aiokafka's tasks.
-        closing = asyncio.create_task(step())
-        await asyncio.wait([closing], timeout=_CLOSE_SECONDS)
-        if (
-            closing.done()
-            and not closing.cancelled()
-            and not closing.exception()
-            and step is steps[0]
-        ):
-            return
+        parts = [client._fetcher, client._client]
+    if await _try_closing(client.stop):
+        return
+    for part in filter(None, parts):
+        await _try_closing(part.close)
+
+
+async def _try_closing(close: Callable[[], Coroutine[Any, Any, None]]) -> bool:
+    # In a task of its own, because it can raise the CancelledError of one of aiokafka's tasks.
+    closing = asyncio.create_task(close())
+    await asyncio.wait([closing], timeout=_CLOSE_SECONDS)
+    if not closing.done():
         closing.cancel()
+        return False
+    return not closing.cancelled() and closing.exception() is None

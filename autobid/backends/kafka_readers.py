@@ -1,4 +1,4 @@
-"""Reading from Kafka: alone, as a member of a group, and holding partitions without reading them."""
+"""Reading from Kafka: alone, as a member of a group, or holding partitions without reading."""
 
 import asyncio
 from collections import OrderedDict
@@ -12,13 +12,18 @@ from aiokafka.consumer.fetcher import FetchResult
 from autobid.errors import InputError, Unavailable
 from autobid.service.ports.log import Batch
 
+REQUEST_SECONDS = 15
+# In one poll, which bounds its memory and how long it holds the event loop.
 _MAX_RECORDS = 20_000
+# Lets a fetch that waited its whole time end within the same poll.
 _SLACK_SECONDS = 0.05
 _FORBIDDEN = (
     errors.TopicAuthorizationFailedError,
     errors.GroupAuthorizationFailedError,
     errors.ClusterAuthorizationFailedError,
 )
+_BEYOND_LIMITS = (errors.InvalidSessionTimeoutError, errors.MessageSizeTooLargeError)
+_REVOKED = (errors.CommitFailedError, errors.IllegalStateError)
 
 
 @contextmanager
@@ -30,10 +35,7 @@ def translated() -> Iterator[None]:
         raise InputError(
             f"Kafka refused: {error}. Grant the rights listed in docs/deploying.md."
         ) from error
-    except (
-        errors.InvalidSessionTimeoutError,
-        errors.MessageSizeTooLargeError,
-    ) as error:
+    except _BEYOND_LIMITS as error:
         raise InputError(
             f"Kafka refused: {error}. Compare the broker's limits with docs/deploying.md."
         ) from error
@@ -42,19 +44,20 @@ def translated() -> Iterator[None]:
 
 
 class _BareRecords(OrderedDict[TopicPartition, Any]):
-    """aiokafka's buffer of fetched data, changed to yield (offset, value) in place of `ConsumerRecord`.
+    """aiokafka's buffer of fetched data, changed to yield (offset, value) for a `ConsumerRecord`.
 
-    Building those was half the cost of an event. This leans on private names, so pyproject.toml pins the
-    minor version, and every Kafka test reads through it.
+    Building those is half the cost of an event. This leans on private names, so pyproject.toml
+    pins the minor version, and every Kafka test reads through it.
     """
 
     def __setitem__(self, source: TopicPartition, result: Any) -> None:
         if isinstance(result, FetchResult):
-            result._partition_records._consumer_record = lambda _, record: (
-                record.offset,
-                record.value or b"",
-            )
+            result._partition_records._consumer_record = _bare_record
         super().__setitem__(source, result)
+
+
+def _bare_record(_source: TopicPartition, record: Any) -> tuple[int, bytes]:
+    return record.offset, record.value or b""
 
 
 class KafkaReader:
@@ -69,11 +72,10 @@ class KafkaReader:
         self._fetching: asyncio.Task[list[Batch]] | None = None
 
     async def __aenter__(self) -> Self:
-        self._consumer.assign(
-            [TopicPartition(self._topic, partition) for partition in self._reported]
-        )
-        for partition, offset in self._reported.items():
-            self._consumer.seek(TopicPartition(self._topic, partition), offset)
+        sources = [TopicPartition(self._topic, number) for number in self._reported]
+        self._consumer.assign(sources)
+        for source in sources:
+            self._consumer.seek(source, self._reported[source.partition])
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -82,11 +84,10 @@ class KafkaReader:
             await asyncio.gather(self._fetching, return_exceptions=True)
 
     async def poll(self, wait_seconds: float) -> list[Batch]:
-        # `getmany` outlasts its timeout during a rebalance, and cancelling it would disable the watchdog
-        # that drops a stuck member. So it runs on as a task, and the next poll picks it up.
-        fetching = self._fetching = self._fetching or asyncio.create_task(
-            self._fetch(wait_seconds)
-        )
+        # `getmany` outlasts its timeout during a rebalance, and cancelling it would disable the
+        # watchdog that drops a stuck member. So it runs on as a task, for the next poll to pick up.
+        fetching = self._fetching or asyncio.create_task(self._fetch(wait_seconds))
+        self._fetching = fetching
         await asyncio.wait([fetching], timeout=wait_seconds + _SLACK_SECONDS)
         if not fetching.done():
             return []
@@ -122,25 +123,23 @@ class KafkaReader:
         self, source: TopicPartition, records: list[tuple[int, bytes]]
     ) -> Batch:
         partition = source.partition
-        position = self._reported[partition] = await self._consumer.position(source)
+        position = await self._consumer.position(source)
+        self._reported[partition] = position
         lost = partition in self._lost
         self._lost.discard(partition)
-        offsets, values = (
-            [offset for offset, _ in records],
-            [value for _, value in records],
-        )
+        offsets = [offset for offset, _ in records]
+        values = [value for _, value in records]
         return Batch(partition, offsets, values, position, lost)
 
     async def _silent_moves(self) -> list[Batch]:
-        """Partitions whose position moved without a record, as it does past a transaction's marker."""
+        """Partitions whose position moved without a record, as past a transaction's marker."""
         batches = []
         for source in self._consumer.assignment():
             if source.partition not in self._reported:
                 continue
             with suppress(errors.IllegalStateError):  # it was revoked meanwhile
-                moved = await self._consumer.position(source) != self._reported.get(
-                    source.partition
-                )
+                position = await self._consumer.position(source)
+                moved = position != self._reported.get(source.partition)
                 if moved or source.partition in self._lost:
                     batches.append(await self._batch(source, []))
         return batches
@@ -186,11 +185,8 @@ class KafkaConsumer(KafkaReader, ConsumerRebalanceListener):  # type: ignore[mis
             if source.partition in next_offsets
         }
         if held:
-            with (
-                translated(),
-                suppress(errors.CommitFailedError, errors.IllegalStateError),
-            ):
-                async with asyncio.timeout(15):
+            with translated(), suppress(*_REVOKED):
+                async with asyncio.timeout(REQUEST_SECONDS):
                     await self._consumer.commit(held)
 
 
@@ -208,9 +204,8 @@ class KafkaClaim(KafkaConsumer):
         with suppress(TimeoutError):
             async with asyncio.timeout(wait_seconds):
                 await self._changed.wait()
-        await self.poll(
-            0
-        )  # reads nothing, but keeps the membership and raises the group's errors
+        # It reads nothing, but keeps the membership and raises the group's errors.
+        await self.poll(0)
         self._changed.clear()
         return self._assigned
 

@@ -1,4 +1,4 @@
-"""Checkpoints in Redis: one hash for each shard, changed only by a script that checks the version."""
+"""Checkpoints in Redis: a hash for each shard, changed only by a script that checks the version."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +13,9 @@ from autobid.service.ports.checkpoints import Checkpoint
 from autobid.service.settings.servers import RedisSettings
 
 _PART = b"part:"
+_CONNECT_SECONDS = 5
+# A large shard's checkpoint goes in one request.
+_REQUEST_SECONDS = 60
 
 # ARGV: version, head, the names as JSON, then the name and bytes of each part that is given.
 # The first line makes Redis refuse the whole script, rather than half of it, when memory is full.
@@ -35,6 +38,7 @@ end
 redis.call('HSET', KEYS[1], 'version', ARGV[1], 'head', ARGV[2], 'names', ARGV[3])
 return 1
 """
+_MAY_SAVE = "return redis.acl_check_cmd('HSET', KEYS[1], 'a', 'b')"
 
 
 class RedisCheckpoints:
@@ -53,23 +57,19 @@ class RedisCheckpoints:
             return None
         names = msgspec.json.decode(fields[b"names"], type=frozenset[str])
         parts = {
-            key[len(_PART) :].decode(): data
+            key.removeprefix(_PART).decode(): data
             for key, data in fields.items()
             if key.startswith(_PART)
         }
-        return (
-            Checkpoint(int(fields[b"version"]), fields[b"head"], names, parts)
-            if names <= set(parts)
-            else None
-        )
+        if not names <= parts.keys():
+            return None
+        return Checkpoint(int(fields[b"version"]), fields[b"head"], names, parts)
 
     async def save(self, shard: int, checkpoint: Checkpoint) -> bool:
-        arguments: list[Any] = [
-            checkpoint.version,
-            checkpoint.head,
-            msgspec.json.encode(checkpoint.names),
-        ]
-        arguments += [item for part in checkpoint.parts.items() for item in part]
+        names = msgspec.json.encode(checkpoint.names)
+        arguments: list[Any] = [checkpoint.version, checkpoint.head, names]
+        for name, data in checkpoint.parts.items():
+            arguments += [name, data]
         with _translated():
             return bool(await self._save([self._key(shard)], arguments))
 
@@ -84,13 +84,7 @@ class RedisCheckpoints:
     async def may_save(self) -> bool:
         """Whether this account may run scripts on its keys. Writes nothing."""
         with _translated():
-            return bool(
-                await self._redis.eval(
-                    "return redis.acl_check_cmd('HSET', KEYS[1], 'a', 'b')",
-                    1,
-                    self._key(0),
-                )
-            )
+            return bool(await self._redis.eval(_MAY_SAVE, 1, self._key(0)))
 
     def _key(self, shard: int) -> str:
         return f"{self._prefix}:checkpoint:{shard}"
@@ -99,19 +93,19 @@ class RedisCheckpoints:
 def _connect(settings: RedisSettings) -> Redis:
     url = settings.url.get_secret_value()
     options: dict[str, Any] = {
-        "socket_connect_timeout": 5,
-        "socket_timeout": 60,
+        "socket_connect_timeout": _CONNECT_SECONDS,
+        "socket_timeout": _REQUEST_SECONDS,
         "username": settings.username,
     }
     if settings.password:
         options["password"] = settings.password.get_secret_value()
     if url.startswith("rediss:"):
-        settings.ssl_context()  # redis-py loads the files only when it connects, and reports them poorly
-        options |= {
-            "ssl_ca_certs": settings.ca_file,
-            "ssl_certfile": settings.cert_file,
-        }
-        options |= {"ssl_keyfile": settings.key_file, "ssl_check_hostname": True}
+        # redis-py loads the files only when it connects, and reports them poorly.
+        settings.ssl_context()
+        options["ssl_ca_certs"] = settings.ca_file
+        options["ssl_certfile"] = settings.cert_file
+        options["ssl_keyfile"] = settings.key_file
+        options["ssl_check_hostname"] = True
     try:
         return Redis.from_url(url, **options)
     except ValueError:

@@ -86,3 +86,11 @@ async def test_racing_writers_leave_one_whole_checkpoint(store):
     await asyncio.gather(*(store.save(0, checkpoint) for checkpoint in rivals))
 
     assert await store.load(0) == rivals[1]
+
+
+async def test_a_head_in_pieces_comes_back_whole_and_leaves_none_behind(database):
+    store = SqlCheckpoints(database, piece_bytes=3)
+
+    for version, head in enumerate([bytes(range(40)), b"sixsix", b""]):
+        assert await store.save(0, whole(version, head, a=b"A"))
+        assert await store.load(0) == whole(version, head, a=b"A")

@@ -1,4 +1,4 @@
-"""TLS and authentication against each real server: the right account works, and nothing else does."""
+"""TLS and authentication on each real server: the right account works, and nothing else does."""
 
 import psycopg
 import pytest

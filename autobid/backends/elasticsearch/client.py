@@ -15,6 +15,7 @@ from autobid.errors import InputError, Unavailable
 from autobid.service.settings.servers import IndexSettings
 
 _REQUEST_SECONDS = 30
+_MEDIA_TYPES = ("application/json", "text/*", "application/*")
 
 
 class NotFound(InputError):
@@ -42,11 +43,9 @@ class SearchClient:
         self._transport = AsyncTransport(
             [_node(url, settings) for url in settings.nodes],
             node_class="aiohttp",
-            serializers=dict.fromkeys(
-                ("application/json", "text/*", "application/*"), _Untouched()
-            ),
-            max_retries=len(settings.nodes)
-            - 1,  # each node once; callers back off and try again
+            serializers=dict.fromkeys(_MEDIA_TYPES, _Untouched()),
+            # Each node once. Callers back off and try again.
+            max_retries=len(settings.nodes) - 1,
             retry_on_status=(502, 503),
             meta_header=False,
         )
@@ -81,7 +80,10 @@ class SearchClient:
             ) from None
         if meta.status < 300:
             return answer or b""
-        message = f"The index at {self._url} answered {meta.status} to {method} {path}: {_reason(answer)}"
+        message = (
+            f"The index at {self._url} answered {meta.status} to {method} {path}: "
+            f"{_reason(answer)}"
+        )
         if meta.status == 404:
             raise NotFound(message)
         if meta.status in (401, 403):
@@ -110,8 +112,7 @@ def _node(url: str, settings: IndexSettings) -> NodeConfig:
 
 def _reason(answer: bytes | None) -> str:
     try:
-        return (
-            f"{msgspec.json.decode(answer or b'')['error']['root_cause'][0]['reason']}."
-        )
+        error = msgspec.json.decode(answer or b"")["error"]
+        return f"{error['root_cause'][0]['reason']}."
     except (msgspec.DecodeError, LookupError, TypeError):
         return repr((answer or b"")[:200])

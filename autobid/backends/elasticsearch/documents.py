@@ -22,64 +22,46 @@ class Documents:
         self._settings = settings
         self._unit_micros = _MICROS[settings.bid_unit]
         self._whole = whole_bids or self._unit_micros == 1
-        self._campaign, self._bid, self._flag = (
-            path.split(".")
-            for path in (
-                settings.campaign_field,
-                settings.bid_field,
-                settings.flag_field,
-            )
-        )
+        self._campaign = settings.campaign_field.split(".")
+        self._bid = settings.bid_field.split(".")
+        self._flag = settings.flag_field.split(".")
         self.fields = [
             settings.campaign_field,
             settings.bid_field,
             settings.version_field,
         ]
-        flagged = settings.stop == "flag"
-        if flagged:
+        serving = {settings.bid_field: "%a"}
+        stopped = {settings.bid_field: self._zero()}
+        if settings.stop == "flag":
             self.fields.append(settings.flag_field)
-        self._serving = self._template(
-            {settings.bid_field: "%a"}
-            | ({settings.flag_field: "true"} if flagged else {})
-        )
-        self._stopped = self._template(
-            {settings.flag_field: "false"}
-            if flagged
-            else {settings.bid_field: self._zero()}
-        )
+            serving[settings.flag_field] = "true"
+            stopped = {settings.flag_field: "false"}
+        self._serving = self._template(serving)
+        self._stopped = self._template(stopped)
 
     def representable(self, bid_micros: int) -> int:
+        if not (self._whole and bid_micros):
+            return bid_micros
         unit = self._unit_micros
-        return (
-            max(unit, bid_micros - bid_micros % unit)
-            if self._whole and bid_micros
-            else bid_micros
-        )
+        return max(unit, bid_micros - bid_micros % unit)
 
     def update(self, bid_micros: int, version: int) -> bytes:
         """The line of a bulk request that writes this bid."""
         if bid_micros:
-            value = (
-                bid_micros // self._unit_micros
-                if self._whole
-                else bid_micros / self._unit_micros
-            )
+            unit = self._unit_micros
+            value = bid_micros // unit if self._whole else bid_micros / unit
             return self._serving % (value, version)
         if self._settings.stop != "remove":
             return self._stopped % version
         params = {"parents": self._bid[:-1], "field": self._bid[-1], "version": version}
         params["version_field"] = self._settings.version_field
-        return (
-            msgspec.json.encode({"script": {"source": _REMOVE, "params": params}})
-            + b"\n"
-        )
+        script = {"source": _REMOVE, "params": params}
+        return msgspec.json.encode({"script": script}) + b"\n"
 
     def campaign_id(self, document_id: str, source: Mapping[str, Any]) -> str | None:
-        found = (
-            document_id
-            if self._settings.campaign_field == "_id"
-            else _get(source, self._campaign)
-        )
+        if self._settings.campaign_field == "_id":
+            return document_id
+        found = _get(source, self._campaign)
         if type(found) is list and len(found) == 1:
             found = found[0]
         return str(found) if type(found) in (str, int) else None
@@ -89,7 +71,8 @@ class Documents:
         return found if type(found) is int else None
 
     def bid_micros(self, source: Mapping[str, Any]) -> int | None:
-        stop, value = self._settings.stop, _get(source, self._bid)
+        stop = self._settings.stop
+        value = _get(source, self._bid)
         if stop == "flag" and (flag := _get(source, self._flag)) is not True:
             if flag is False:
                 return 0
@@ -106,9 +89,8 @@ class Documents:
         return round(micros) if math.isfinite(micros) and 0 <= micros < 2**53 else None
 
     def _zero(self) -> str:
-        return (
-            "0" if self._whole else "0.0"
-        )  # an unmapped field that first sees an integer becomes one
+        # An unmapped field that first sees an integer becomes one.
+        return "0" if self._whole else "0.0"
 
     def _template(self, values: Mapping[str, str]) -> bytes:
         """A partial document with these raw values, and then a place for the version."""

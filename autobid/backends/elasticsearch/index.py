@@ -1,7 +1,7 @@
 """The `AdIndex` port on Elasticsearch or OpenSearch.
 
-Each write is conditional on the document's sequence number. Unlike a version check in a script, that
-needs no scripting, and it also notices an ad that has moved to another campaign.
+Each write is conditional on the document's sequence number. Unlike a version check in a script,
+that needs no scripting, and it also notices an ad that has moved to another campaign.
 """
 
 import re
@@ -16,7 +16,7 @@ from msgspec import field
 
 from autobid.backends.elasticsearch.client import NotFound, SearchClient
 from autobid.backends.elasticsearch.documents import Documents
-from autobid.backends.elasticsearch.mapping import Layout, read_layout
+from autobid.backends.elasticsearch.mapping import IndexLayout, read_layout
 from autobid.errors import InputError, Unavailable
 from autobid.service.ports.ad_index import Ad, Change, Failure, Fault
 from autobid.service.runtime.topics import chunks
@@ -25,7 +25,8 @@ from autobid.service.settings.servers import IndexSettings
 _PAGE = 2000
 _BULK_ITEMS = 10_000
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,19}")
-_BULK_ANSWER = "items.*.status,items.*._seq_no,items.*._primary_term,items.*.error.type,items.*.error.reason"
+_RESULT_FIELDS = ("status", "_seq_no", "_primary_term", "error.type", "error.reason")
+_BULK_ANSWER = ",".join(f"items.*.{name}" for name in _RESULT_FIELDS)
 
 
 class _Hit(msgspec.Struct, gc=False):
@@ -80,13 +81,13 @@ class SearchAdIndex:
         self.client = SearchClient(settings)
         self.path = f"/{quote(settings.name, safe='')}"
         self._settings = settings
-        self._layout: Layout | None = None
+        self._layout: IndexLayout | None = None
         self._documents = Documents(settings, whole_bids=True)
 
     async def close(self) -> None:
         await self.client.close()
 
-    async def layout(self) -> Layout:
+    async def layout(self) -> IndexLayout:
         try:
             answer = await self.client.json("GET", f"{self.path}/_mapping")
         except NotFound:
@@ -109,9 +110,8 @@ class SearchAdIndex:
     async def find(self, campaign_ids: Sequence[str]) -> list[Ad]:
         layout = self._layout or await self.layout()
         wanted = set(campaign_ids)
-        if (
-            bits := layout.campaign_bits
-        ):  # one id that is not such a number would fail the whole search
+        if bits := layout.campaign_bits:
+            # One id that is not such a number would fail the whole search.
             wanted = {
                 name
                 for name in wanted
@@ -121,20 +121,19 @@ class SearchAdIndex:
         for names in chunks(list(wanted), _PAGE // 2):
             query = {"terms": {layout.query_field: names}}
             hits = (await self._search(query)).hits.hits
-            ads += (
-                self._ads(hits)
-                if len(hits) < _PAGE
-                else [ad async for page in self._scroll(query) for ad in page]
-            )
+            if len(hits) < _PAGE:
+                ads += self._ads(hits)
+            else:
+                async for page in self._scroll(query):
+                    ads += page
         return [ad for ad in ads if ad.campaign_id in wanted]
 
     async def scan(self, only_new: bool = False) -> AsyncIterator[list[Ad]]:
         if self._layout is None:
             await self.layout()
         unversioned = {"must_not": {"exists": {"field": self._settings.version_field}}}
-        async for page in self._scroll(
-            {"bool": unversioned} if only_new else {"match_all": {}}
-        ):
+        query = {"bool": unversioned} if only_new else {"match_all": {}}
+        async for page in self._scroll(query):
             yield page
 
     async def sample(self) -> list[Ad]:
@@ -143,9 +142,8 @@ class SearchAdIndex:
     async def reread(self, ads: Sequence[Ad]) -> list[Ad]:
         fresh = []
         for some in chunks(ads, _PAGE):
-            body = msgspec.json.encode(
-                {"docs": [_Target(ad.id, ad.index or None, ad.routing) for ad in some]}
-            )
+            targets = [_Target(ad.id, ad.index or None, ad.routing) for ad in some]
+            body = msgspec.json.encode({"docs": targets})
             fields = ",".join(self._documents.fields)
             answer = await self.client.send(
                 "POST", f"{self.path}/_mget", body, _source_includes=fields
@@ -172,44 +170,37 @@ class SearchAdIndex:
         }
         layout = self._layout or await self.layout()
         if len(layout.indexes) == 1 and self._settings.name not in layout.indexes:
-            query["require_alias"] = (
-                "true"  # or a write just after the alias is removed would create an index
-            )
+            # Or a write just after the alias is removed would create an index.
+            query["require_alias"] = "true"
         failures = []
         for some in chunks(changes, _BULK_ITEMS):
             answer = await self.client.send(
                 "POST", f"{self.path}/_bulk", self._bulk_body(some), **query
             )
-            for (ad, bid_micros, version), item in zip(
-                some, self.client.decode(answer, _Bulk).items, strict=True
-            ):
+            items = self.client.decode(answer, _Bulk).items
+            for (ad, bid_micros, version), item in zip(some, items, strict=True):
                 result = item.update
                 if result.status == 200:
-                    ad.bid_micros, ad.version, ad.written = bid_micros, version, True
+                    ad.bid_micros = bid_micros
+                    ad.version = version
+                    ad.written = True
                     ad.revision = (result.term, result.sequence)
                 else:
-                    failures.append(
-                        Failure(
-                            ad,
-                            _fault(result),
-                            ": ".join(map(str, result.error.values())),
-                        )
-                    )
+                    problem = ": ".join(map(str, result.error.values()))
+                    failures.append(Failure(ad, _fault(result), problem))
         return failures
 
     async def refresh(self) -> None:
         await self.client.send("POST", f"{self.path}/_refresh")
 
     def _bulk_body(self, changes: Sequence[Change]) -> bytes:
-        encode, update = msgspec.json.encode, self._documents.update
-        return b"".join(
-            b'{"update":%b}\n%b'
-            % (
-                encode(_Target(ad.id, ad.index or None, ad.routing, *ad.revision)),
-                update(bid, version),
-            )
-            for ad, bid, version in changes
-        )
+        encode = msgspec.json.encode
+        update = self._documents.update
+        lines = []
+        for ad, bid_micros, version in changes:
+            target = encode(_Target(ad.id, ad.index or None, ad.routing, *ad.revision))
+            lines.append(b'{"update":%b}\n%b' % (target, update(bid_micros, version)))
+        return b"".join(lines)
 
     async def _search(self, query: dict[str, Any], **options: str) -> _Page:
         body = {
@@ -220,10 +211,9 @@ class SearchAdIndex:
         }
         encoded = msgspec.json.encode(body | {"_source": self._documents.fields})
         options["allow_partial_search_results"] = "false"
-        page: _Page = self.client.decode(
-            await self.client.send("POST", f"{self.path}/_search", encoded, **options),
-            _Page,
-        )
+        path = f"{self.path}/_search"
+        answer = await self.client.send("POST", path, encoded, **options)
+        page: _Page = self.client.decode(answer, _Page)
         return page
 
     async def _scroll(self, query: dict[str, Any]) -> AsyncIterator[list[Ad]]:
@@ -233,12 +223,10 @@ class SearchAdIndex:
                 yield self._ads(page.hits.hits)
                 if len(page.hits.hits) < _PAGE:
                     break
-                body = msgspec.json.encode(
-                    {"scroll": "2m", "scroll_id": page.scroll_id}
-                )
-                page = self.client.decode(
-                    await self.client.send("POST", "/_search/scroll", body), _Page
-                )
+                request = {"scroll": "2m", "scroll_id": page.scroll_id}
+                body = msgspec.json.encode(request)
+                answer = await self.client.send("POST", "/_search/scroll", body)
+                page = self.client.decode(answer, _Page)
         except NotFound as error:
             raise Unavailable(f"A scan of the index was cut short. {error}") from None
         finally:
@@ -248,8 +236,8 @@ class SearchAdIndex:
                 )
 
     def _ads(self, hits: Iterable[_Hit]) -> list[Ad]:
-        # Writing by the configured name follows an alias at once when it is moved. An alias of several
-        # indexes cannot be written to, so there each ad keeps its own.
+        # Writing by the configured name follows an alias at once when it is moved. An alias of
+        # several indexes cannot be written to, so there each ad keeps its own.
         several = self._layout is not None and len(self._layout.indexes) > 1
         documents = self._documents
         return [
@@ -273,8 +261,6 @@ def _fault(result: _Result) -> Fault:
         return Fault.CHANGED
     if kind == "document_missing_exception":
         return Fault.GONE
-    return (
-        Fault.REFUSED
-        if result.status == 400 and kind != "index_closed_exception"
-        else Fault.BUSY
-    )
+    if result.status == 400 and kind != "index_closed_exception":
+        return Fault.REFUSED
+    return Fault.BUSY

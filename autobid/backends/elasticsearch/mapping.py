@@ -1,4 +1,4 @@
-"""What an index's mapping means for autobid: how to query and write it, and what is wrong with it."""
+"""What an index's mapping means for autobid: how to query and write it, and what is wrong."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -11,10 +11,11 @@ from autobid.service.settings.servers import IndexSettings
 _INTEGER_BITS = {"byte": 7, "short": 15, "integer": 31, "long": 63, "unsigned_long": 64}
 _FRACTIONAL = {"double", "float", "half_float", "scaled_float", "rank_feature"}
 _EXACT_TEXT = {"keyword", "wildcard", "constant_keyword"}
+_FIELDS_SHOWN = 12
 
 
 @dataclass(frozen=True)
-class Layout:
+class IndexLayout:
     indexes: frozenset[str]
     query_field: str  # matches a campaign's id exactly
     campaign_bits: int | None  # if campaign ids are mapped as integers
@@ -22,7 +23,7 @@ class Layout:
     findings: tuple[Finding, ...]
 
 
-def read_layout(settings: IndexSettings, answer: Mapping[str, Any]) -> Layout:
+def read_layout(settings: IndexSettings, answer: Mapping[str, Any]) -> IndexLayout:
     """From the answer to `GET name/_mapping`."""
     mappings = [
         _Mapping(settings, name, found["mappings"])
@@ -31,19 +32,21 @@ def read_layout(settings: IndexSettings, answer: Mapping[str, Any]) -> Layout:
     findings = [finding for mapping in mappings for finding in mapping.findings()]
     fields = sorted({field for mapping in mappings if (field := mapping.query_field())})
     if len(fields) > 1:
-        message = f"The indexes behind '{settings.name}' map the campaign differently: {', '.join(fields)}."
+        message = (
+            f"The indexes behind '{settings.name}' map the campaign differently: "
+            f"{', '.join(fields)}."
+        )
         findings.append(Finding("error", "index", message, "Give them one mapping."))
     bits = [
         _INTEGER_BITS.get(mapping.type_of(settings.campaign_field) or "")
         for mapping in mappings
     ]
-    return Layout(
+    bid_types = [mapping.type_of(settings.bid_field) for mapping in mappings]
+    return IndexLayout(
         indexes=frozenset(answer),
         query_field=fields[0] if fields else settings.campaign_field,
         campaign_bits=min(filter(None, bits), default=None),
-        whole_bids=any(
-            mapping.type_of(settings.bid_field) in _INTEGER_BITS for mapping in mappings
-        ),
+        whole_bids=any(kind in _INTEGER_BITS for kind in bid_types),
         findings=tuple(findings),
     )
 
@@ -75,13 +78,11 @@ class _Mapping:
     def findings(self) -> Iterator[Finding]:
         settings = self._settings
         source = self._mapping.get("_source", {})
-        if (
-            source.get("enabled") is False
-            or source.get("excludes")
-            or source.get("includes")
-        ):
+        is_filtered = source.get("excludes") or source.get("includes")
+        if source.get("enabled") is False or is_filtered:
             yield self._error(
-                "does not keep whole documents in _source, so writing a bid would drop the other fields.",
+                "does not keep whole documents in _source, "
+                "so writing a bid would drop the other fields.",
                 "Reindex with the default _source, or feed your own indexer from the bid topic.",
             )
         yield from self._campaign_findings()
@@ -98,8 +99,9 @@ class _Mapping:
         if path == "_id":
             return
         if not field and self._mapping.get("properties"):
+            others = ", ".join(list(self._mapping["properties"])[:_FIELDS_SHOWN])
             yield self._error(
-                f"has no field '{path}' (it has {', '.join(list(self._mapping['properties'])[:12])}).",
+                f"has no field '{path}' (it has {others}).",
                 f"Set index.campaign_field to the ad's campaign. {self._add(path, 'keyword')}",
             )
         elif field and (
@@ -113,15 +115,13 @@ class _Mapping:
             )
 
     def _bid_findings(self) -> Iterator[Finding]:
-        path, unit = self._settings.bid_field, self._settings.bid_unit
+        path = self._settings.bid_field
+        unit = self._settings.bid_unit
         found = self.type_of(path)
+        narrow_for_unit = found == "integer" and unit == "micros"
         if found is None:
-            yield from self._unmapped(
-                path,
-                "bid_field",
-                "long" if unit == "micros" else "double",
-                searched=True,
-            )
+            wanted = "long" if unit == "micros" else "double"
+            yield from self._unmapped(path, "bid_field", wanted, searched=True)
         elif found not in _FRACTIONAL | _INTEGER_BITS.keys() or self._is_nested(path):
             yield self._error(
                 f"maps '{path}' as {found}, not as a plain number.",
@@ -137,12 +137,10 @@ class _Mapping:
                 f"maps '{path}' as rank_feature, which refuses the 0 of a stop.",
                 'Set index.stop to "remove" or "flag".',
             )
-        elif found in ("byte", "short", "half_float") or (
-            found == "integer" and unit == "micros"
-        ):
-            message = f"'{self._index}' maps '{path}' as {found}, so a large bid in {unit} would be refused."
-            yield Finding(
-                "warning", "index", message, "Reindex with a long or a double."
+        elif found in ("byte", "short", "half_float") or narrow_for_unit:
+            yield self._warning(
+                f"maps '{path}' as {found}, so a large bid in {unit} would be refused.",
+                "Reindex with a long or a double.",
             )
 
     def _typed(
@@ -164,25 +162,18 @@ class _Mapping:
         for level in self._trail(path)[:-1]:
             dynamic = str(level.get("dynamic", dynamic)).lower()
         fix = f"Check index.{setting}. {self._add(path, wanted)}"
+        absent = f"has no field '{path}'"
         if dynamic.startswith("strict") or (dynamic != "true" and searched):
-            yield self._error(
-                f"has no field '{path}', and does not add fields by itself.", fix
-            )
+            yield self._error(f"{absent}, and does not add fields by itself.", fix)
+        elif dynamic == "true":
+            yield self._warning(f"{absent}, so the first bid will add it.", fix)
         else:
-            effect = (
-                "the first bid will add it"
-                if dynamic == "true"
-                else "looking for new ads reads them all"
-            )
-            yield Finding(
-                "warning",
-                "index",
-                f"'{self._index}' has no field '{path}', so {effect}.",
-                fix,
+            yield self._warning(
+                f"{absent}, so looking for new ads reads them all.", fix
             )
 
     def _trail(self, path: str) -> list[Mapping[str, Any]]:
-        """The mapping of the document and of each field down to this one; empty from where it is unmapped."""
+        """The mapping of the document and of each field down to this one. Unmapped is empty."""
         trail = [self._mapping]
         for name in path.split("."):
             trail.append(trail[-1].get("properties", {}).get(name, {}))
@@ -192,7 +183,11 @@ class _Mapping:
         return any(level.get("type") == "nested" for level in self._trail(path))
 
     def _add(self, path: str, kind: str) -> str:
-        return f"To add it: PUT /{self._index}/_mapping {json.dumps({'properties': {path: {'type': kind}}})}"
+        body = json.dumps({"properties": {path: {"type": kind}}})
+        return f"To add it: PUT /{self._index}/_mapping {body}"
+
+    def _warning(self, message: str, fix: str) -> Finding:
+        return Finding("warning", "index", f"'{self._index}' {message}", fix)
 
     def _error(self, message: str, fix: str) -> Finding:
         return Finding("error", "index", f"'{self._index}' {message}", fix)

@@ -15,6 +15,7 @@ INSERT INTO bids VALUES (?, ?, ?, ?) ON CONFLICT (campaign_id) DO UPDATE
 SET bid_micros = excluded.bid_micros, version = excluded.version, revision = excluded.revision
 WHERE revision = excluded.revision - 1
 """
+_SCAN = f"SELECT * FROM bids WHERE campaign_id > ? ORDER BY 1 LIMIT {_PAGE}"
 _FIND = """
 SELECT value, bid_micros, version, coalesce(revision, 0)
 FROM json_each(?) LEFT JOIN bids ON campaign_id = value
@@ -32,17 +33,14 @@ class SqliteAdIndex:
         return frozenset({"bids"})
 
     async def find(self, campaign_ids: Sequence[str]) -> list[Ad]:
-        return self._select(
-            _FIND, msgspec.json.encode(list(dict.fromkeys(campaign_ids))).decode()
-        )
+        distinct = list(dict.fromkeys(campaign_ids))
+        return self._select(_FIND, msgspec.json.encode(distinct).decode())
 
     async def scan(self, only_new: bool = False) -> AsyncIterator[list[Ad]]:
         if only_new:
             return  # a row always has a version
         after = ""
-        while page := self._select(
-            f"SELECT * FROM bids WHERE campaign_id > ? ORDER BY 1 LIMIT {_PAGE}", after
-        ):
+        while page := self._select(_SCAN, after):
             after = page[-1].campaign_id
             yield page
 
@@ -56,16 +54,16 @@ class SqliteAdIndex:
         self, changes: Sequence[Change], refresh: bool = False
     ) -> list[Failure]:
         with self._database.transaction(write=True) as db:
-            stored = [
-                db.execute(
-                    _WRITE, (ad.id, bid_micros, version, ad.revision[1] + 1)
-                ).rowcount
-                for ad, bid_micros, version in changes
-            ]
+            stored = []
+            for ad, bid_micros, version in changes:
+                row = (ad.id, bid_micros, version, ad.revision[1] + 1)
+                stored.append(db.execute(_WRITE, row).rowcount)
         failures = []
         for (ad, bid_micros, version), done in zip(changes, stored, strict=True):
             if done:
-                ad.bid_micros, ad.version, ad.written = bid_micros, version, True
+                ad.bid_micros = bid_micros
+                ad.version = version
+                ad.written = True
                 ad.revision = (0, ad.revision[1] + 1)
             else:
                 failures.append(Failure(ad, Fault.CHANGED))

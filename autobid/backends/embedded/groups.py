@@ -1,4 +1,4 @@
-"""Groups on the embedded log: each member holds a lease, and all work out the same assignment from those."""
+"""Groups on the embedded log: each member holds a lease, and all work out the same assignment."""
 
 import time
 from contextlib import suppress
@@ -29,7 +29,7 @@ class Membership:
         now = time.time()
         if abs(now - self._renewed) > self._lease_seconds / 4:
             self._renew(now)
-        # The newest member comes first, so a daemon restarted after a crash need not wait out its old lease.
+        # The newest comes first, so a daemon restarted after a crash need not wait out its lease.
         with self._database.transaction() as db:
             rows = db.execute(
                 "SELECT member FROM members WHERE topic = ? AND name = ? ORDER BY joined DESC",
@@ -38,9 +38,8 @@ class Membership:
             members = [member for (member,) in rows]
         if self._member not in members:
             return frozenset()
-        return frozenset(
-            range(members.index(self._member), self._partitions, len(members))
-        )
+        place = members.index(self._member)
+        return frozenset(range(place, self._partitions, len(members)))
 
     def _renew(self, now: float) -> None:
         with self._database.transaction(write=True) as db:

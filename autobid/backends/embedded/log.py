@@ -1,4 +1,4 @@
-"""The log in a SQLite file. A row holds a run of records; keys are not kept, since no reader needs them."""
+"""The log in a SQLite file. A row holds a run of records, without keys: no reader needs them."""
 
 import asyncio
 import sqlite3
@@ -19,10 +19,10 @@ T = TypeVar("T")
 
 _RUN_BYTES = 256 * 1024
 _POLL_BYTES = 4 * 2**20
-_LOOK_AGAIN_SECONDS = (
-    0.05  # for what other processes append; this one's own appends wake readers at once
-)
+# For what other processes append. This one's own appends wake readers at once.
+_LOOK_AGAIN_SECONDS = 0.05
 _PRUNE_EVERY_SECONDS = 600.0
+_DAY_SECONDS = 86_400
 _decode_run = msgspec.msgpack.Decoder(list[bytes]).decode
 
 
@@ -40,12 +40,12 @@ class SqliteLog:
         if not await self.partitions(topic.name):
             with self._database.transaction(write=True) as db:
                 if not _bounds(db, topic.name):
+                    rows = [
+                        (topic.name, part, topic.retention_days)
+                        for part in range(topic.partitions)
+                    ]
                     db.executemany(
-                        "INSERT INTO partitions VALUES (?, ?, 0, 0, ?)",
-                        [
-                            (topic.name, part, topic.retention_days)
-                            for part in range(topic.partitions)
-                        ],
+                        "INSERT INTO partitions VALUES (?, ?, 0, 0, ?)", rows
                     )
         return await self.partitions(topic.name)
 
@@ -87,29 +87,11 @@ class SqliteLog:
         self._prune_at = time.monotonic() + _PRUNE_EVERY_SECONDS
         with self._database.transaction(write=True) as db:
             limited = db.execute(
-                "SELECT topic, part, next, retention_days FROM partitions WHERE retention_days IS NOT NULL"
-            ).fetchall()
-            for topic, part, end, days in limited:
-                here, where = (topic, part), "WHERE topic = ? AND part = ?"
-                (read,) = db.execute(
-                    f"SELECT min(next) FROM commits {where}", here
-                ).fetchone()
-                first = None
-                for after, appended in db.execute(
-                    f"SELECT next, appended FROM runs {where} ORDER BY next", here
-                ):
-                    if appended > now_seconds - days * 86_400 or after > (
-                        end if read is None else read
-                    ):
-                        break
-                    first = after
-                if first is not None:
-                    db.execute(
-                        f"DELETE FROM runs {where} AND next <= ?", (*here, first)
-                    )
-                    db.execute(
-                        f"UPDATE partitions SET first = ? {where}", (first, *here)
-                    )
+                "SELECT topic, part, retention_days FROM partitions "
+                "WHERE retention_days IS NOT NULL"
+            )
+            for topic, part, days in limited.fetchall():
+                _prune(db, topic, part, now_seconds - days * _DAY_SECONDS)
 
     async def bounds(self, topic: str) -> dict[int, Bounds]:
         with self._database.transaction() as db:
@@ -153,15 +135,17 @@ class SqliteLog:
         self, topic: str, look: Callable[[], T], wait_seconds: float
     ) -> T:
         """Return what `look` finds as soon as it is something, or after the wait."""
-        await asyncio.sleep(
-            0
-        )  # a reader with a backlog must not starve the other roles
+        # A reader with a backlog must not starve the other roles.
+        await asyncio.sleep(0)
         deadline = time.monotonic() + wait_seconds
-        while not (found := look()) and (left := deadline - time.monotonic()) > 0:
+        while True:
+            found = look()
+            left = deadline - time.monotonic()
+            if found or left <= 0:
+                return found
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(left, _LOOK_AGAIN_SECONDS)):
                     await self._changed.setdefault(topic, asyncio.Event()).wait()
-        return found
 
 
 class _Reader:
@@ -185,9 +169,8 @@ class _Reader:
                 values = _read(db, self._topic, part, start)
                 end = start + len(values)
                 batches.append(Batch(part, range(start, end), values, end, lost))
-        self._positions.update(
-            (batch.partition, batch.next_offset) for batch in batches
-        )
+        for batch in batches:
+            self._positions[batch.partition] = batch.next_offset
         return batches
 
 
@@ -208,15 +191,13 @@ class _Member(_Reader):
 
     async def commit(self, next_offsets: Mapping[int, int]) -> None:
         held = self._membership.refresh()
+        rows = [
+            (self._topic, self._group, part, at)
+            for part, at in next_offsets.items()
+            if part in held
+        ]
         with self._log._database.transaction(write=True) as db:
-            db.executemany(
-                "INSERT OR REPLACE INTO commits VALUES (?, ?, ?, ?)",
-                [
-                    (self._topic, self._group, part, at)
-                    for part, at in next_offsets.items()
-                    if part in held
-                ],
-            )
+            db.executemany("INSERT OR REPLACE INTO commits VALUES (?, ?, ?, ?)", rows)
 
     def _fetch(self) -> list[Batch]:
         self._rebalance()
@@ -227,10 +208,8 @@ class _Member(_Reader):
         if held == self.assignment():
             return False
         with self._log._database.transaction() as db:
-            oldest = {
-                part: bounds.first
-                for part, bounds in _require_bounds(db, self._topic).items()
-            }
+            bounds = _require_bounds(db, self._topic)
+            oldest = {part: kept.first for part, kept in bounds.items()}
             known = oldest | _committed(db, self._topic, self._group) | self._positions
         self._positions = {part: known[part] for part in held}
         return True
@@ -252,12 +231,8 @@ def _require_bounds(db: sqlite3.Connection, topic: str) -> dict[int, Bounds]:
 
 
 def _committed(db: sqlite3.Connection, topic: str, group: str) -> dict[int, int]:
-    return dict(
-        db.execute(
-            "SELECT part, next FROM commits WHERE topic = ? AND name = ?",
-            (topic, group),
-        )
-    )
+    query = "SELECT part, next FROM commits WHERE topic = ? AND name = ?"
+    return dict(db.execute(query, (topic, group)))
 
 
 def _read(db: sqlite3.Connection, topic: str, part: int, start: int) -> list[bytes]:
@@ -274,10 +249,28 @@ def _read(db: sqlite3.Connection, topic: str, part: int, start: int) -> list[byt
     return values
 
 
+def _prune(db: sqlite3.Connection, topic: str, part: int, until_seconds: float) -> None:
+    here = (topic, part)
+    where = "WHERE topic = ? AND part = ?"
+    (read,) = db.execute(f"SELECT min(next) FROM commits {where}", here).fetchone()
+    runs = db.execute(f"SELECT next, appended FROM runs {where} ORDER BY next", here)
+    first = None
+    for after, appended in runs:
+        is_unread = read is not None and after > read
+        if is_unread or appended > until_seconds:
+            break
+        first = after
+    runs.close()
+    if first is not None:
+        db.execute(f"DELETE FROM runs {where} AND next <= ?", (*here, first))
+        db.execute(f"UPDATE partitions SET first = ? {where}", (first, *here))
+
+
 def _runs(values: Sequence[bytes]) -> Iterator[Sequence[bytes]]:
     start = size = 0
     for end, value in enumerate(values, 1):
         size += len(value)
         if size >= _RUN_BYTES or end == len(values):
             yield values[start:end]
-            start, size = end, 0
+            start = end
+            size = 0

@@ -53,14 +53,14 @@ class SqlHistory:
     def record(
         self, reports: Sequence[Report], start: int, end: int, *, lost: bool = False
     ) -> None:
-        bulk = _Bulk()
+        on_frames = _FrameFunctions()
         with self._database.writing(alone=True) as connection:
             stored = _read_position(connection)
             if stored.next_offset < start:
                 raise Unavailable(
                     f"The history went back to report {stored.next_offset}, from {start}."
                 )
-            bulk.record(connection, reports)
+            on_frames.record(connection, reports)
             # After a loss the topic may be a new one, whose offsets are lower.
             next_offset = end if lost else max(end, stored.next_offset)
             gap = from_us(reports[0].time_us) if lost and reports else stored.gap
@@ -121,9 +121,9 @@ class SqlHistory:
         return [name for name in campaign_ids if storable(name) not in known]
 
     def in_shadow(self) -> pl.DataFrame:
-        bulk = _Bulk()
+        on_frames = _FrameFunctions()
         with self._database.reading() as connection:
-            return bulk.in_shadow(connection)
+            return on_frames.in_shadow(connection)
 
     def curve(self, campaign_id: str) -> Curve | None:
         is_wanted = schema.curves.c.campaign_id == storable(campaign_id)
@@ -144,10 +144,10 @@ class SqlHistory:
     def ledger(
         self, first: date | None, last: date | None, campaign_id: str | None
     ) -> Iterator[pl.DataFrame]:
-        bulk = _Bulk()
+        on_frames = _FrameFunctions()
         stored_id = None if campaign_id is None else storable(campaign_id)
         with self._database.reading() as connection:
-            yield from bulk.read_ledger(connection, first, last, stored_id)
+            yield from on_frames.read_ledger(connection, first, last, stored_id)
 
     def shards(self) -> list[ShardStatus]:
         query = select(schema.shards).order_by(schema.shards.c.shard)
@@ -201,7 +201,7 @@ class SqlHistory:
             return connection.execute(query).mappings().all()
 
 
-class _Bulk:
+class _FrameFunctions:
     """The functions that work on frames. `status` needs none, and polars is slow to import."""
 
     def __init__(self) -> None:

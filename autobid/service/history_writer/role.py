@@ -1,14 +1,15 @@
-"""The role that copies the controllers' reports into the history, on its own so that no bid waits for SQL."""
+"""The role that copies the controllers' reports into the history, so that no bid waits for SQL."""
 
 import asyncio
 import time
-from collections.abc import Sequence
-from datetime import timedelta
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
 
 import structlog
 
 from autobid.core.base.instants import from_us
-from autobid.service.formats.reports import decode_report
+from autobid.service.formats.reports import Report, decode_report
 from autobid.service.ports.history import History
 from autobid.service.ports.log import Batch, Reader
 from autobid.service.runtime import metrics
@@ -17,29 +18,38 @@ from autobid.service.runtime.switch_log import SwitchLog
 
 ROLE = "history-writer"
 
+# One transaction for a burst of reports costs far less than one for each.
+_GATHER_SECONDS = 0.25
+# A burst is cut here, to bound the memory and how long the write lock is held.
 _BYTES_AT_ONCE = 4_000_000
-_GATHER_SECONDS = (
-    0.25  # one transaction for a burst of reports costs far less than one for each
-)
+# With no report to store, the lag metric is still refreshed this often.
+_IDLE_SECONDS = 1.0
+# Fresher than Prometheus usually scrapes.
 _SWITCH_SECONDS = 5
+# A resume only ends other switches, so it is never in force.
+_COUNTED_ACTIONS = ("freeze", "stop", "revert")
+# Retention is set in days.
 _PRUNE_EVERY = timedelta(days=1)
 
-log = structlog.get_logger()
+_log = structlog.get_logger()
 
 
 async def write_history(context: Context, history: History) -> None:
-    """The offset is stored with the rows, so a database restored from backup catches up by itself."""
+    """The offset is stored with the rows, so a database restored from backup catches up."""
     topic = context.topics.reports.name
-    position = (await asyncio.to_thread(history.position)).next_offset
+    stored = await asyncio.to_thread(history.position)
+    offset = stored.next_offset
     retention = _Retention(context, history)
-    async with context.log.read(topic, {0: position}) as reader:
+    async with context.log.read(topic, {0: offset}) as reader:
         while True:
-            if batches := await _gather(reader):
-                time_us = await asyncio.to_thread(_record, history, batches, position)
-                position = batches[-1].next_offset
-                await retention.apply(time_us)
-            end = (await context.log.bounds(topic))[0].end
-            metrics.LAG_RECORDS.labels(ROLE).set(max(0, end - position))
+            batches = await _gather(reader)
+            if batches:
+                reports = await asyncio.to_thread(_record, history, batches, offset)
+                offset = batches[-1].next_offset
+                if reports:
+                    await retention.prune_if_due(from_us(reports[-1].time_us))
+            bounds = await context.log.bounds(topic)
+            metrics.LAG_RECORDS.labels(ROLE).set(max(0, bounds[0].end - offset))
 
 
 async def count_switches(context: Context) -> None:
@@ -47,40 +57,45 @@ async def count_switches(context: Context) -> None:
     switch_log = SwitchLog(context.log, context.topics)
     while True:
         thrown = await switch_log.read()
-        actions = [switch.action for switch in thrown.in_force]
-        for action in ("freeze", "stop", "revert"):
-            metrics.SWITCHES.labels(action).set(actions.count(action))
+        counts = Counter[str](switch.action for switch in thrown.in_force)
+        for action in _COUNTED_ACTIONS:
+            metrics.SWITCHES.labels(action).set(counts[action])
         await asyncio.sleep(_SWITCH_SECONDS)
 
 
 async def _gather(reader: Reader) -> list[Batch]:
-    batches = await reader.poll(1.0)
+    """The next burst of reports, or [] if none comes for a while."""
+    batches = await reader.poll(_IDLE_SECONDS)
     deadline = time.monotonic() + _GATHER_SECONDS
-    while (
-        batches
-        and _size(batches) < _BYTES_AT_ONCE
-        and (left := deadline - time.monotonic()) > 0
-    ):
-        batches += await reader.poll(left)
+    while batches and _size_bytes(batches) < _BYTES_AT_ONCE:
+        seconds_left = deadline - time.monotonic()
+        if seconds_left <= 0:
+            break
+        batches += await reader.poll(seconds_left)
     return batches
 
 
-def _size(batches: Sequence[Batch]) -> int:
-    return sum(len(value) for batch in batches for value in batch.values)
+def _size_bytes(batches: Sequence[Batch]) -> int:
+    return sum(map(len, _values(batches)))
 
 
-def _record(history: History, batches: Sequence[Batch], position: int) -> int:
-    """Store the batches, and return the time of their last report."""
-    reports = [decode_report(value) for batch in batches for value in batch.values]
+def _values(batches: Sequence[Batch]) -> Iterator[bytes]:
+    for batch in batches:
+        yield from batch.values
+
+
+def _record(history: History, batches: Sequence[Batch], offset: int) -> list[Report]:
+    """Store the batches that were read from `offset`, and return their reports."""
+    reports = [decode_report(value) for value in _values(batches)]
     lost = any(batch.lost for batch in batches)
-    history.record(reports, position, batches[-1].next_offset, lost=lost)
+    history.record(reports, offset, batches[-1].next_offset, lost=lost)
     if lost:
         metrics.HISTORY_GAPS.inc()
-        log.error(
+        _log.error(
             "reports expired before they were stored, so the ledger lacks their spend",
-            offset=position,
+            offset=offset,
         )
-    return reports[-1].time_us if reports else 0
+    return reports
 
 
 class _Retention:
@@ -89,12 +104,12 @@ class _Retention:
     def __init__(self, context: Context, history: History) -> None:
         self._settings = context.settings.history
         self._history = history
-        self._due = from_us(1)
+        self._due: datetime | None = None
 
-    async def apply(self, time_us: int) -> None:
-        now = from_us(time_us)
-        if now >= self._due:
-            bids_before = now - timedelta(days=self._settings.keep_bids_days)
-            ledger_before = now - timedelta(days=self._settings.keep_ledger_days)
-            await asyncio.to_thread(self._history.prune, bids_before, ledger_before)
-            self._due = now + _PRUNE_EVERY
+    async def prune_if_due(self, now: datetime) -> None:
+        if self._due is not None and now < self._due:
+            return
+        bids_before = now - timedelta(days=self._settings.keep_bids_days)
+        ledger_before = now - timedelta(days=self._settings.keep_ledger_days)
+        await asyncio.to_thread(self._history.prune, bids_before, ledger_before)
+        self._due = now + _PRUNE_EVERY

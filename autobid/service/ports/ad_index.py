@@ -1,4 +1,4 @@
-"""The port to the ad index: find ads, and change their bid only if nobody has changed them since."""
+"""The ad index's port: find ads, and change their bid only if nobody has changed them since."""
 
 from collections.abc import AsyncIterator, Hashable, Sequence
 from enum import Enum
@@ -14,26 +14,23 @@ class Ad(msgspec.Struct, gc=False):
     id: str
     bid_micros: int | None  # 0 if it is stopped, None if it has no bid
     version: int | None  # of the bid; None if autobid has not written it
-    revision: tuple[int, int] = (
-        0,
-        0,
-    )  # the index's own; it differs after any writer's change
+    # The index's own. It differs after any writer's change.
+    revision: tuple[int, int] = (0, 0)
     index: str = ""
     routing: str | None = None
-    written: bool = False  # known from a write of ours rather than from a search, which can be behind
-    overwritten: bool = False  # another writer changed its bid, and it awaits repair
-    excused: tuple[int, int] | None = (
-        None  # the revision for which a scan has shown an older one
-    )
+    # Known from a write of ours rather than from a search, which can be behind.
+    written: bool = False
+    # Another writer changed its bid, and it awaits repair.
+    overwritten: bool = False
+    # The revision for which a scan has shown an older one.
+    excused: tuple[int, int] | None = None
 
     @property
     def address(self) -> Hashable:
         """What tells one ad from another."""
-        return (
-            (self.index, self.routing, self.id)
-            if self.index or self.routing
-            else self.id
-        )
+        if self.index or self.routing:
+            return (self.index, self.routing, self.id)
+        return self.id
 
 
 class Change(NamedTuple):
@@ -56,10 +53,8 @@ class Failure(NamedTuple):
 
 
 class AdIndex(Protocol):
-    """Like the other ports, it raises `Unavailable` for passing faults and `InputError` for lasting ones."""
-
     async def check(self) -> frozenset[str]:
-        """Raise unless bids can be written safely. Return the concrete indexes that the name stands for.
+        """Raise unless bids can be written safely. Return the indexes that the name stands for.
 
         When those change, ads that were read before are void.
         """
@@ -70,7 +65,7 @@ class AdIndex(Protocol):
         ...
 
     def scan(self, only_new: bool = False) -> AsyncIterator[list[Ad]]:
-        """Every ad, or at least every ad without a version, as a search sees it, a page at a time."""
+        """Pages of every ad, or at least of every ad without a version, as a search sees it."""
         ...
 
     async def reread(self, ads: Sequence[Ad]) -> list[Ad]:
@@ -86,8 +81,8 @@ class AdIndex(Protocol):
     ) -> list[Failure]:
         """Set bid and version in each ad that is still at its revision, and touch nothing else.
 
-        Never create an ad. Bring each `Ad` that was written up to date, and return the others' failures.
-        With `refresh`, searches see the changes on return.
+        Never create an ad. Bring each `Ad` that was written up to date, and return the others'
+        failures. With `refresh`, searches see the changes on return.
         """
         ...
 

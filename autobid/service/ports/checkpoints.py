@@ -7,25 +7,24 @@ from typing import Protocol
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A shard's state. Parts never change once named, so each is stored once however often it is needed."""
+    """A shard's state. A part never changes once named, so it is stored only once."""
 
     version: int  # of the last journal record applied; below 2**53
     head: bytes
     names: frozenset[str] = frozenset()  # every part that the head needs
-    parts: Mapping[str, bytes] = field(
-        default_factory=dict
-    )  # on saving, those not stored yet may be enough
+    # On saving, those not stored yet may be enough.
+    parts: Mapping[str, bytes] = field(default_factory=dict)
 
 
 class CheckpointStore(Protocol):
     async def load(self, shard: int) -> Checkpoint | None:
-        """The newest checkpoint with all its parts, or None if there is none or a part has been lost."""
+        """The newest checkpoint with all its parts. None if there is none, or a part is lost."""
         ...
 
     async def save(self, shard: int, checkpoint: Checkpoint) -> bool:
         """Replace the shard's checkpoint atomically, and drop the parts that it no longer names.
 
-        Return False and leave the stored one whole unless the version is newer and every named part is
-        given or already stored.
+        Return False and leave the stored one whole unless the version is newer and every named
+        part is given or already stored.
         """
         ...

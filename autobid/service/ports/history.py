@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from autobid.service.formats.reports import Report, TickStatus
 
+# Several missed beats of `report_vitals`, so that one slow write is not taken for a dead process.
 _SILENT_FOR = timedelta(seconds=20)
 
 
@@ -121,15 +122,16 @@ class Vitals:
 
 
 class History(Protocol):
-    """Every method blocks, so call it off the event loop. It raises `Unavailable` if the database does."""
+    """Every method blocks, so call it off the event loop."""
 
     def record(
         self, reports: Sequence[Report], start: int, end: int, *, lost: bool = False
     ) -> None:
-        """Store the reports between two offsets, all or none, and skip any that is stored already.
+        """Store the reports between two offsets, all or none. Skip any that is stored already.
 
-        `lost` says that reports before these expired unread. Raise `Unavailable` if the stored position is
-        before `start`, as after a restore from backup: the caller must read again from there.
+        `lost` says that reports before these expired unread. Raise `Unavailable` if the stored
+        position is before `start`, as after a restore from backup: the caller must read again from
+        there.
         """
         ...
 
@@ -158,7 +160,7 @@ class History(Protocol):
     def bids_at(
         self, time: datetime, market: str | None, campaign_id: str | None
     ) -> dict[str, int]:
-        """The bids in force at a time. For a campaign then in shadow, the other system's, if known."""
+        """The bids in force at a time. In shadow that is the other system's, if it is known."""
         ...
 
     def has_market(self, market: str) -> bool: ...
@@ -180,11 +182,10 @@ class History(Protocol):
     def ledger(
         self, first: date | None, last: date | None, campaign_id: str | None
     ) -> Iterator[pl.DataFrame]:
-        """At least one batch of campaign_id, day, currency, period_start_us, and the micros delivered,
-        refunded and billable, in order of campaign and day.
+        """At least one batch of days, in order of campaign and day.
 
-        A period's billable days add up to its net spend or its budget, whichever is less. Cutting a budget
-        does not undo what was billable already.
+        The columns are campaign_id, day, currency, period_start_us, and the micros delivered,
+        refunded and billable. `core/budgets/billing.py` has the rules.
         """
         ...
 

@@ -27,32 +27,33 @@ class Batch:
     """Records of one partition, in order. A record with no value reads as b""."""
 
     partition: int
-    offsets: Sequence[
-        int
-    ]  # rising, but not always by one: transactions and compaction leave holes
+    # Rising, but not always by one: transactions and compaction leave holes.
+    offsets: Sequence[int]
     values: Sequence[bytes]
     next_offset: int  # where reading goes on
-    lost: bool = False  # the wanted offset was out of range, so reading went on from the oldest record
+    # The wanted offset was out of range, so reading went on from the oldest record.
+    lost: bool = False
 
 
 class Reader(Protocol):
     async def poll(self, wait_seconds: float) -> list[Batch]:
-        """Return a bounded number of the next records as soon as there are any, or [] after the wait.
+        """A bounded number of the next records as soon as there are any, or [] after the wait.
 
-        A batch is empty only if the position moved without a record, as it does past a transaction marker.
+        A batch is empty only if the position moved without a record, as it does past a
+        transaction's marker.
         """
         ...
 
 
 class Consumer(Reader, Protocol):
-    """A member of a group, which shares a topic's partitions. It stays one for as long as it polls."""
+    """A member of a group, which shares a topic's partitions. It stays one while it polls."""
 
     def assignment(self) -> frozenset[int]:
-        """The partitions that this member held at its last poll. Another may have taken them since."""
+        """This member's partitions at its last poll. Another may have taken them since."""
         ...
 
     async def commit(self, next_offsets: Mapping[int, int]) -> None:
-        """Record where the group goes on. Partitions that this member no longer holds are ignored."""
+        """Record where the group goes on, in the partitions that this member still holds."""
         ...
 
 
@@ -60,15 +61,15 @@ class Claim(Protocol):
     """Membership of a group that only shares out partitions, and reads nothing."""
 
     async def held(self, wait_seconds: float) -> frozenset[int]:
-        """Stay in the group, and return this member's partitions when they change or after the wait."""
+        """Stay in the group. Return this member's partitions on a change, or after the wait."""
         ...
 
 
 class Log(Protocol):
-    """Durable, partitioned, append-only topics. Using a topic that does not exist is an `InputError`."""
+    """Durable, partitioned, append-only topics. Using an absent topic is an `InputError`."""
 
     async def ensure(self, topic: Topic) -> int:
-        """Create the topic unless it exists, and return the number of partitions that it really has."""
+        """Create the topic unless it exists, and return how many partitions it really has."""
         ...
 
     async def partitions(self, topic: str) -> int:
@@ -86,9 +87,10 @@ class Log(Protocol):
         values: Sequence[bytes],
         keys: Sequence[bytes] | None = None,
     ) -> int:
-        """Store one or more values in order, and return the last one's offset once all are durable.
+        """Store one or more values in order. Return the last's offset once all are durable.
 
-        Each is at most MAX_MESSAGE_BYTES; there may be any number. Other writers' records may come between.
+        Each is at most MAX_MESSAGE_BYTES; there may be any number. Other writers' records may come
+        between.
         """
         ...
 

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from sqlalchemy import update
 
-from autobid.backends.sql import schema
+from autobid.backends.sql import frames, schema
 from autobid.backends.sql.database import Database
 from autobid.backends.sql.history import SqlHistory
 from autobid.errors import InputError, Unavailable
@@ -361,3 +361,20 @@ def test_ids_that_were_never_reported_are_picked_out_of_many(history):
 
     assert history.unknown_campaigns(["007", *others, "z", "a\0"]) == [*others, "a\0"]
     assert history.unknown_campaigns([]) == []
+
+
+def test_a_period_that_spans_two_batches_of_the_ledger_has_one_ceiling(
+    history, monkeypatch
+):
+    monkeypatch.setattr(frames, "_ROWS_AT_ONCE", 2)
+    days = [posting(name, day(on), 40) for name in "ab" for on in (1, 2, 3)]
+    record(history, *charges(*days))
+
+    assert [billable for *_, billable in books(history)] == [40, 40, 20] * 2
+
+
+def test_a_nul_in_a_campaigns_id_does_not_restart_its_period(history):
+    for one in charges(posting("a\0", day(1), 90), posting("a\0", day(2), 5, budget=9)):
+        record(history, one)
+
+    assert books(history) == [(1, 90, 0, 90), (2, 5, 0, 0)]
