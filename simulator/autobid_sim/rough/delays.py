@@ -44,7 +44,7 @@ def reported_share(case: Case, sold_us: Ints, now_us: int) -> Floats:
     ages = np.maximum(now_us - sold_us, 1) / (case.delay_hours * HOUR_US)
     if case.delay == "random":
         return np.asarray(-np.expm1(-ages))
-    return np.interp(np.log(ages), _HEAVY_LOG_AGES, _HEAVY_SHARES)
+    return np.asarray(np.interp(np.log(ages), _HEAVY_LOG_AGES, _HEAVY_SHARES))
 
 
 def median_hours(case: Case) -> float:

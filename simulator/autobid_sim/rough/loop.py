@@ -23,8 +23,9 @@ from autobid_sim.rough.truth import TrueMarket
 # The daemon looks for stops after every batch of events. Here a quarter hour is cut into a few
 # steps, and into many when a budget is about to run out, which is when a stop's timing matters.
 _PROMPT_STEPS = 3
-_MOST_STEPS = 60
+_MOST_STEPS = 300
 _NEARLY_SPENT = 0.9  # of the budget
+_LONG_SPENT = 1.1  # of the budget: a stop is too late by then, whatever its timing
 _STEP_SHARE = 0.005  # of the budget: the most that a fine step should cost
 
 BeforeTick = Callable[[Engine, int], None]
@@ -166,6 +167,7 @@ class _ClosedLoop:
         offered = case.offered_a_period * self._truth.traffic[tick]
         cost = offered * self._truth.paid(self.recording.bid[tick])
         ending = self._spent + cost > _NEARLY_SPENT * case.budget
+        ending &= self._spent < _LONG_SPENT * case.budget
         fine = math.ceil(cost[ending].max(initial=0) / (_STEP_SHARE * case.budget))
         fewest = _PROMPT_STEPS if case.delay == "prompt" else 1
         return min(max(fine, fewest), _MOST_STEPS)

@@ -160,8 +160,7 @@ class RoughMarket:
             price_micros=rows.price_micros * is_impression,
         )
         if self._case.dated == "conversion+clicked_at":
-            clicked_at_us = np.where(redated, rows.sold_us, NEVER_US)
-            vars(events)["clicked_at_us"] = clicked_at_us
+            events.clicked_at_us = np.where(redated, rows.sold_us, NEVER_US)
         return events
 
     def _new_keys(self, count: int) -> Keys:
