@@ -9,10 +9,18 @@ import uuid
 from pathlib import Path
 
 import pytest
+import structlog
 
 from tests.servers import SCRIPT, Servers, call
 
 pytest_plugins = ["tests.operations.fixtures", "tests.service.index_writer.fixtures"]
+
+
+@pytest.fixture(autouse=True)
+def _default_logging():
+    """A test that sets the log level must not set it for the next."""
+    yield
+    structlog.reset_defaults()
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ from autobid.core.decision import decide
 from autobid.core.events.batch import Events
 from autobid.core.events.timeliness import Refused
 from autobid.core.market.plan import TrafficPlan
-from autobid.core.observation import observe
+from autobid.core.observation import take_stock
 from autobid.core.policy import Policy
 from autobid.core.state import State
 from autobid.core.strategy import Strategy
@@ -175,7 +175,7 @@ class Engine:
             )
         moment = Moment(now_us, last_us, complete_through_us, blind)
         due = book_due(state, moment)
-        observation = observe(state, self._plan_for(due), due, moment)
+        observation = take_stock(state, self._plan_for(due), due, moment)
         decisions = decide(state, observation, due, moment)
 
         state.tick_us = now_us

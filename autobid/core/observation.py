@@ -32,7 +32,9 @@ class Observation:
     backlog_micros: Reals
 
 
-def observe(state: State, plan: TrafficPlan, due: Due, moment: Moment) -> Observation:
+def take_stock(
+    state: State, plan: TrafficPlan, due: Due, moment: Moment
+) -> Observation:
     """Sum the tick's evidence, and judge the feed that brought it."""
     progress = plan.progress(moment.last_us, moment.now_us)
     state.observed.planned_share = progress.share_done

@@ -38,7 +38,7 @@ class Observed(Columns):
 
 @dataclass
 class State:
-    """A checkpoint holds it whole. Each part is changed only by its own methods."""
+    """A checkpoint holds it whole. Each part is changed only from the file that owns it."""
 
     policy: Policy = stored("policy", factory=Policy, reshard=from_first)
     tick_us: int | None = stored("tick_us", None, reshard=from_first)
@@ -97,4 +97,4 @@ class State:
             rows, bid_micros, reason, max_bid_micros
         )
         serving = stops == 0
-        return bid_micros * serving, reason * serving + stops
+        return bid_micros * serving, np.where(serving, reason, stops)

@@ -53,6 +53,7 @@ class UrgentStops:
     def _unread_charges(self, through_us: int | None) -> list[Events]:
         inbox = self._state.inbox
         # Events that came before the last tick but are dated after it count once they are due.
+        # A caller that gives no time is taken to be no further on than the next tick.
         due_us = self._tick_us + QUARTER_HOUR_US if through_us is None else through_us
         first = self._later_read
         self._later_read = max(first, inbox.count_later(due_us))

@@ -4,7 +4,8 @@ The reader, `Pacer`, replay, the `[tables]` settings, the table files, the edit 
 routes, sharding and `doctor` all follow this list. To add a table:
 
 1. Write its columns and the function that checks them, as `plans.py` does, and declare it here.
-2. Take its rows in `Engine.update`.
+2. Take its rows in `Engine.update`, and keep them in a part of `core/state.py`. Other roles learn
+   of them only through bids and reports.
 3. Pin its columns in `service/formats/frames.py`, as docs/formats.md describes.
 4. Name it where users pass it: the arguments of `Pacer`, and the options of `autobid replay`.
 """

@@ -185,7 +185,7 @@ def test_a_heartbeat_needs_no_campaign():
             "heartbeat",
             1,
             0,
-            *[None] * 4,
+            *[None] * 5,
             0,
         )
 

@@ -180,8 +180,9 @@ class Ledger:
         applies &= as_of_us <= current.rolls_us[rows]
         rows = rows[applies]
         # A zero as of the start stands for no event, not even one at that instant.
-        at_start = as_of_us[applies] == current.start_us[rows]
-        self.spend.as_of_us[rows] = as_of_us[applies] - at_start
+        as_of_us = as_of_us[applies]
+        at_start = as_of_us == current.start_us[rows]
+        self.spend.as_of_us[rows] = np.where(at_start, as_of_us - 1, as_of_us)
         forgotten_micros = self.spend.forgotten_micros[rows]
         self.spend.adjustment_micros[rows] = spent_micros[applies] - forgotten_micros
 

@@ -207,6 +207,7 @@ class SpendFilter(Columns):
         return known
 
     def _step_pid(self, error: Reals, integral_gain: Reals) -> None:
+        # integral += gain * error, and swing += (1 - gain) * error.
         # Rebuilt on every tick, so that all of its state is in the checkpoint. There is no
         # derivative term: the error is mostly counting noise, which differencing would double.
         pid = _ArrayPID(
@@ -218,8 +219,8 @@ class SpendFilter(Columns):
             starting_output=self.integral,
         )
         pid(-error, dt=1.0)
-        proportional, integral, _ = pid.components
-        self.swing += proportional
+        swing_step, integral, _ = pid.components
+        self.swing += swing_step
         self.integral = np.clip(integral, -_MAX_CORRECTION, _MAX_CORRECTION)
 
     def _narrow(self, rows: Rows, measured: _Covariances, precision: Reals) -> None:

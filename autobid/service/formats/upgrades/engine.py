@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from autobid.service.formats.upgrades.events import columns_added_in_2
+from autobid.service.formats.upgrades.events import ADDED_IN_2
 
 Tree = dict[str, Any]
 
@@ -146,7 +146,8 @@ def _orders(orders: Tree, bids: Tree) -> Tree:
 
 def _inbox(inbox: Tree) -> Tree:
     for events in (inbox["later"], inbox["waiting"], *inbox["arrived"]):
-        events.update(columns_added_in_2(len(events["key"])))
+        for name, (dtype, value) in ADDED_IN_2.items():
+            events[name] = np.frombuffer(value * len(events["key"]), dtype)
     return inbox
 
 

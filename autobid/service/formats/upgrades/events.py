@@ -1,8 +1,6 @@
 """Steps for a batch of events, which both journal records and dead letters hold."""
 
-from typing import Any
-
-import numpy as np
+import struct
 
 # Format 1 had these columns one after another, with no names: each type and its width in bytes.
 _RAW_COLUMNS = {
@@ -18,12 +16,8 @@ _RAW_COLUMNS = {
     "type": ("|u1", 1),
 }
 RAW_EVENT_BYTES = sum(width for _, width in _RAW_COLUMNS.values())
-# What format 2 added, and the value that an older event gets.
-_ADDED_IN_2 = {"clicked_at_us": np.int64(2**61)}
-
-
-def columns_added_in_2(events: int) -> dict[str, Any]:
-    return {name: np.full(events, value) for name, value in _ADDED_IN_2.items()}
+# What format 2 added: each type, and the value that an older event gets.
+ADDED_IN_2 = {"clicked_at_us": ("<i8", struct.pack("<q", 2**61))}
 
 
 def name_raw_columns(raw: bytes) -> dict[str, tuple[str, memoryview]]:
@@ -36,6 +30,6 @@ def name_raw_columns(raw: bytes) -> dict[str, tuple[str, memoryview]]:
         end = start + events * width
         columns[name] = (dtype, memoryview(raw)[start:end])
         start = end
-    for name, array in columns_added_in_2(events).items():
-        columns[name] = (array.dtype.str, memoryview(array.tobytes()))
+    for name, (dtype, value) in ADDED_IN_2.items():
+        columns[name] = (dtype, memoryview(value * events))
     return columns
