@@ -25,7 +25,7 @@ class ReadOptions:
     columns: Mapping[str, str] = field(default_factory=dict)
     date_order: Literal["dmy", "mdy"] | None = None
     decimal: Literal[".", ","] | None = None
-    # No part of how a table is read, so not in the repr, which goes into a file's digest.
+    # No part of how a table is read.
     section: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:

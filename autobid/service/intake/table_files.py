@@ -13,7 +13,7 @@ from autobid.service.intake.checking import CheckedTable, check_table, table_opt
 from autobid.service.intake.edits import set_aside_rows
 from autobid.service.intake.journaling import journal_table
 from autobid.service.runtime.context import Context
-from autobid.tables import Upload
+from autobid.tables import ReadOptions, Upload
 from autobid.tables.catalogue import TABLES, TableName
 
 # Also how long a file must be still before it is read.
@@ -85,14 +85,25 @@ class TableFiles:
         file = await _read(name, path)
         table = await asyncio.to_thread(check_table, name, file, options, read_us)
 
-        # The same bytes under other options are another table.
-        options_digest = xxh3_64_intdigest(repr(options).encode())
-        digest = xxh3_64_intdigest(file.data, options_digest)
+        digest = file_digest(file.data, options)
         origin = SourcePosition.in_file(name, stamp.changed_ns if stamp else 0, digest)
         await journal_table(context, table, origin, read_us, whole=name == "campaigns")
         await set_aside_rows(context, table, str(path))
         self._loaded[name] = stamp
         _log.info("read a file", table=name, path=str(path), rows=table.good_rows)
+
+
+def file_digest(data: bytes, options: ReadOptions) -> int:
+    """Tells an unchanged file. The same bytes under other options are another table.
+
+    Checkpoints hold it, so the text below is a stored format: under another text, every file
+    would apply again over later edits. Add a new option to it only where that option is set.
+    """
+    text = (
+        f"ReadOptions(columns={dict(options.columns)!r}, "
+        f"date_order={options.date_order!r}, decimal={options.decimal!r})"
+    )
+    return xxh3_64_intdigest(data, seed=xxh3_64_intdigest(text.encode()))
 
 
 async def _read(name: TableName, path: Path) -> Upload:
