@@ -103,9 +103,11 @@ class Site:
             for name, at in zip(CAMPAIGNS, limits, strict=True)
         ]
 
-    def spawn(self, *arguments):
+    def spawn(self, *arguments, release=ROOT):
         command = [sys.executable, "-m", *map(str, arguments)]
-        process = subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE, text=True)
+        process = subprocess.Popen(
+            command, cwd=release, stderr=subprocess.PIPE, text=True
+        )
         self.processes[process] = lines = []
 
         def collect():
