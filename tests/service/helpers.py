@@ -108,7 +108,7 @@ class Rig:
         )
 
     async def tick(self, now=None):
-        """By default the first tick is at the clock's time, and each later one a quarter hour on."""
+        """By default the first is at the clock's time, and each later one a quarter hour on."""
         now = now or (self.now + TICK if self.driver.statuses else self.now)
         async with asyncio.timeout(PATIENCE_SECONDS):
             reports = await self.driver.tick(to_us(now))
@@ -166,7 +166,7 @@ def fleet(size, budget=3000):
 
 
 def traffic_at(bids_micros, start, spend_at_one=3000.0):
-    """A quarter hour of impressions and clicks in a market where spend grows with the square of the bid."""
+    """A quarter hour of impressions and clicks, where spend grows with the square of the bid."""
     events = []
     for campaign_id, bid_micros in bids_micros.items():
         if bid := bid_micros / 1e6:
@@ -189,7 +189,7 @@ def traffic_at(bids_micros, start, spend_at_one=3000.0):
 
 
 def recording(campaigns, ticks, seed=0):
-    """Each tick's events, in order of time: some repeat, some are refunds, and c0 runs out of budget."""
+    """Each tick's events in time order: some repeat, some are refunds, and c0 runs dry."""
     draw, batches = random.Random(seed), []
     for number in range(ticks):
         start, batch = JUNE + number * TICK, []
