@@ -115,12 +115,11 @@ class Prospects:
         """The most that is unreported near the end of a period, at an even pace."""
         ticks = self.case.period_ticks
         traffic = self.truth.traffic[:ticks]
-        sold_us = self.truth.middles_us[:ticks]
         most = 0.0
         for tick in range(max(ticks - _LAST_TICKS, 0) + 1, ticks + 1):
             now_us = START_US + tick * QUARTER_HOUR_US - 1
-            reported = delays.reported_share(self.case, sold_us[:tick], now_us)
-            most = max(most, float(traffic[:tick] @ (1 - reported)))
+            unreported = self.truth.unreported(range(tick), now_us)
+            most = max(most, float(traffic[:tick] @ unreported))
         return most
 
     @cached_property

@@ -3,10 +3,9 @@
 import numpy as np
 
 from autobid.core.base.arrays import Floats
-from autobid.core.base.instants import MINUTE_US, QUARTER_HOUR_US
+from autobid.core.base.instants import QUARTER_HOUR_US
 from autobid.core.base.money import MICROS
 from autobid.core.strategy import Proposal, View
-from autobid_sim.rough import delays
 from autobid_sim.rough.case import START_US, Case
 from autobid_sim.rough.prospects import Prospects
 
@@ -14,9 +13,6 @@ _AIM = 1.01  # of the budget, since a stop ends an excess and nothing ends a sho
 _HIGHEST = 2.0  # times the right bid
 _LOWEST = 0.05
 _POINTS = 400
-_MOMENTS_US = (
-    np.arange(-6, 7, 3) * MINUTE_US
-)  # stand for a quarter hour, from its middle
 
 
 class KnowingBidder:
@@ -39,7 +35,8 @@ class KnowingBidder:
         first = tick - tick % self._case.period_ticks
         traffic = self._truth.traffic
         spent = view.spent_micros / view.budget_micros
-        left = _AIM - spent - self._in_flight(first, tick, view.now_us)
+        unreported = self._truth.unreported(range(first, tick), view.now_us)
+        left = _AIM - spent - unreported @ self._expected[first:tick]
         traffic_left = traffic[tick : first + self._case.period_ticks].sum()
         bids = np.interp(left / traffic_left, self._paces, self._bids)
 
@@ -55,8 +52,3 @@ class KnowingBidder:
 
     def _pace(self, bids: Floats) -> Floats:
         return self._truth.paid(bids) * self._case.offered_a_period / self._case.budget
-
-    def _in_flight(self, first: int, tick: int, now_us: int) -> Floats:
-        sold_us = self._truth.middles_us[first:tick, None] + _MOMENTS_US
-        reported = delays.reported_share(self._case, sold_us, now_us).mean(axis=1)
-        return np.asarray((1 - reported) @ self._expected[first:tick])

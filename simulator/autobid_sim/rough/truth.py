@@ -8,14 +8,16 @@ from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 from scipy.special import ndtr, ndtri
 
-from autobid.core.base.arrays import Floats, Ints
-from autobid.core.base.instants import QUARTER_HOUR_US
+from autobid.core.base.arrays import Floats
+from autobid.core.base.instants import MINUTE_US, QUARTER_HOUR_US
+from autobid_sim.rough import delays
 from autobid_sim.rough.case import DAY_HOURS, START_US, TICKS_AN_HOUR, Case
 
 SIGMA = 0.6  # of the logarithm of the price
 CLICK_RATE = 0.02
 
 _WHOLE_MARKET_BID = 5.0  # wins 99.6%, so at second price no higher bid is of use
+_MOMENTS_US = np.arange(3, 30, 6) * MINUTE_US // 2  # five that stand for a quarter hour
 _LEAST = 1e-12  # keeps a bid of zero out of logarithms and divisions
 
 
@@ -94,11 +96,12 @@ class TrueMarket:
         live = hour >= self.case.dead_hours
         return np.asarray(live / live[: self.case.period_ticks].sum())
 
-    @cached_property
-    def middles_us(self) -> Ints:
-        """The middle of each quarter hour."""
-        starts_us = START_US + np.arange(self.case.ticks) * QUARTER_HOUR_US
-        return starts_us + QUARTER_HOUR_US // 2
+    def unreported(self, ticks: range, now_us: int) -> Floats:
+        """The share of each quarter hour's charges that has not arrived."""
+        starts_us = START_US + np.arange(ticks.start, ticks.stop) * QUARTER_HOUR_US
+        sold_us = starts_us[:, None] + _MOMENTS_US
+        reported = delays.reported_share(self.case, sold_us, now_us)
+        return np.asarray(1 - reported.mean(axis=1))
 
     def _paid_moment(self, bid: ArrayLike, power: int) -> Floats:
         """The mean of the payment to this power, counting a lost click as 0."""

@@ -88,6 +88,8 @@ def test_the_allowance_follows_clicks_fleet_and_charges_in_flight():
     assert Prospects(replace(late, campaigns=1000)).chance_over > 1.2 * allowance
     assert Prospects(replace(late, budget=10**7, offered=1.5e8)).chance_over < 0.001
     assert Prospects(Case()).chance_over == 0
+    minutes_late = Case(hours=1, delay="steady", delay_hours=0.1)
+    assert Prospects(minutes_late).in_flight == pytest.approx(0.1)
     assert Prospects(Case()).chance_under < 0.015
 
 
