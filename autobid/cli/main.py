@@ -92,7 +92,7 @@ add_command(
     app,
     "resume",
     "switches:resume",
-    "End a freeze, stop or revert, for all campaigns or some.",
+    "End freezes and reverts, and the stop of the same scope. Other stops need --all.",
 )
 add_command(
     app,

@@ -34,7 +34,7 @@ Campaigns = Annotated[
 Note = Annotated[str, typer.Option(help="Why, for the log.")]
 
 
-def _command(action: Literal["freeze", "stop", "resume"]) -> Callable[..., None]:
+def _command(action: Literal["freeze", "stop"]) -> Callable[..., None]:
     def command(
         markets: Markets = None,
         campaigns: Campaigns = None,
@@ -49,7 +49,21 @@ def _command(action: Literal["freeze", "stop", "resume"]) -> Callable[..., None]
 
 freeze = _command("freeze")
 stop = _command("stop")
-resume = _command("resume")
+
+
+def resume(
+    markets: Markets = None,
+    campaigns: Campaigns = None,
+    ends_all: Annotated[
+        bool,
+        typer.Option("--all", help="Also end the stops of markets and campaigns."),
+    ] = False,
+    note: Note = "",
+    config: Config = None,
+    as_json: Json = False,
+) -> None:
+    fields = {"action": "resume", "note": note, "ends_all": ends_all}
+    _switch(config, markets, campaigns, as_json, **fields)
 
 
 def revert(
@@ -97,9 +111,18 @@ def _switch(
     if as_json:
         print_json(thrown)
     else:
-        print(
-            "\n".join(printable(f"Recorded: {one.switch.in_words}") for one in thrown)
+        print("\n".join(map(printable, _in_words(thrown))))
+
+
+def _in_words(thrown: list[Thrown]) -> list[str]:
+    lines = [f"Recorded: {one.switch.in_words}" for one in thrown]
+    remaining = dict.fromkeys(stop for one in thrown for stop in one.remaining_stops)
+    lines += [f"Still in force: {stop.in_words}" for stop in remaining]
+    if remaining:
+        lines.append(
+            "To end one, resume its --market or --campaign. --all ends them all."
         )
+    return lines
 
 
 async def _throw(

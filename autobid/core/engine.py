@@ -126,6 +126,11 @@ class Engine:
         self._check_everyone = True
         return rows
 
+    def restate_switches(self, standing: list[Switch]) -> None:
+        state = self.state
+        state.holds.restate(standing, state.roster, state.bids.last_micros)
+        self._check_everyone = True
+
     def set_rollout(self, rollout: Rollout) -> None:
         self.state.rollout = rollout
         self.state.liveness.select(rollout, self.state.roster)

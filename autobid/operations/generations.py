@@ -188,6 +188,7 @@ def _merged(memories: list[ShardMemory]) -> ShardMemory:
         first,
         origins=known_to_all,
         switches_seen=min(memory.switches_seen for memory in memories),
+        switches_in_doubt=any(memory.switches_in_doubt for memory in memories),
         losses=losses,
         lost_its_books=any(memory.lost_its_books for memory in memories),
     )
@@ -213,6 +214,7 @@ async def _salvage(journal: Journal, number: int, left: Checkpoint | None) -> Sh
 
 async def _apply_every_switch(context: Context, shard: Shard) -> None:
     """Their topic is kept for ever, so no switch need be lost with the journal."""
+    shard.engine.restate_switches([])
     shard.memory.switches_seen = 0
     shard.memory.origins.pop(SWITCH_SOURCE, None)
     async for batch in read_to_end(context.log, context.topics.switches.name):

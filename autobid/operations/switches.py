@@ -7,11 +7,13 @@ from datetime import datetime
 
 import msgspec
 
+from autobid.core.campaigns.switches import stops_left_by
 from autobid.errors import InputError, Unavailable
 from autobid.operations import wording
 from autobid.service.formats.messages import SwitchMessage
 from autobid.service.ports.history import History
 from autobid.service.ports.log import Log
+from autobid.service.runtime.switch_log import SwitchLog
 from autobid.service.runtime.topics import Topics, send_switch
 
 # Each piece of a revert repeats these texts, and must still fit in a message.
@@ -30,11 +32,13 @@ class SwitchEntry:
     bids: int  # how many a revert set
     by: str
     note: str
+    all: bool  # it ends stops of every scope
 
     @classmethod
     def of(cls, switch: SwitchMessage) -> "SwitchEntry":
         fields = msgspec.structs.asdict(switch)
         fields["bids"] = len(switch.bids)
+        fields["all"] = fields.pop("ends_all")
         return cls(**fields)
 
     @property
@@ -48,6 +52,8 @@ class SwitchEntry:
     @property
     def in_words(self) -> str:
         text = f"{self.action} {self.scope}"
+        if self.all:
+            text += ", ending stops of every scope"
         if self.to:
             text += f" to {wording.when(self.to)} ({wording.count(self.bids, 'bid')})"
         text += f", at {wording.when(self.time)}"
@@ -62,6 +68,9 @@ class SwitchEntry:
 class Thrown:
     switch: SwitchEntry
     warning: str | None  # why it may do nothing
+    remaining_stops: list[
+        SwitchEntry
+    ]  # after a resume or revert, those that it may leave in force
 
 
 def as_entries(switches: Iterable[SwitchMessage]) -> list[SwitchEntry]:
@@ -78,11 +87,24 @@ async def throw(
         _check_time(switch)
     complete = [await _with_bids(switch, history) for switch in switches]
     await _send(log, topics, complete)
+    standing = await _standing_if_released(log, topics, complete)
     thrown = []
-    for entry in as_entries(complete):
+    for switch in complete:
+        entry = SwitchEntry.of(switch)
         warning = await asyncio.to_thread(_warning, entry, history)
-        thrown.append(Thrown(entry, warning))
+        remaining = as_entries(stops_left_by(switch, standing))
+        thrown.append(Thrown(entry, warning, remaining))
     return thrown
+
+
+async def _standing_if_released(
+    log: Log, topics: Topics, switches: Sequence[SwitchMessage]
+) -> list[SwitchMessage]:
+    """A stop or freeze leaves nothing to list, and must not wait for the topic to be read."""
+    if all(switch.action in ("stop", "freeze") for switch in switches):
+        return []
+    thrown = await SwitchLog(log, topics).read()
+    return thrown.in_force
 
 
 def _check_scope(switch: SwitchMessage) -> None:
@@ -90,6 +112,8 @@ def _check_scope(switch: SwitchMessage) -> None:
         raise InputError(
             "A switch is for a market or for a campaign. Give one of them, or neither for all."
         )
+    if switch.ends_all and switch.action != "resume":
+        raise InputError("Only a resume takes `all`. Leave it out.")
     if switch.campaign_id == "":
         raise InputError(
             "The campaign is empty. Name one, or leave it out to mean all campaigns."

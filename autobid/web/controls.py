@@ -26,6 +26,9 @@ class SwitchRequest(BaseModel):
     )
     by: str = "http"
     note: str = ""
+    all: bool = Field(
+        False, description="For a resume: also end the stops of markets and campaigns."
+    )
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,8 @@ def switch_router(context: RouteContext) -> APIRouter:
     async def throw_switch(request: SwitchRequest) -> Thrown:
         """Freeze, stop, revert or resume. The switch is durable when this answers."""
         switch = SwitchMessage(
-            **request.model_dump(exclude={"to"}),
+            **request.model_dump(exclude={"to", "all"}),
+            ends_all=request.all,
             time=context.now(),
             to=context.time(request.to),
         )

@@ -11,7 +11,12 @@ from autobid.core.base.reasons import Reason
 from autobid.core.campaigns.switches import Switch
 from autobid.core.engine import Engine
 from autobid.operations.explain import holding_switch
-from autobid.service.formats.messages import Bid, SwitchMessage
+from autobid.service.formats.messages import (
+    Bid,
+    SwitchMessage,
+    decode_switch,
+    encode_switch,
+)
 from autobid.service.index_writer.unseen_switches import UnseenSwitches
 from autobid.service.intake.submit import send_table
 from autobid.service.runtime.switch_log import SwitchAtOffset, ThrownSwitches
@@ -49,6 +54,44 @@ async def test_a_campaign_that_moves_into_a_stopped_then_frozen_market_stops(tmp
         assert (await site.get("/explain/stayer"))["switch"] is None
 
 
+async def test_a_campaigns_stop_outlasts_every_switch_that_does_not_name_it(tmp_path):
+    tables_at_start = fleet("fraud", "fine", market="south")
+    async with open_site(tmp_path, tables_at_start, rollout={"mode": "live"}) as site:
+
+        async def serving_after(*switches):
+            for switch in switches:
+                await site.post("/switches", switch)
+            await site.tick(site.traffic())
+            return {name for name, bid in site.driver.bids.items() if bid}
+
+        await site.status()
+        stop = {"action": "stop", "campaign_id": "fraud"}
+        assert await serving_after(stop, {"action": "freeze"}) == {"fine"}
+        revert = {"action": "revert", "to": JUNE.isoformat()}
+        assert await serving_after(revert) == {"fine"}
+        in_south = {"action": "resume", "market": "south"}
+        assert await serving_after({"action": "stop"}, in_south) == {"fine"}
+
+        (resumed,) = await site.json("resume")
+        assert [left["campaign_id"] for left in resumed["remaining_stops"]] == ["fraud"]
+        assert await serving_after() == {"fine"}
+        await site.bid_becomes("fraud", 0)
+        assert await serving_after({"action": "resume", "all": True}) == {
+            "fine",
+            "fraud",
+        }
+        assert (await site.get("/switches"))["in_force"] == []
+
+
+def test_a_resume_of_the_first_release_ended_stops_of_every_scope():
+    stop = b'{"action": "stop", "time": "2026-06-01T00:00:00Z", "campaign_id": "a"}'
+    resume = b'{"action": "resume", "time": "2026-06-01T00:00:00Z"}'
+    new_resume = encode_switch(SwitchMessage("resume", JUNE))
+
+    assert not ThrownSwitches(list(map(decode_switch, [stop, resume]))).in_force
+    assert ThrownSwitches(list(map(decode_switch, [stop, new_resume]))).in_force
+
+
 class RandomFleet:
     """An engine and an index writer that are given the same random switches and moves."""
 
@@ -78,8 +121,9 @@ class RandomFleet:
         )
         listed = self.random.sample(CAMPAIGNS, 2) if action == "revert" else []
         bids = {name: self.random.randrange(500_000, 900_000) for name in listed}
-        message = SwitchMessage(action, self.now, bids=bids, **scope)
-        self.engine.switch(Switch(action, bids=bids, **scope))
+        ends_all = action in ("revert", "resume") and self.random.random() < 0.3
+        message = SwitchMessage(action, self.now, bids=bids, ends_all=ends_all, **scope)
+        self.engine.switch(Switch.of(message))
         self.index_writer.add([SwitchAtOffset(len(self.thrown), deepcopy(message))])
         self.thrown.append(message)
 
@@ -130,6 +174,7 @@ def test_all_three_agree_for_random_switches_and_market_moves(seed):
                 assert bid_micros == allowed_micros, story
             shown = holding_switch(in_force, campaign_id, queued.market)
             assert (shown is None) == (explained is None), story
+            assert (shown and shown.action == "stop") == (action and action == "stop")
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -40,7 +40,7 @@ async def test_switches_work_and_last_with_the_controllers_down(site):
     await site.pass_hours(1, spend_at_one=1000)
     assert site.driver.bids == {"a": first["a"], "b": 0, "c": 0}
 
-    await site.run("resume")
+    await site.run("resume", "--all")
     await site.pass_hours(0.25)
     assert min(site.driver.bids.values()) > 0
     assert [it["action"] for it in await site.json("switches")] == [

@@ -160,7 +160,7 @@ async def test_a_stop_reaches_the_index_without_a_tick_and_is_logged(site):
     assert (await site.get("/explain/b"))["switch"]["by"] == "ana"
     assert (await site.get("/explain/c"))["switch"] is None
 
-    await site.post("/switches", {"action": "resume"})
+    await site.post("/switches", {"action": "resume", "all": True})
     await site.pass_hours(0.25)
     await site.bid_becomes("a", site.driver.bids["a"])
     switches = await site.get("/switches")

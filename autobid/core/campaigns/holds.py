@@ -16,13 +16,14 @@ from autobid.core.campaigns.switches import (
     covers,
     reverted_bids,
     standing_after,
+    stops_after,
     takes_over,
 )
 
 _FREE = Reason.TRACKING
 _REASONS = {
     "resume": _FREE,
-    "stop": Reason.STOPPED,
+    "stop": _FREE,  # whatever ends the stop also ends the hold beneath it
     "freeze": Reason.FROZEN,
     "revert": Reason.FROZEN,  # for the campaigns that it does not list
 }
@@ -32,6 +33,8 @@ _REASONS = {
 class HeldBids(Columns):
     reason: Codes = column(_FREE, np.uint8, stored="reason")
     bid_micros: Ints = column(0, stored="bid_micros")
+    stops: Codes = column(0, np.uint8, stored="stops")
+    """A bit for each scope that is stopped. They outrank the hold in the other columns."""
 
 
 @dataclass
@@ -52,22 +55,37 @@ class Holds:
         if not arrivals.size:
             return
         self.held.reason[arrivals] = _FREE
+        self.held.stops[arrivals] = 0
         arrived = mask_of(arrivals, len(roster))
+        newcomers = set(roster.ids.gather(arrivals)) if self.standing else set()
         for switch in self.standing:
+            # Stops of single campaigns can pile up, and each would cost a pass over the fleet.
+            if switch.campaign_id is not None and switch.campaign_id not in newcomers:
+                continue
             covered = arrived & covered_by(switch, roster)
             self._apply(switch, covered, roster, last_bid_micros)
+
+    def restate(
+        self, standing: list[Switch], roster: Roster, last_bid_micros: Ints
+    ) -> None:
+        """Put every campaign under these switches, and no others."""
+        self.standing = standing
+        self.admit(np.arange(len(roster)), roster, last_bid_micros)
 
     def overrule(
         self, rows: Rows, bid_micros: Ints, reason: Codes, max_bid_micros: Ints
     ) -> tuple[Ints, Codes]:
         """These campaigns' bids and reasons once the switches have had their say."""
         held = self.held.take(rows)
-        if not held.reason.any():
+        if not held.reason.any() and not held.stops.any():
             return bid_micros, reason
         free = held.reason == _FREE
         held_micros = np.minimum(held.bid_micros, max_bid_micros)
         bid_micros = np.where(free, bid_micros, held_micros)
-        return bid_micros, np.where(free, reason, held.reason)
+        reason = np.where(free, reason, held.reason)
+        stopped = held.stops > 0
+        reason[stopped] = Reason.STOPPED
+        return bid_micros * ~stopped, reason
 
     def _apply(
         self, switch: Switch, covered: Bools, roster: Roster, last_bid_micros: Ints
@@ -76,6 +94,8 @@ class Holds:
         listed, listed_micros = _listed_rows(switch, covered, roster)
         is_free = held.reason == _FREE
         is_listed = mask_of(listed, len(roster))
+        stops = held.stops[covered].astype(np.int64)
+        held.stops[covered] = stops_after(switch, stops, is_listed[covered])
         taken = covered & takes_over(switch.action, is_free, is_listed)
         reason = _REASONS[switch.action]
         held.reason[taken] = reason

@@ -7,7 +7,12 @@ from xxhash import xxh3_64_intdigest
 from autobid.service.controller import changes, fragments, partitions
 from autobid.service.controller.alerts import note_loss
 from autobid.service.controller.deciding import apply_tick
-from autobid.service.controller.edits import apply_switch, apply_table, is_news
+from autobid.service.controller.edits import (
+    apply_switch,
+    apply_table,
+    is_news,
+    restate_switches,
+)
 from autobid.service.controller.effects import Effects
 from autobid.service.controller.refusals import refusal_letters
 from autobid.service.controller.shard import Shard
@@ -68,6 +73,9 @@ def _apply(shard: Shard, record: Record) -> Effects:
             return replace(changes.urgent(shard, record.time_us), warnings=warnings)
         case records.SwitchEdit() if is_news(memory, record.origin, record.time_us):
             apply_switch(shard, record)
+            return changes.urgent(shard, record.time_us)
+        case records.RestateSwitches():
+            restate_switches(shard, record)
             return changes.urgent(shard, record.time_us)
         case records.Configure():
             return _configure(shard, record)

@@ -15,6 +15,7 @@ from autobid.service.formats.checkpoints import (
     SwitchScope,
 )
 from autobid.service.formats.records import (
+    RestateSwitches,
     SourceKind,
     SourcePosition,
     SwitchEdit,
@@ -40,6 +41,9 @@ def is_news(memory: ShardMemory, origin: SourcePosition | None, read_us: int) ->
     latest = memory.origins.get(origin.source)
     if latest is not None and _is_outdated(origin, read_us, latest):
         return False
+    if latest is not None:
+        # A worker that froze before it polled stamps newer edits with its old time.
+        read_us = max(read_us, latest.read_us)
     memory.origins[origin.source] = SourceRead(origin, read_us)
     return True
 
@@ -56,12 +60,18 @@ def _is_outdated(origin: SourcePosition, read_us: int, latest: SourceRead) -> bo
 
 def apply_switch(shard: Shard, record: SwitchEdit) -> None:
     thrown = record.switch
-    switch = Switch(thrown.action, thrown.market, thrown.campaign_id, thrown.bids)
-    shard.engine.switch(switch)
+    shard.engine.switch(Switch.of(thrown))
     shard.memory.switches_seen = record.origin.position + 1
     scope = SwitchScope(thrown.market, thrown.campaign_id)
     if scope not in shard.memory.switched:
         shard.memory.switched.append(scope)
+
+
+def restate_switches(shard: Shard, record: RestateSwitches) -> None:
+    """One that a switch has overtaken is left out. The shard's next owner writes another."""
+    if record.switches_seen == shard.memory.switches_seen:
+        shard.engine.restate_switches(list(map(Switch.of, record.standing)))
+        shard.memory.switches_in_doubt = False
 
 
 def apply_table(shard: Shard, record: TableEdit) -> list[ActiveAlert]:

@@ -21,12 +21,18 @@ from autobid.service.controller.restoring import StateLost, catch_up, restore
 from autobid.service.controller.saving import Saver
 from autobid.service.controller.shard import Shard
 from autobid.service.controller.ticking import append_ticks
-from autobid.service.formats.records import Configure, Republish
+from autobid.service.formats.records import (
+    Configure,
+    Republish,
+    RestateSwitches,
+    StoredSwitch,
+)
 from autobid.service.formats.reports import ActiveAlert, ServiceAlert
 from autobid.service.journal.journal import Journal, open_journal
 from autobid.service.ports.log import Batch
 from autobid.service.runtime.context import Context
 from autobid.service.runtime.daemon import cancel, keep_trying, together
+from autobid.service.runtime.switch_log import read_before
 from autobid.service.settings.schema import Settings
 
 _CLAIM_SECONDS = 1.0  # how soon a new generation or a failed shard is noticed
@@ -117,6 +123,9 @@ class _ShardOwner:
         async for effects in catch_up(self._journal, shard):
             await self._publisher.send(effects.without_old_bids())
         now_us = context.clock.now_us()
+        if shard.memory.switches_in_doubt:
+            restated = await _restated_switches(context, shard.memory.switches_seen)
+            await self._journal.write(shard.number, restated)
         settings = context.settings
         configure = Configure.of(now_us, settings.pacing, _rollout(settings))
         await self._journal.write(shard.number, configure, Republish(now_us))
@@ -166,6 +175,12 @@ class _ShardOwner:
             await self._publisher.drain()
             checkpoint = await compute(self._saver.copy, self._shard.campaigns)
             self._saver.start(checkpoint)
+
+
+async def _restated_switches(context: Context, switches_seen: int) -> RestateSwitches:
+    thrown = await read_before(context.log, context.topics, switches_seen)
+    standing = list(map(StoredSwitch.of, thrown.in_force))
+    return RestateSwitches(context.clock.now_us(), switches_seen, standing)
 
 
 def _rollout(settings: Settings) -> Rollout:

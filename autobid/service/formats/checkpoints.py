@@ -84,6 +84,8 @@ class ShardMemory(_Mutable):
     edits_from_us: int = field(name="edits_from_us")
     """After a salvage: the checkpoint holds the edits from before this time."""
     switches_seen: int = field(name="switches_seen")
+    switches_in_doubt: bool = field(name="switches_in_doubt")
+    """The first release forgot a stop's scope, so the switch topic has to tell it again."""
     switched: list[SwitchScope] = field(name="switched")
     """Since the last tick."""
 
@@ -111,6 +113,7 @@ class ShardMemory(_Mutable):
             origins={},
             edits_from_us=LONG_AGO_US,
             switches_seen=0,
+            switches_in_doubt=False,
             switched=[],
             losses={},
             lost_its_books=False,

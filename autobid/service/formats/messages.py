@@ -61,7 +61,13 @@ class Bid(msgspec.Struct, frozen=True, gc=False):
     """False once, when a campaign goes back to shadow: its bid is no longer ours to set."""
 
 
-class SwitchMessage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class SwitchMessage(
+    msgspec.Struct,
+    frozen=True,
+    forbid_unknown_fields=True,
+    tag_field="format",
+    tag=SWITCH_FORMAT.version,
+):
     """On the switch topic. With neither market nor campaign it is for every campaign.
 
     A revert of many campaigns is several messages with the same scope, each with some of the bids.
@@ -77,6 +83,16 @@ class SwitchMessage(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """For a revert: the time that the bids are from."""
     by: str = field(name="by", default="")
     note: str = field(name="note", default="")
+    ends_all: bool = field(name="all", default=False)
+    """For a resume or revert: it ends stops of every scope, on the campaigns that it covers."""
+
+
+def encode_switch(switch: SwitchMessage) -> bytes:
+    """A stop or freeze is written in format 1, so that it works in the middle of an upgrade."""
+    document = msgspec.to_builtins(switch)
+    if switch.action in ("stop", "freeze"):
+        del document["format"], document["all"]
+    return msgspec.json.encode(document)
 
 
 class Edit(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -92,6 +92,11 @@ class StoredSwitch(Stored, frozen=True):
     to: datetime | None = field(name="to")
     by: str = field(name="by")
     note: str = field(name="note")
+    ends_all: bool = field(name="all")
+
+    @classmethod
+    def of(cls, message: SwitchMessage) -> Self:
+        return cls(**msgspec.structs.asdict(message))
 
 
 class _Record(Stored, frozen=True, tag_field="type"):
@@ -164,7 +169,14 @@ class SwitchEdit(_Record, frozen=True, tag="SwitchEdit"):
 
     @classmethod
     def of(cls, time_us: int, message: SwitchMessage, origin: SourcePosition) -> Self:
-        return cls(time_us, StoredSwitch(**msgspec.structs.asdict(message)), origin)
+        return cls(time_us, StoredSwitch.of(message), origin)
+
+
+class RestateSwitches(_Record, frozen=True, tag="RestateSwitches"):
+    """The switches in force after so many messages of their topic, for a shard in doubt."""
+
+    switches_seen: int = field(name="switches_seen")
+    standing: list[StoredSwitch] = field(name="standing")
 
 
 class SourceGap(_Record, frozen=True, tag="SourceGap"):
@@ -202,6 +214,7 @@ Record = (
     | EventBatch
     | TableEdit
     | SwitchEdit
+    | RestateSwitches
     | SourceGap
     | Tick
     | Republish

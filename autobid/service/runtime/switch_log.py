@@ -67,6 +67,14 @@ class SwitchLog:
         self._position = batch.next_offset
 
 
+async def read_before(log: Log, topics: Topics, end: int) -> ThrownSwitches:
+    """The switches at the offsets before `end`."""
+    messages = []
+    async for batch in read_to_end(log, topics.switches.name):
+        messages += [switch for offset, switch in _switches_in(batch) if offset < end]
+    return ThrownSwitches(_join_pieces(messages))
+
+
 class SwitchFollower:
     """Hands on each message as soon as it is in the topic, for a role that acts on switches."""
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import msgspec
 
-from autobid.service.formats.messages import DeadLetter, SwitchMessage
+from autobid.service.formats.messages import DeadLetter, SwitchMessage, encode_switch
 from autobid.service.ports.log import Batch, Log, Topic
 from autobid.service.settings.schema import Settings
 
@@ -93,7 +93,7 @@ async def send_switch(log: Log, topics: Topics, switch: SwitchMessage) -> int:
         msgspec.structs.replace(switch, bids=dict(bids))
         for bids in chunks(list(switch.bids.items()), _BIDS_PER_SWITCH)
     ]
-    values = [msgspec.json.encode(piece) for piece in pieces or [switch]]
+    values = [encode_switch(piece) for piece in pieces or [switch]]
     return await log.append(topics.switches.name, 0, values)
 
 

@@ -119,7 +119,7 @@ def test_a_switch_between_the_pieces_of_a_revert_keeps_its_place():
         SwitchMessage("revert", JUNE, bids={"a": 1}),
         SwitchMessage("revert", JUNE, bids={"b": 2}),
         SwitchMessage("stop", JUNE, market="north"),
-        SwitchMessage("revert", JUNE, bids={"c": 3}),
+        SwitchMessage("revert", JUNE, bids={"c": 3}, ends_all=True),
     ]
     switches = UnseenSwitches()
     switches.add(SwitchAtOffset(*numbered) for numbered in enumerate(messages))

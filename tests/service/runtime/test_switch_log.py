@@ -22,25 +22,30 @@ async def log(tmp_path):
 
 def switch(text):
     """`stop m1` is for a market, `stop c1` for a campaign. A revert sets the bid of c2."""
-    action, _, scope = text.partition(" ")
+    action, _, scope = text.removesuffix(" --all").partition(" ")
     return SwitchMessage(
         action,
         JUNE,
         market=scope if scope.startswith("m") else None,
         campaign_id=scope if scope.startswith("c") else None,
         bids={"c2": 5} if action == "revert" else {},
+        ends_all=text.endswith("--all"),
     )
 
 
 @pytest.mark.parametrize(
     ("thrown", "shown"),
     [
-        (["stop m1", "freeze c1", "resume"], []),
+        (["stop m1", "freeze c1", "resume"], ["stop m1"]),
+        (["stop m1", "stop c1", "resume --all"], []),
         (["stop m1", "freeze m2", "resume m1"], ["freeze m2"]),
         (["stop c1", "stop c2", "resume c1"], ["stop c2"]),
         (["freeze", "resume m1"], ["freeze", "resume m1"]),
         (["resume c1", "stop m1"], ["stop m1"]),
-        (["stop m1", "resume c1"], ["stop m1", "resume c1"]),
+        (["stop m1", "resume c1"], ["stop m1"]),
+        (["stop m1", "resume c1 --all", "resume"], ["stop m1", "resume c1 --all"]),
+        (["stop c1", "stop", "resume m1", "resume"], ["stop c1"]),
+        (["stop c2", "revert --all", "resume"], []),
         (["stop m1", "freeze"], ["stop m1", "freeze"]),
         (["freeze m1", "stop"], ["stop"]),
         (["stop", "freeze", "resume"], []),
@@ -61,6 +66,10 @@ def test_only_the_switches_that_still_matter_are_listed(thrown, shown):
         (["stop m1", "freeze"], "stop m1"),
         (["stop m1", "revert"], "stop m1"),
         (["freeze c1", "stop m1"], "stop m1"),
+        (["stop c1", "freeze", "resume"], "stop c1"),
+        (["stop c1", "stop", "resume m1"], "stop c1"),
+        (["stop m1", "stop c1", "resume c1"], "stop m1"),
+        (["stop m1", "stop c1", "resume c1 --all"], None),
         (["stop", "resume m1", "freeze"], "freeze"),
     ],
 )

@@ -20,6 +20,7 @@ def _to_2(head: dict[str, Any]) -> dict[str, Any]:
         source: {"alert": alert, "until_us": until_us}
         for source, (alert, until_us) in memory["bad_rows"].items()
     }
+    memory["switches_in_doubt"] = memory["switches_seen"] > 0
     return head | {"format": 2}
 
 

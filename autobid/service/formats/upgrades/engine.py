@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from autobid.service.formats.upgrades.events import ADDED_IN_2
+from autobid.service.formats.upgrades.messages import add_all
 
 Tree = dict[str, Any]
 
@@ -26,9 +27,10 @@ _CURVE_COLUMNS = {
     "clicks": pl.Float64,
     "uncertainty": pl.Float64,
 }
-_REASONS_OF_HOLDS = np.array(
-    [0, 16, 18, 17], np.uint8
-)  # free, frozen, stopped, reverted
+# Of holds that were free, frozen, stopped and reverted. Version 1 did not say which scope stopped a
+# campaign, so it is under all three stops until the switches are restated.
+_REASONS_OF_HOLDS = np.array([0, 16, 0, 17], np.uint8)
+_STOPS_OF_HOLDS = np.array([0, 0, 7, 0], np.uint8)
 _SETTLED_EVIDENCE = 10.0
 
 
@@ -131,11 +133,15 @@ def _roster(accounts: Tree) -> Tree:
 
 def _orders(orders: Tree, bids: Tree) -> Tree:
     holds = orders["holds"]
+    hold = holds.pop("hold")
     held = {
-        "reason": _REASONS_OF_HOLDS[holds.pop("hold")],
+        "reason": _REASONS_OF_HOLDS[hold],
+        "stops": _STOPS_OF_HOLDS[hold],
         **_take(holds, "bid_micros"),
     }
-    standing = [switch | {"bids": {}} for switch in orders.pop("standing")]
+    standing: list[Tree] = [
+        add_all(switch) | {"bids": {}} for switch in orders.pop("standing")
+    ]
     liveness = _take(bids, "live others_micros ticked_others_micros others_known")
     return {
         "holds": {"held": held, "standing": standing},

@@ -16,8 +16,17 @@ def _dead_letter_to_2(letter: dict[str, Any]) -> dict[str, Any]:
     return letter | {"format": 2}
 
 
+def add_all(switch: dict[str, Any]) -> dict[str, Any]:
+    """In version 1, a resume or revert ended stops of every scope."""
+    return {"all": switch["action"] in ("resume", "revert")} | switch
+
+
+def _switch_to_2(switch: dict[str, Any]) -> dict[str, Any]:
+    return add_all(switch) | {"format": 2}
+
+
 BID_STEPS = ()
-SWITCH_STEPS = ()
+SWITCH_STEPS = (_switch_to_2,)
 EDIT_STEPS = ()
 DEAD_LETTER_STEPS = (_dead_letter_to_2,)
 LAYOUT_STEPS = ()
