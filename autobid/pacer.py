@@ -63,9 +63,11 @@ class Pacer:
         budgets: Source | None = None,
         balances: Source | None = None,
     ) -> None:
-        """Add or replace by `campaign_id` (traffic and seasons: by `market`). The rest is kept."""
+        """Add or replace by `campaign_id` (traffic and seasons: by `market`). The rest is kept.
+
+        A campaign keeps the value of each column that its row does not have.
+        """
         given: dict[TableName, Source | None] = {
-            "campaigns": campaigns,
             "curves": curves,
             "traffic": traffic,
             "seasons": seasons,
@@ -77,14 +79,27 @@ class Pacer:
             for name, source in given.items()
             if source is not None
         }
-        if "campaigns" in frames:
-            _raise_first(self._engine.refusals(frames["campaigns"]))
+        if campaigns is not None:
+            frames["campaigns"] = self._whole_rows(campaigns)
         for campaign_id, problem in self._engine.update(**frames).iter_rows():
             warnings.warn(
                 f"balances, campaign '{campaign_id}': {problem}",
                 InputWarning,
                 stacklevel=2,
             )
+
+    def _whole_rows(self, campaigns: Source) -> pl.DataFrame:
+        if self._engine.campaign_ids.is_empty():
+            return tables.read_campaigns(campaigns, self._options)
+        patches = tables.read_campaign_edits(campaigns, self._options)
+        whole = self._engine.patched(patches)
+        refused = whole.with_row_index("row", offset=1).drop_nulls("problem")
+        if refused.height:
+            row, campaign_id, problem = refused["row", "campaign_id", "problem"].row(0)
+            raise InputError(
+                f"campaigns, row {row} (campaign '{campaign_id}'): {problem}"
+            )
+        return whole
 
     def observe(self, events: Source) -> pl.DataFrame:
         """Take events in any order, as often as they come.
@@ -138,15 +153,6 @@ class Pacer:
     def explain(self) -> pl.DataFrame:
         """The terms behind every campaign's latest bid: plan, curve, PID terms and guards."""
         return self._engine.describe()
-
-
-def _raise_first(refusals: pl.DataFrame) -> None:
-    """The engine would skip these rows and apply the rest, but a bad table must change nothing."""
-    if not refusals.is_empty():
-        row, campaign_id, problem = refusals.row(0)
-        raise InputError(
-            f"campaigns, row {row + 1} (campaign '{campaign_id}'): {problem}"
-        )
 
 
 def _instant_us(instant: datetime, name: str) -> int:

@@ -191,6 +191,13 @@ groups:
           summary: "Rows of a table were set aside, and their last good values stay in force."
           runbook: docs/runbook.md#autobidbadrows
 
+      - alert: AutobidMissingCampaigns
+        expr: max(autobid_alert{kind="missing_campaigns"}) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "The campaigns file has lost campaigns, which go on with their last values."
+          runbook: docs/runbook.md#autobidmissingcampaigns
+
       - alert: AutobidOpeningSpendMissing
         expr: max(autobid_alert{kind="opening_spend_missing"}) > 0
         for: 1h

@@ -4,9 +4,21 @@ import numpy as np
 import polars as pl
 
 from autobid.core.base.arrays import Ints
+from autobid.core.base.categories import empty_at
 from autobid.core.base.keys import stable_hash
 from autobid.core.state import State
 from autobid.core.strategy import CurveLearner
+
+
+def campaigns_table(state: State, campaign_ids: pl.Series) -> pl.DataFrame:
+    """These campaigns' whole rows as they stand. One that is unknown has an empty row."""
+    rows = state.roster.rows_of(campaign_ids)
+    is_known = rows >= 0
+    known = rows[is_known]
+    budgets = state.budgets.listed.table(state.budget_rows[known])
+    table = state.roster.table(known).hstack(budgets)
+    places = empty_at(np.where(is_known, np.cumsum(is_known) - 1, -1), -1)
+    return table.select(pl.all().gather(places))
 
 
 def update_campaigns(state: State, campaigns: pl.DataFrame) -> tuple[Ints, Ints]:

@@ -15,7 +15,9 @@ from autobid.core.booking import Due, Moment, book_due
 from autobid.core.budgets.budgets import Headroom
 from autobid.core.budgets.entries import Entries
 from autobid.core.budgets.postings import postings
+from autobid.core.campaigns.file import CampaignsFile
 from autobid.core.campaigns.holds import covered_by
+from autobid.core.campaigns.patches import patched
 from autobid.core.campaigns.rollout import Rollout
 from autobid.core.campaigns.roster import Billing, Terms
 from autobid.core.campaigns.switches import Switch
@@ -80,16 +82,15 @@ class Engine:
         budgets: pl.DataFrame | None = None,
         balances: pl.DataFrame | None = None,
     ) -> pl.DataFrame:
-        """Replace by campaign or market. Returns each refused `campaign_id` and `problem`."""
+        """Replace by campaign or market. Returns each refused `campaign_id` and `problem`.
+
+        `campaigns` are whole rows: see `patched`.
+        """
         state = self.state
         refused = _NONE_REFUSED
         edited = _NO_ROWS
         if campaigns is not None:
-            refused = self.refusals(campaigns).drop("row")
-            usable = campaigns.join(
-                refused, "campaign_id", "anti", maintain_order="left"
-            )
-            rows, edited = edits.update_campaigns(state, usable)
+            rows, edited = edits.update_campaigns(state, campaigns)
             edited = np.union1d(edited, state.budget_rows[rows])
         if budgets is not None:
             edited = np.union1d(edited, state.budgets.set_explicit_periods(budgets))
@@ -100,13 +101,14 @@ class Engine:
             state.traffic.update(traffic, seasons)
             self._plan = None
         if balances is not None:
-            refused = pl.concat([refused, state.budgets.set_balances(balances)])
+            refused = state.budgets.set_balances(balances)
             self._recheck_stops()
         return refused
 
-    def refusals(self, campaigns: pl.DataFrame) -> pl.DataFrame:
-        """The rows that `update` would refuse: `row` (from 0), `campaign_id` and `problem`."""
-        return self.state.roster.refusals(campaigns)
+    def patched(self, patches: pl.DataFrame) -> pl.DataFrame:
+        """The whole rows that edits would give. Only those with no `problem` may be applied."""
+        before = edits.campaigns_table(self.state, patches["campaign_id"])
+        return patched(patches, before)
 
     def observe(self, events: Events) -> Refused:
         """Take events in any order, as often as they come. Do not change the batch after."""
@@ -266,6 +268,15 @@ class Engine:
     @property
     def campaign_ids(self) -> pl.Series:
         return self.state.roster.ids
+
+    @property
+    def markets(self) -> pl.Series:
+        return self.state.roster.labels["market"]
+
+    @property
+    def campaigns_file(self) -> CampaignsFile:
+        """Kept here so that it is resharded with the campaigns. No decision reads it."""
+        return self.state.file
 
     @property
     def keys(self) -> Keys:

@@ -13,6 +13,7 @@ from autobid.core.base.stored import stored
 from autobid.core.bids import Bids
 from autobid.core.budgets.budgets import Budgets
 from autobid.core.budgets.opening import OpeningSpend
+from autobid.core.campaigns.file import CampaignsFile
 from autobid.core.campaigns.holds import Holds
 from autobid.core.campaigns.rollout import Liveness, Rollout
 from autobid.core.campaigns.roster import Roster
@@ -44,6 +45,7 @@ class State:
     tick_us: int | None = stored("tick_us", None, reshard=from_first)
 
     roster: Roster = stored("roster", factory=Roster)
+    file: CampaignsFile = stored("file", factory=CampaignsFile)
     holds: Holds = stored("holds", factory=Holds)
     rollout: Rollout = stored("rollout", factory=Rollout, reshard=from_first)
     liveness: Liveness = stored("liveness", factory=Liveness, reshard=per_campaign)

@@ -96,6 +96,8 @@ def _check_table_file(
 ) -> Finding:
     try:
         table = check_table(name, path, table_options(settings), now_us)
+        if table.lost_column:
+            raise InputError(table.lost_column)
     except InputError as error:
         fix = f"Mend the file, or set tables.{name}."
         return Finding("error", name, str(error), fix)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from autobid.tables.api import (
         check_budgets,
+        check_campaign_edits,
         check_campaigns,
         check_curves,
         check_events,
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
         read_ahead,
         read_balances,
         read_budgets,
+        read_campaign_edits,
         read_campaigns,
         read_curves,
         read_named,
@@ -44,6 +46,7 @@ __all__ = [
     "TableWriter",
     "Upload",
     "check_budgets",
+    "check_campaign_edits",
     "check_campaigns",
     "check_curves",
     "check_events",
@@ -52,6 +55,7 @@ __all__ = [
     "read_ahead",
     "read_balances",
     "read_budgets",
+    "read_campaign_edits",
     "read_campaigns",
     "read_curves",
     "read_named",

@@ -7,16 +7,17 @@ import pkgutil
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 import polars as pl
 
 from autobid.core.base.arrays import Floats
-from autobid.tables import logs, plans
+from autobid.tables import campaigns, logs, plans
 from autobid.tables.catalogue import TABLES, Spoils, TableName, TableSpec
 from autobid.tables.cells import Cells, Checked, Formats
 from autobid.tables.free import as_given, free_schema, with_numbers, with_points
-from autobid.tables.headers import TableSchema
+from autobid.tables.headers import TableSchema, missing_column
 from autobid.tables.progress import progress_bar
 from autobid.tables.reader import read_rows, scan_rows
 from autobid.tables.source import ReadOptions, Source
@@ -48,6 +49,34 @@ def check_named(
 
 def read_campaigns(source: Source, options: ReadOptions | None = None) -> pl.DataFrame:
     return read_named("campaigns", source, options)
+
+
+def read_campaign_edits(
+    source: Source, options: ReadOptions | None = None
+) -> pl.DataFrame:
+    """Patches, in which an absent cell keeps its value: see `core/campaigns/patches`."""
+    return _strictly(campaigns.patches, _whole(source, campaigns.EDITS, options))
+
+
+def check_campaign_edits(source: Source, options: ReadOptions | None = None) -> Checked:
+    cells = _whole(source, campaigns.EDITS, options)
+    patches = campaigns.patches(cells)
+    rows = cells.rows
+    is_unended = rows.lacks_last_line_end and cells.height
+    return replace(
+        cells.checked(patches),
+        bad_absent={header: lacks[cells.bad] for header, lacks in rows.absent.items()},
+        unended_id=patches["campaign_id"][-1] if is_unended else None,
+        lost_column=_lost_column(cells),
+    )
+
+
+def _lost_column(cells: Cells) -> str:
+    lost = [name for name in campaigns.CAMPAIGNS.required if name not in cells.headers]
+    if not lost or not cells.height:
+        return ""
+    rows = cells.rows
+    return str(missing_column(rows.source, lost[0], rows.frame.columns, cells.options))
 
 
 def read_curves(source: Source, options: ReadOptions | None = None) -> pl.DataFrame:

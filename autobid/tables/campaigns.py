@@ -1,16 +1,18 @@
 """The campaigns table."""
 
+from dataclasses import replace
 from functools import cache
 from zoneinfo import available_timezones
 
 import numpy as np
 import polars as pl
 
-from autobid.core.base.arrays import Ints
+from autobid.core.base.arrays import Bools, Ints
 from autobid.core.base.zones import to_utc
+from autobid.core.campaigns.patches import BITS, LOCAL_FLAGS
 from autobid.core.campaigns.schedule import parse_schedule
 from autobid.errors import InputError
-from autobid.tables.cells import Cells, nullable
+from autobid.tables.cells import Cells, nullable, present
 from autobid.tables.headers import TableSchema
 from autobid.tables.times import Times
 
@@ -33,13 +35,25 @@ CAMPAIGNS = TableSchema(
     times=("start", "end"),
     refuses_typos=True,
 )
+# Only the engine knows whether a campaign is new, and so needs the rest.
+EDITS = replace(
+    CAMPAIGNS,
+    required=("campaign_id",),
+    optional=CAMPAIGNS.columns[1:],
+    keeps_absent=True,
+)
 _PERIODS = ("calendar_month", "rolling_30d", "day", "flight")
 _STATUSES = ("active", "paused", "deleted")
 
 
 def campaigns(cells: Cells) -> pl.DataFrame:
+    return patches(cells).drop("kept", *LOCAL_FLAGS.values())
+
+
+def patches(cells: Cells) -> pl.DataFrame:
+    """The rows, and which of their cells they leave as they are: see `core/campaigns/patches`."""
     ids = cells.text("campaign_id")
-    budget_micros, _ = cells.money("budget")
+    budget_micros, has_budget = cells.money("budget")
     zones = cells.lookup("timezone", "UTC", _zone)
     start, end = cells.time("start"), cells.time("end")
     start_us, end_us = _in_utc(start, zones), _in_utc(end, zones)
@@ -65,23 +79,53 @@ def campaigns(cells: Cells) -> pl.DataFrame:
         cells.lookup("schedule", None, _schedule),
         cells.choice("billing", ("cpc", "cpm", "cpa"), "cpc"),
     ]
-    cells.flag(
-        end.valid & (end_us <= start_us),
-        "end",
-        "is not after start. The end itself is not included",
-    )
-    cells.flag(
-        (period == "flight").to_numpy() & ~end.valid,
-        None,
-        "end is empty, but a flight needs one",
-    )
+    _check_terms(cells, has_budget, start, end, end_us <= start_us, period)
     if ids.n_unique() < len(ids):
         cells.flag(
             ids.is_duplicated().to_numpy(),
             "campaign_id",
             "is in more than one row. Keep one",
         )
-    return pl.DataFrame(columns)
+    lacks_zone = cells.absent("timezone")
+    return pl.DataFrame(columns).with_columns(
+        kept=_kept(cells),
+        start_is_local=pl.Series(start.local & start.valid & lacks_zone),
+        end_is_local=pl.Series(end.local & end.valid & lacks_zone),
+    )
+
+
+def _kept(cells: Cells) -> pl.Series:
+    kept = np.zeros(cells.height, np.uint64)
+    for cell, bit in BITS.items():
+        name = cell.removesuffix("_micros").removesuffix("_us")
+        kept[cells.absent(name)] |= np.uint64(bit)
+    # Clearing a status would make the campaign active, which only that word may do.
+    kept[~present(cells.text("status"))] |= np.uint64(BITS["status"])
+    return pl.Series(kept)
+
+
+def _check_terms(
+    cells: Cells,
+    has_budget: Bools,
+    start: Times,
+    end: Times,
+    ends_first: Bools,
+    period: pl.Series,
+) -> None:
+    for name, given in (("budget", has_budget), ("start", start.valid)):
+        complaint = f"{name} is empty, but a campaign needs one"
+        cells.flag(~given & ~cells.absent(name), None, complaint)
+    cells.flag(
+        start.valid & end.valid & ends_first,
+        "end",
+        "is not after start. The end itself is not included",
+    )
+    keeps_end = cells.absent("end") & cells.schema.keeps_absent
+    cells.flag(
+        (period == "flight").to_numpy() & ~end.valid & ~keeps_end,
+        None,
+        "end is empty, but a flight needs one",
+    )
 
 
 def _limits(cells: Cells) -> list[pl.Series]:

@@ -55,7 +55,7 @@ class TableSpec:
 _SPECS = (
     TableSpec(
         name="campaigns",
-        purpose="Add campaigns, or replace them by id. Others are kept.",
+        purpose="Add campaigns, or edit them by id. An absent column keeps its value.",
         schema="campaigns:CAMPAIGNS",
         build="campaigns:campaigns",
         bad_row_spoils=Spoils.ROW,

@@ -41,6 +41,10 @@ class Checked:
     original: pl.DataFrame  # every row as given
     bad_rows: Ints  # where the bad rows are in `original`
     bad_ids: list[str] = field(default_factory=list)  # their campaigns, sorted
+    # By header: the bad rows that were given without its key.
+    bad_absent: Mapping[str, Bools] = field(default_factory=dict)
+    unended_id: str | None = None  # the campaign of a last row that has no line end
+    lost_column: str = ""  # for edits: says which column a new campaign would need
 
 
 @dataclass
@@ -112,6 +116,13 @@ class Cells:
             [None if cell is None else _text_of(cell) for cell in column.to_list()],
             dtype=pl.String,
         )
+
+    def absent(self, name: str) -> Bools:
+        """The rows that do not have this cell at all, not even an empty one."""
+        absent = np.ones(self.height, np.bool_)
+        for header in self.headers.get(name, ()):
+            absent &= self.rows.absent.get(header, False)
+        return absent
 
     def _indexes(self, headers: Sequence[str]) -> list[int]:
         return [self.rows.frame.get_column_index(header) for header in headers]

@@ -5,6 +5,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from typing import IO, Any
 
@@ -12,6 +13,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from autobid.core.base.arrays import Bools
 from autobid.errors import InputError
 from autobid.tables.headers import (
     HEADER_SEARCH_ROWS,
@@ -85,14 +87,43 @@ def read_delimited(
         origin = Origin.COMMAS if delimiter == "," else Origin.OTHER_DELIMITER
         for body in chain([block[body_at:]], blocks):
             frame, broken = _split(body, delimiter, names)
-            yield Rows(
-                frame, np.arange(first, first + frame.height), source, origin, broken
-            )
+            unended = body[body.rfind(b"\n") + 1 :].strip()
+            if unended and schema.refuses_typos:
+                broken |= _cut_off(body, delimiter, frame)
+            numbers = np.arange(first, first + frame.height)
+            rows = Rows(frame, numbers, source, origin, broken)
+            absent = _left_off(body, delimiter, frame) if schema.keeps_absent else {}
+            yield replace(rows, absent=absent, lacks_last_line_end=bool(unended))
             first += frame.height
     except csv.Error as error:
         raise InputError(
             f"{source} is not a readable CSV file ({error}). Look for an open quote."
         ) from None
+
+
+def _left_off(body: bytes, delimiter: str, frame: pl.DataFrame) -> dict[str, Bools]:
+    """By header, the rows that end before its cell."""
+    delimiters = body.count(delimiter.encode())
+    if b'"' not in body and delimiters == frame.height * (frame.width - 1):
+        return {}
+    rows = _reader(io.StringIO(body.decode()), delimiter)
+    widths = np.fromiter(map(len, rows), np.int64)
+    if len(widths) != frame.height:
+        raise csv.Error("its rows can be told apart in more than one way")
+    return {name: widths <= place for place, name in enumerate(frame.columns)}
+
+
+def _cut_off(body: bytes, delimiter: str, frame: pl.DataFrame) -> dict[int, str]:
+    """The problem of a last row that has no line end, if it also lacks cells."""
+    last_row = body[_last_row_end(body) :].decode()
+    cells = len(next(_reader(io.StringIO(last_row), delimiter)))
+    if cells >= frame.width:
+        return {}
+    problem = (
+        f"the file ends after {cells} of this row's {frame.width} cells, so it may be cut off. "
+        "Write it again, with every cell"
+    )
+    return {frame.height - 1: problem}
 
 
 def _blocks(stream: IO[bytes], source: str, *, is_csv: bool) -> Iterator[bytes]:

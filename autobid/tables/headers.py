@@ -40,6 +40,7 @@ class TableSchema:
     times: tuple[str, ...] = ()  # the columns that can show its date order
     nan_is_empty: tuple[str, ...] = ()  # the columns not worth losing a row for
     refuses_typos: bool = False  # a lost column would lift a limit on spending
+    keeps_absent: bool = False  # an edit: an absent cell is not an empty one
     open_ended: bool = False  # the other columns are data too
 
     @property

@@ -59,7 +59,21 @@ def read_rows(source: Source, schema: TableSchema, options: ReadOptions) -> Rows
             f"a column of {batches[0].source} changes its type part way ({error})."
         ) from None
     numbers = np.concatenate([batch.numbers for batch in batches])
-    return replace(batches[0], frame=frame, numbers=numbers, broken=broken)
+    absent = _absent_from(batches, frame.columns) if schema.keeps_absent else {}
+    return replace(
+        batches[-1], frame=frame, numbers=numbers, broken=broken, absent=absent
+    )
+
+
+def _absent_from(batches: list[Rows], headers: list[str]) -> dict[str, Bools]:
+    def in_batch(batch: Rows, header: str) -> Bools:
+        lacks_column = np.full(batch.frame.height, header not in batch.frame.columns)
+        return batch.absent.get(header, lacks_column)
+
+    return {
+        header: np.concatenate([in_batch(batch, header) for batch in batches])
+        for header in headers
+    }
 
 
 def scan_rows(
@@ -198,7 +212,8 @@ def _without_totals(rows: Rows, schema: TableSchema) -> Rows:
         if (frame.to_series(cells.index(label)) == label).sum() > 1:
             break
         end -= 1
-    return _slice(rows, 0, end)
+    lacks_end = rows.lacks_last_line_end and end == frame.height
+    return replace(_slice(rows, 0, end), lacks_last_line_end=lacks_end)
 
 
 def _dates(schema: TableSchema) -> set[str]:
@@ -219,6 +234,7 @@ def _slice(rows: Rows, first: int, end: int) -> Rows:
         rows,
         frame=rows.frame[first:end],
         numbers=rows.numbers[first:end],
+        absent={header: lacks[first:end] for header, lacks in rows.absent.items()},
         broken=broken,
     )
 
@@ -227,5 +243,9 @@ def _filter(rows: Rows, kept: Bools) -> Rows:
     moved = np.cumsum(kept) - 1
     broken = {int(moved[position]): why for position, why in rows.broken.items()}
     return replace(
-        rows, frame=rows.frame.filter(kept), numbers=rows.numbers[kept], broken=broken
+        rows,
+        frame=rows.frame.filter(kept),
+        numbers=rows.numbers[kept],
+        broken=broken,
+        absent={header: lacks[kept] for header, lacks in rows.absent.items()},
     )

@@ -50,7 +50,11 @@ def from_records(
         for name, key in zip(names, keys, strict=True)
     ]
     frame = pl.DataFrame(columns or [pl.Series("raw", [None] * len(rows), pl.String)])
-    return Rows(frame, numbers, source, Origin.RECORDS, broken)
+    absent = {}
+    if schema.keeps_absent and any(len(row) != len(keys) for row in rows):
+        for name, key in zip(names, keys, strict=True):
+            absent[name] = np.array([key not in row for row in rows])
+    return Rows(frame, numbers, source, Origin.RECORDS, broken, absent=absent)
 
 
 def from_pandas(frame: PandasFrame, schema: TableSchema) -> pl.DataFrame:

@@ -9,7 +9,7 @@ from typing import Any, Literal, Protocol, TypeAlias
 
 import polars as pl
 
-from autobid.core.base.arrays import Ints
+from autobid.core.base.arrays import Bools, Ints
 from autobid.errors import InputError
 
 
@@ -93,3 +93,6 @@ class Rows:
     # By position: why the row cannot be read.
     broken: Mapping[int, str] = field(default_factory=dict)
     from_pandas: bool = False  # an empty cell may have been NaN
+    # By header: the rows that lack its cell. Only for a schema whose absent cells are kept.
+    absent: Mapping[str, Bools] = field(default_factory=dict)
+    lacks_last_line_end: bool = False  # so the last row may be cut off

@@ -6,7 +6,6 @@ from datetime import timedelta
 
 import polars as pl
 import pytest
-from structlog.testing import capture_logs
 
 from autobid.cli.wiring import ROLES
 from autobid.service.ports.log import Topic
@@ -289,10 +288,9 @@ async def test_one_bad_row_among_80_000_keeps_its_last_good_row_while_ten_others
     )
     async with daemon(tmp_path, tables={"campaigns": path}) as rig:
         await rig.driver.tick(rig.driver.clock.now_us())
-        with capture_logs() as logs:
-            write_atomically(edited, path)
-            (letter,) = await eventually(rig.dead_letters)
-            await rig.driver.tick(rig.driver.clock.now_us() + 900_000_000)
+        write_atomically(edited, path)
+        (letter,) = await eventually(rig.dead_letters)
+        await rig.driver.tick(rig.driver.clock.now_us() + 900_000_000)
 
         assert {name for name, bid in rig.driver.bids.items() if not bid} == {
             f"c{n}" for n in range(10)
@@ -302,8 +300,7 @@ async def test_one_bad_row_among_80_000_keeps_its_last_good_row_while_ten_others
         )
         assert rig.alerts["bad_rows"].examples == ("c500",)
         assert "'lots' is not a number" in letter.problem
-        (warning,) = [line for line in logs if line.get("alert") == "missing_campaigns"]
-        assert warning["examples"] == [f"c{size - 1}"]
+        assert rig.alerts["missing_campaigns"].examples == (f"c{size - 1}",)
 
 
 async def test_a_ruined_file_keeps_every_campaign_and_alerts_until_it_is_mended(

@@ -41,6 +41,11 @@ def texts_of(codes: Codes, kinds: type[IntEnum]) -> pl.Series:
     return names.gather(codes.astype(np.uint32))
 
 
+def empty_at(values: Ints, none: int) -> pl.Series:
+    """A table's column, with empty cells for the number that stands for none."""
+    return pl.Series(values).set(pl.Series(values == none), None)
+
+
 def relabel(
     labels: pl.DataFrame, rows: Ints, given: pl.DataFrame
 ) -> tuple[pl.DataFrame, Bools]:

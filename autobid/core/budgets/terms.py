@@ -8,7 +8,14 @@ import numpy as np
 import polars as pl
 
 from autobid.core.base.arrays import Bools, Codes, Ints, Keys
-from autobid.core.base.categories import Categories, categories, codes_of, relabel
+from autobid.core.base.categories import (
+    Categories,
+    categories,
+    codes_of,
+    empty_at,
+    relabel,
+    texts_of,
+)
 from autobid.core.base.columns import Columns, column
 from autobid.core.base.instants import NEVER_US
 from autobid.core.base.keys import KeyIndex
@@ -70,6 +77,18 @@ class BudgetList:
         differs = new | rezoned | self.terms.differs(rows, terms)
         self.terms.put(rows, terms)
         return rows[differs]
+
+    def table(self, rows: Ints) -> pl.DataFrame:
+        """The cells that `update` took, as its table has them."""
+        terms = self.terms.take(rows)
+        return self.timezones[rows].select(
+            "timezone",
+            budget_micros=pl.Series(terms.budget_micros),
+            daily_cap_micros=empty_at(terms.daily_cap_micros, UNLIMITED_MICROS),
+            start_us=pl.Series(terms.start_us),
+            end_us=empty_at(terms.end_us, NEVER_US),
+            period=texts_of(terms.kind, PeriodKind),
+        )
 
     def zone_is_edited(self, rows: Ints) -> Bools:
         zones = self.timezones[rows]

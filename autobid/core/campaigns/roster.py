@@ -7,8 +7,15 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from autobid.core.base.arrays import Codes, Ints, Keys, Rows
-from autobid.core.base.categories import Categories, categories, codes_of, relabel
+from autobid.core.base.arrays import Bools, Codes, Ints, Keys, Rows
+from autobid.core.base.categories import (
+    Categories,
+    categories,
+    codes_of,
+    empty_at,
+    relabel,
+    texts_of,
+)
 from autobid.core.base.columns import Columns, column
 from autobid.core.base.keys import KeyIndex, stable_hash
 from autobid.core.base.money import MICROS, UNLIMITED_MICROS
@@ -30,10 +37,6 @@ _USUAL_BID_MICROS = {
     for currency in currencies.split()
 }
 _LABELS = dict.fromkeys(("campaign_id", "market", "currency", "schedule"), pl.String)
-_NEW_CURRENCY = (
-    "currency is '{}', but its spend so far is in {}. "
-    "Change it back, or use a new campaign_id."
-)
 
 
 class CampaignStatus(IntEnum):
@@ -56,6 +59,8 @@ class Terms(Columns):
     min_bid_micros: Ints = column(0, stored="min_bid_micros")
     max_bid_micros: Ints = column(UNLIMITED_MICROS, stored="max_bid_micros")
     initial_bid_micros: Ints = column(MICROS, stored="initial_bid_micros")
+    has_initial_bid: Bools = column(False, stored="has_initial_bid")
+    """Without one of its own, it follows the target or the currency."""
     target_cpc_micros: Ints = column(0, stored="target_cpc_micros")
     status: Codes = column(0, np.uint8, stored="status")
     billing: Codes = column(0, np.uint8, stored="billing")
@@ -87,17 +92,19 @@ class Roster:
         """Each campaign's row, or -1."""
         return self.index.rows(stable_hash(campaign_ids))
 
-    def refusals(self, campaigns: pl.DataFrame) -> pl.DataFrame:
-        """The edits that cannot be applied: `row` (from 0), `campaign_id` and `problem`."""
-        rows = self.rows_of(campaigns["campaign_id"])
-        known = rows >= 0
-        old_currency = self.labels["currency"].gather(rows[known])
-        edits = campaigns.with_row_index("row").filter(known)
-        refused = edits.with_columns(was=old_currency).filter(
-            pl.col("currency") != pl.col("was")
+    def table(self, rows: Ints) -> pl.DataFrame:
+        """The cells that `update` took, as the campaigns table has them."""
+        terms = self.terms.take(rows)
+        initial_bid_micros = terms.initial_bid_micros * terms.has_initial_bid
+        return self.labels[rows].with_columns(
+            pl.col("schedule").replace("", None),
+            status=texts_of(terms.status, CampaignStatus),
+            billing=texts_of(terms.billing, Billing),
+            min_bid_micros=empty_at(terms.min_bid_micros, 0),
+            max_bid_micros=empty_at(terms.max_bid_micros, UNLIMITED_MICROS),
+            initial_bid_micros=empty_at(initial_bid_micros, 0),
+            target_cpc_micros=empty_at(terms.target_cpc_micros, 0),
         )
-        problem = pl.format(_NEW_CURRENCY, "currency", "was")
-        return refused.select("row", "campaign_id", problem=problem)
 
     def update(self, campaigns: pl.DataFrame, keys: Keys, budgets: Keys) -> Ints:
         """Add or replace campaigns. Returns the rows that are new or differ."""
@@ -140,6 +147,7 @@ def _terms_of(campaigns: pl.DataFrame, keys: Keys, budgets: Keys) -> Terms:
         min_bid_micros=amounts["min_bid_micros"].to_numpy(),
         max_bid_micros=amounts["max_bid_micros"].to_numpy(),
         initial_bid_micros=amounts["initial_bid_micros"].to_numpy(),
+        has_initial_bid=campaigns["initial_bid_micros"].is_not_null().to_numpy(),
         target_cpc_micros=amounts["target_cpc_micros"].to_numpy(),
         status=codes_of(campaigns["status"], CampaignStatus),
         billing=codes_of(campaigns["billing"], Billing),

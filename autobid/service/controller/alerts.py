@@ -13,6 +13,12 @@ from autobid.service.formats.checkpoints import ShardMemory
 from autobid.service.formats.records import Tick
 from autobid.service.formats.reports import ActiveAlert, ServiceAlert
 
+EXAMPLES = 5  # campaigns that an alert names: enough to see a pattern
+
+_MISSING = (
+    "Campaigns are missing from the newer file, and are kept. "
+    "Put them back, or end them with the status `deleted`."
+)
 _AFTER_A_LOSS = (
     "No bid rises. Import corrections with `autobid import-spend`, "
     "then run `autobid recover`."
@@ -47,7 +53,20 @@ def at_tick(shard: Shard, tick: Tick) -> list[ActiveAlert]:
     _expire_bad_rows(memory, tick.time_us)
     if memory.bad_rows:
         alerts.append(_all_bad_rows(memory))
-    return alerts
+    return alerts + missing_campaigns(shard.engine)
+
+
+def missing_campaigns(engine: Engine) -> list[ActiveAlert]:
+    """Those that the file has lost, unless they are over anyway."""
+    rows = engine.rows_of_keys(engine.campaigns_file.missing())
+    if rows.size:
+        rows = rows[~engine.finished[rows]]
+    if not rows.size:
+        return []
+    examples = tuple(engine.campaign_ids.gather(rows[:EXAMPLES]))
+    return [
+        ActiveAlert.of(ServiceAlert.MISSING_CAMPAIGNS, _MISSING, rows.size, examples)
+    ]
 
 
 def block_raises(alerts: Iterable[ActiveAlert]) -> bool:

@@ -6,11 +6,13 @@ from xxhash import xxh3_64_intdigest
 
 from autobid.service.controller import changes, fragments, partitions
 from autobid.service.controller.alerts import note_loss
+from autobid.service.controller.campaign_edits import recognize_file
 from autobid.service.controller.deciding import apply_tick
 from autobid.service.controller.edits import (
     apply_switch,
     apply_table,
     is_news,
+    is_repeat,
     restate_switches,
 )
 from autobid.service.controller.effects import Effects
@@ -69,8 +71,9 @@ def _apply(shard: Shard, record: Record) -> Effects:
         case records.Tick() if record.time_us > shard.tick_us:
             return apply_tick(shard, record)
         case records.TableEdit() if is_news(memory, record.origin, record.time_us):
-            warnings = apply_table(shard, record)
-            return replace(changes.urgent(shard, record.time_us), warnings=warnings)
+            return _edit(shard, record)
+        case records.TableEdit() if is_repeat(memory, record.origin):
+            recognize_file(shard.engine, record)
         case records.SwitchEdit() if is_news(memory, record.origin, record.time_us):
             apply_switch(shard, record)
             return changes.urgent(shard, record.time_us)
@@ -101,6 +104,13 @@ def _observe(shard: Shard, record: records.EventBatch) -> Effects:
     partitions.note_witnesses(memory.watch, record.partitions, events.campaign)
     letters = refusal_letters(shard.engine, record, refused)
     return replace(changes.urgent(shard, record.time_us), dead_letters=letters)
+
+
+def _edit(shard: Shard, record: records.TableEdit) -> Effects:
+    old_markets = shard.engine.markets
+    warnings = apply_table(shard, record)
+    effects = changes.urgent_and_moved(shard, record.time_us, old_markets)
+    return replace(effects, warnings=warnings)
 
 
 def _configure(shard: Shard, record: records.Configure) -> Effects:

@@ -27,6 +27,18 @@ def urgent_and_withdrawn(shard: Shard, time_us: int, was_live: Bools) -> Effects
     return _announced(shard, rows, time_us, published=was_live)
 
 
+def urgent_and_moved(shard: Shard, time_us: int, old_markets: pl.Series) -> Effects:
+    """The same after an edit. Index writers must learn a new market, to apply its switches."""
+    engine = shard.engine
+    has_moved = engine.markets.head(len(old_markets)) != old_markets
+    moved = np.flatnonzero(has_moved.to_numpy())
+    moved = moved[engine.live[moved]]
+    rows = np.union1d(moved, engine.pending(shard.stops_through_us))
+    if not rows.size:
+        return Effects()
+    return _announced(shard, rows, time_us, published=engine.live)
+
+
 def every_live_bid(shard: Shard, time_us: int) -> Effects:
     described = shard.engine.describe(np.flatnonzero(shard.engine.live))
     return Effects(as_bids(shard, described, time_us))

@@ -1,12 +1,11 @@
 """Applying edits of tables, and switches."""
 
-from collections.abc import Sequence
-
 import polars as pl
 
 from autobid.core.base.instants import HOUR_US
 from autobid.core.campaigns.switches import Switch
-from autobid.core.engine import Engine
+from autobid.service.controller.alerts import EXAMPLES, missing_campaigns
+from autobid.service.controller.campaign_edits import edit_campaigns
 from autobid.service.controller.shard import Shard
 from autobid.service.formats.checkpoints import (
     BadRows,
@@ -23,13 +22,8 @@ from autobid.service.formats.records import (
 )
 from autobid.service.formats.reports import ActiveAlert, ServiceAlert
 
-_EXAMPLES = 5  # campaigns that an alert names: enough to see a pattern
 # A file stays wrong until it is replaced, but a bad message is only news for a while.
 _BAD_MESSAGE_ALERTS_US = HOUR_US
-_MISSING = (
-    "Campaigns are missing from the newer file, and are kept. "
-    "Only the status `deleted` ends one."
-)
 
 
 def is_news(memory: ShardMemory, origin: SourcePosition | None, read_us: int) -> bool:
@@ -39,6 +33,8 @@ def is_news(memory: ShardMemory, origin: SourcePosition | None, read_us: int) ->
     if origin is None:
         return True
     latest = memory.origins.get(origin.source)
+    if is_repeat(memory, origin):
+        return False
     if latest is not None and _is_outdated(origin, read_us, latest):
         return False
     if latest is not None:
@@ -48,11 +44,19 @@ def is_news(memory: ShardMemory, origin: SourcePosition | None, read_us: int) ->
     return True
 
 
+def is_repeat(memory: ShardMemory, origin: SourcePosition | None) -> bool:
+    """Whether this is the very content that its source gave last."""
+    if origin is None or origin.source not in memory.origins:
+        return False
+    return (
+        origin.digest != 0
+        and origin.digest == memory.origins[origin.source].position.digest
+    )
+
+
 def _is_outdated(origin: SourcePosition, read_us: int, latest: SourceRead) -> bool:
-    """True for a repeat, and for what a frozen worker read before its successor read on."""
+    """True for what a frozen worker read before its successor read on."""
     last = latest.position
-    if origin.digest != 0 and origin.digest == last.digest:
-        return True
     # A file was rolled back, or a topic was made again.
     started_over = read_us > latest.read_us and origin.end <= last.position
     return origin.position < last.position and not started_over
@@ -80,42 +84,19 @@ def apply_table(shard: Shard, record: TableEdit) -> list[ActiveAlert]:
     warnings: list[ActiveAlert] = []
     refused = None
     if record.rows is not None:
-        if record.table == "live_bids":
+        if record.table == "campaigns":
+            refused = edit_campaigns(engine, record)
+        elif record.table == "live_bids":
             engine.set_live_bids(record.rows)
         else:
             refused = engine.update(**{record.table: record.rows})
-        if record.first_curves is not None:
-            adopt_first_curves(engine, record.first_curves)
-        if record.whole:
-            listed = record.rows["campaign_id"]
-            warnings += _missing_campaigns(engine, listed, record.set_aside)
+    if record.file is not None:
+        warnings += missing_campaigns(engine)
     bad_rows = _bad_rows_alert(record, refused)
     _remember_bad_rows(shard.memory, record, bad_rows)
     if bad_rows is not None:
         warnings.append(bad_rows)
     return warnings
-
-
-def adopt_first_curves(engine: Engine, curves: pl.DataFrame) -> None:
-    """A forecast never replaces a curve that a campaign already has."""
-    lacking = engine.campaign_ids.filter(~engine.has_curve)
-    wanted = curves.filter(pl.col("campaign_id").is_in(lacking.implode()))
-    if wanted.height:
-        engine.update(curves=wanted)
-
-
-def _missing_campaigns(
-    engine: Engine, listed: pl.Series, set_aside: Sequence[str]
-) -> list[ActiveAlert]:
-    named = pl.concat([listed, pl.Series(set_aside, dtype=pl.String)])
-    rows = engine.rows_of(named)
-    missing = ~engine.finished
-    missing[rows[rows >= 0]] = False
-    if not missing.any():
-        return []
-    examples = tuple(engine.campaign_ids.filter(missing).head(_EXAMPLES))
-    count = int(missing.sum())
-    return [ActiveAlert.of(ServiceAlert.MISSING_CAMPAIGNS, _MISSING, count, examples)]
 
 
 def _bad_rows_alert(
@@ -131,7 +112,7 @@ def _bad_rows_alert(
     if not problems:
         return None
     message = " ".join(problems)
-    examples = tuple(bad_ids[:_EXAMPLES])
+    examples = tuple(bad_ids[:EXAMPLES])
     return ActiveAlert.of(ServiceAlert.BAD_ROWS, message, len(bad_ids), examples)
 
 

@@ -34,6 +34,9 @@ TABLE_COLUMNS: Mapping[str, pl.Schema] = {
             "daily_cap_micros": pl.Int64,
             "schedule": pl.String,
             "billing": pl.String,
+            "kept": pl.UInt64,
+            "start_is_local": pl.Boolean,
+            "end_is_local": pl.Boolean,
         }
     ),
     "curves": pl.Schema(

@@ -98,6 +98,8 @@ def encode_switch(switch: SwitchMessage) -> bytes:
 class Edit(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """On the edit topic: rows of a public table. They replace all earlier rows of their campaigns.
 
+    A row of `campaigns` replaces only the cells that it has.
+
     `live_bids` has campaign_id and bid_micros: the bids that another system has in force.
     """
 

@@ -140,6 +140,11 @@ class EventBatch(_Record, frozen=True, tag="EventBatch"):
     """Each event's partition in the event topic. Empty if they came another way."""
 
 
+class FileEnd(Stored, frozen=True):
+    unended_id: str | None = field(name="unended_id")
+    """The campaign of the last row, if that has no line end."""
+
+
 class TableEdit(_Record, frozen=True, tag="TableEdit"):
     table: TableName = field(name="table")
     rows: pl.DataFrame | None = field(name="rows")
@@ -150,8 +155,8 @@ class TableEdit(_Record, frozen=True, tag="TableEdit"):
     """About the rows that were set aside."""
     set_aside: list[str] = field(name="set_aside")
     """This shard's campaigns among those."""
-    whole: bool = field(name="whole")
-    """It should list every campaign, as a file does."""
+    file: FileEnd | None = field(name="file")
+    """For the campaigns file, of which only the cells that changed apply."""
     first_curves: pl.DataFrame | None = field(name="first_curves")
     """Forecasts, for those of these campaigns that have no curve."""
 

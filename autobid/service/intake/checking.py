@@ -1,10 +1,12 @@
 """What is usable of a table, however it came: as a file, an edit, a request or a command."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from autobid import tables
+from autobid.core.base.arrays import Bools
 from autobid.core.base.instants import MINUTE_US, from_us
 from autobid.errors import InputError
 from autobid.service.settings.schema import Settings
@@ -30,6 +32,12 @@ class CheckedTable:
     """For the alert and the log."""
     bad_ids: list[str] = field(default_factory=list)
     """The campaigns that the bad rows name."""
+    bad_absent: Mapping[str, Bools] = field(default_factory=dict)
+    """By header: the bad rows that were given without it."""
+    unended_id: str | None = None
+    """The campaign of a last row that has no line end."""
+    lost_column: str = ""
+    """Says which column a new campaign would need, if the table has none."""
 
     @classmethod
     def unusable(cls, name: TableName, error: InputError) -> "CheckedTable":
@@ -51,15 +59,29 @@ def check_table(
     name: TableName, source: Source, options: ReadOptions, now_us: int
 ) -> CheckedTable:
     """Raises InputError if the table as a whole is unusable."""
-    checked = tables.check_named(name, source, options)
+    if name == "campaigns":
+        checked = tables.check_campaign_edits(source, options)
+    else:
+        checked = tables.check_named(name, source, options)
     if name == "balances":
         _refuse_future_balances(checked.good, now_us)
     bad = checked.bad
-    if bad.is_empty():
-        return CheckedTable(name, checked.good, bad)
-    first = bad["problem"][0]
-    problem = f"{bad.height:,} of the {name} rows were set aside. The first: {first}."
-    return CheckedTable(name, checked.good, bad, problem, checked.bad_ids)
+    problem = ""
+    if bad.height:
+        first = bad["problem"][0]
+        problem = (
+            f"{bad.height:,} of the {name} rows were set aside. The first: {first}."
+        )
+    return CheckedTable(
+        name,
+        checked.good,
+        bad,
+        problem,
+        checked.bad_ids,
+        checked.bad_absent,
+        checked.unended_id,
+        checked.lost_column,
+    )
 
 
 def _refuse_future_balances(balances: pl.DataFrame, now_us: int) -> None:

@@ -124,7 +124,7 @@ async def set_aside_rows(context: Context, table: CheckedTable, place: str) -> N
     )
     now = from_us(context.clock.now_us())
     letters = []
-    for rows in _by_campaign(table.bad.head(_MOST_LETTERS_PER_TABLE)):
+    for rows in _by_campaign(table):
         problems = [row.pop("problem") for row in rows]
         problem = "; ".join(dict.fromkeys(problems))
         payload = msgspec.json.encode(Edit(table.name, rows))
@@ -132,11 +132,16 @@ async def set_aside_rows(context: Context, table: CheckedTable, place: str) -> N
     await send_dead_letters(context.log, context.topics, letters)
 
 
-def _by_campaign(bad: pl.DataFrame) -> Iterable[list[dict[str, Any]]]:
+def _by_campaign(table: CheckedTable) -> Iterable[list[dict[str, Any]]]:
     """A campaign's curve points stay together, since each message replaces the whole curve."""
+    bad = table.bad.head(_MOST_LETTERS_PER_TABLE)
     unnamed = pl.Series([None] * bad.height)
     ids = bad.get_column("campaign_id", default=unnamed).cast(pl.String)
     groups: dict[str | None, list[dict[str, Any]]] = {}
-    for campaign_id, row in zip(ids, bad.iter_rows(named=True), strict=True):
-        groups.setdefault(campaign_id, []).append(row)
+    for place, row in enumerate(bad.iter_rows(named=True)):
+        # Sent again as null, a cell that was absent would clear its value.
+        for header, is_absent in table.bad_absent.items():
+            if is_absent[place] and header != "problem":
+                del row[header]
+        groups.setdefault(ids[place], []).append(row)
     return groups.values()

@@ -8,12 +8,14 @@ import polars as pl
 
 from autobid.core.base.arrays import Ints, Keys
 from autobid.core.base.keys import stable_hash
+from autobid.core.campaigns.patches import needs_a_campaign
 from autobid.core.events.batch import Events, EventType
 from autobid.errors import InputError
 from autobid.service.formats.events import StoredEvents
 from autobid.service.formats.records import (
     PARTITION_DTYPE,
     EventBatch,
+    FileEnd,
     SourcePosition,
     TableEdit,
 )
@@ -63,12 +65,9 @@ async def journal_table(
     table: CheckedTable,
     origin: SourcePosition | None = None,
     read_us: int | None = None,
-    whole: bool = False,
+    file: FileEnd | None = None,
 ) -> None:
-    """Every table passes through here, whether it came from a file, an edit or a request.
-
-    `whole` says that the table should list every campaign.
-    """
+    """Every table passes through here, whether it came from a file, an edit or a request."""
     journal = await open_journal(context)
     shards = journal.layout.shards
     time_us = context.clock.now_us() if read_us is None else read_us
@@ -87,7 +86,7 @@ async def journal_table(
             origin=origin,
             problem=problem,
             set_aside=set_aside[shard]["id"].to_list(),
-            whole=whole,
+            file=file,
             first_curves=curves[shard],
         )
         records[shard] = [edit]
@@ -102,9 +101,12 @@ async def _first_curves(
     model = settings.models.forecast_model
     if table.name != "campaigns" or table.good is None or model is None:
         return None, table.problem
+    whole_rows = table.good.filter(~needs_a_campaign())
+    if whole_rows.is_empty():
+        return None, table.problem
     features = settings.models.forecast_features
     try:
-        curves = await asyncio.to_thread(forecast_curves, table.good, model, features)
+        curves = await asyncio.to_thread(forecast_curves, whole_rows, model, features)
     except InputError as error:
         problem = f"{table.problem} New campaigns got no forecast curve. {error}"
         return None, problem.strip()

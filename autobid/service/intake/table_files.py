@@ -1,6 +1,7 @@
 """Tables that come from files, which are read again whenever they change."""
 
 import asyncio
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import structlog
 from xxhash import xxh3_64_intdigest
 
 from autobid.errors import InputError
-from autobid.service.formats.records import SourcePosition
+from autobid.service.formats.records import FileEnd, SourcePosition
 from autobid.service.intake.checking import CheckedTable, check_table, table_options
 from autobid.service.intake.edits import set_aside_rows
 from autobid.service.intake.journaling import journal_table
@@ -47,7 +48,7 @@ class TableFiles:
             if has_bid:
                 await self._load_or_alert(name, _stamp(path))
             else:
-                await self._load(name)
+                await self._load(name, is_first_start=True)
 
     async def watch(self) -> None:
         while self._paths:
@@ -76,7 +77,7 @@ class TableFiles:
             await journal_table(self._context, table, origin)
             self._loaded[name] = stamp
 
-    async def _load(self, name: TableName) -> None:
+    async def _load(self, name: TableName, is_first_start: bool = False) -> None:
         context = self._context
         path = self._paths[name]
         stamp = _stamp(path)
@@ -84,10 +85,18 @@ class TableFiles:
         options = table_options(context.settings)
         file = await _read(name, path)
         table = await asyncio.to_thread(check_table, name, file, options, read_us)
+        if table.lost_column:
+            if is_first_start:
+                raise InputError(table.lost_column)
+            # The campaigns keep their values, but the file can no longer lower them.
+            table = replace(
+                table, problem=f"{table.lost_column} {table.problem}".strip()
+            )
 
         digest = file_digest(file.data, options)
         origin = SourcePosition.in_file(name, stamp.changed_ns if stamp else 0, digest)
-        await journal_table(context, table, origin, read_us, whole=name == "campaigns")
+        end = FileEnd(table.unended_id) if name == "campaigns" else None
+        await journal_table(context, table, origin, read_us, end)
         await set_aside_rows(context, table, str(path))
         self._loaded[name] = stamp
         _log.info("read a file", table=name, path=str(path), rows=table.good_rows)

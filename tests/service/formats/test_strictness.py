@@ -38,7 +38,7 @@ def events(size=81):
 
 
 def table_edit(rows):
-    return records.TableEdit(1, "balances", rows, None, "", [], False, None)
+    return records.TableEdit(1, "balances", rows, None, "", [], None, None)
 
 
 def report(frame):
@@ -98,7 +98,7 @@ SAMPLES = {
     "journaled switch": of_record(
         records.SwitchEdit.of(1, STOP, ORIGIN), "switch", "market"
     ),
-    "table edit": of_record(table_edit(BALANCES), "whole"),
+    "table edit": of_record(table_edit(BALANCES), "set_aside"),
     "report": Sample(REPORT, reports.decode_report, ("status",), prefix_bytes=1),
     "memory": Sample(HEAD, checkpoints.decode_head, ("memory", "lost_its_books")),
     "watch": Sample(HEAD, checkpoints.decode_head, ("memory", "watch", "judged_us")),

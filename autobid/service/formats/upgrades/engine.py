@@ -27,6 +27,18 @@ _CURVE_COLUMNS = {
     "clicks": pl.Float64,
     "uncertainty": pl.Float64,
 }
+_FILE_COLUMNS = {
+    "key": pl.UInt64,
+    "listed": pl.Boolean,
+    **dict.fromkeys(("budget_micros", "start_us", "end_us"), pl.Int64),
+    **dict.fromkeys(("period", "timezone", "currency", "market", "status"), pl.String),
+    **dict.fromkeys(
+        ("min_bid_micros", "max_bid_micros", "initial_bid_micros"), pl.Int64
+    ),
+    **dict.fromkeys(("target_cpc_micros", "daily_cap_micros"), pl.Int64),
+    **dict.fromkeys(("schedule", "billing"), pl.String),
+    **dict.fromkeys(("start_is_local", "end_is_local"), pl.Boolean),
+}
 # Of holds that were free, frozen, stopped and reverted. Version 1 did not say which scope stopped a
 # campaign, so it is under all three stops until the switches are restated.
 _REASONS_OF_HOLDS = np.array([0, 16, 0, 17], np.uint8)
@@ -44,6 +56,10 @@ def to_version_2(document: Tree) -> Tree:
     state = {
         "budgets": _budgets(old["accounts"]),
         "roster": _roster(old["accounts"]),
+        "file": {
+            "rows": pl.DataFrame(schema=_FILE_COLUMNS),
+            "has_last_line_end": False,
+        },
         **_orders(old["orders"], bids),
         "opening": {
             **_take(old, "known_from_us has_events"),
@@ -127,6 +143,11 @@ def _take_prefixed(source: Tree, prefix: str) -> Tree:
 def _roster(accounts: Tree) -> Tree:
     roster: Tree = accounts.pop("roster")
     roster["terms"]["budget"] = roster["terms"]["key"].copy()
+    # Version 1 filled in a missing first bid: with the target, or in most currencies with 1.
+    terms = roster["terms"]
+    target_micros = terms["target_cpc_micros"]
+    filled_micros = np.where(target_micros > 0, target_micros, 1_000_000)
+    terms["has_initial_bid"] = terms["initial_bid_micros"] != filled_micros
     roster["labels"] = roster["labels"].drop("timezone", "zone_in_force")
     return roster
 

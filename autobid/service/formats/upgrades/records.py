@@ -1,6 +1,9 @@
 """Steps for journal records."""
 
+import io
 from typing import Any
+
+import polars as pl
 
 from autobid.service.formats.upgrades.events import name_raw_columns
 from autobid.service.formats.upgrades.messages import add_all
@@ -15,7 +18,25 @@ def _to_2(record: dict[str, Any]) -> dict[str, Any]:
         record["origin"] = add_source_kind(record["origin"])
     if record["type"] == "SwitchEdit":
         record["switch"] = add_all(record["switch"])
+    if record["type"] == "TableEdit":
+        _as_whole_rows(record)
     return record
+
+
+def _as_whole_rows(edit: dict[str, Any]) -> None:
+    """In version 1, a campaign's row replaced every cell, from a file too."""
+    del edit["whole"]
+    edit["file"] = None
+    if edit["table"] != "campaigns" or edit["rows"] is None:
+        return
+    try:
+        rows = pl.read_ipc_stream(io.BytesIO(edit["rows"]))
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise ValueError(f"a frame is not Arrow IPC: {error}") from error
+    patches = rows.with_columns(
+        kept=pl.lit(0, pl.UInt64), start_is_local=False, end_is_local=False
+    )
+    edit["rows"] = patches.write_ipc_stream(None).getvalue()
 
 
 STEPS = (_to_2,)
