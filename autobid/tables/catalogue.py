@@ -18,6 +18,9 @@ TableName = Literal[
     "campaigns", "curves", "traffic", "seasons", "budgets", "balances", "live_bids"
 ]
 
+# Of a table that is read whole. Checking so many takes about 1.2 GB if each is bad.
+MAX_ROWS = 4_000_000
+
 
 class Spoils(Enum):
     """What a running daemon sets aside because of one bad row."""

@@ -21,6 +21,7 @@ from autobid.tables.headers import (
     find_header,
     name_columns,
 )
+from autobid.tables.limits import count_lines, require_array_size, require_size
 from autobid.tables.records import from_records
 from autobid.tables.source import Origin, ReadOptions, Rows
 
@@ -44,7 +45,7 @@ def read_json_lines(
     blocks = _blocks(stream, source, is_csv=False)
     head = next(blocks)
     if _ARRAY_OF_OBJECTS.match(head):
-        records = _json_array(b"".join([head, *blocks]), source)
+        records = _json_array(chain([head], blocks), source, options)
         yield from_records(
             records, np.arange(len(records)) + 1, source, schema, options
         )
@@ -63,8 +64,16 @@ def read_json_lines(
         first += len(lines)
 
 
-def _json_array(data: bytes, source: str) -> list[Any]:
+def _json_array(
+    blocks: Iterator[bytes], source: str, options: ReadOptions
+) -> list[Any]:
     """Many tools export one array rather than lines. It cannot be streamed."""
+    text = io.BytesIO()
+    for block in blocks:
+        text.write(block)
+        require_size(source, options, size=text.tell())
+    data = text.getvalue()
+    require_array_size(source, options, data)
     try:
         return msgspec.json.decode(data, type=list)
     except (ValueError, RecursionError) as error:
@@ -86,6 +95,8 @@ def read_delimited(
         names = name_columns(header, source)
         origin = Origin.COMMAS if delimiter == "," else Origin.OTHER_DELIMITER
         for body in chain([block[body_at:]], blocks):
+            # A short or blank row takes as much memory as a full one.
+            require_size(source, options, count_lines(body), len(names))
             frame, broken = _split(body, delimiter, names)
             unended = body[body.rfind(b"\n") + 1 :].strip()
             if unended and schema.refuses_typos:

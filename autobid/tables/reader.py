@@ -17,11 +17,13 @@ from autobid.core.base.arrays import Bools
 from autobid.errors import InputError
 from autobid.tables.delimited import read_delimited, read_json_lines
 from autobid.tables.headers import TableSchema, squash
+from autobid.tables.limits import LimitedText, require_size
 from autobid.tables.records import from_pandas, from_records
 from autobid.tables.source import Origin, PandasFrame, ReadOptions, Rows, Source, Upload
 from autobid.tables.workbook import read_workbook
 
 BATCH_ROWS = 500_000
+_PARQUET_BATCH_CELLS = 25_000_000  # a wide file comes in shorter batches
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -42,7 +44,12 @@ def read_rows(source: Source, schema: TableSchema, options: ReadOptions) -> Rows
     """The whole source as one batch."""
     if not isinstance(source, str | Path | Upload):
         return _in_memory(source, schema, options)
-    batches = list(scan_rows(source, schema, options))
+    batches = []
+    held = 0
+    for batch in scan_rows(source, schema, options, whole=True):
+        held += batch.frame.height
+        require_size(batch.source, options, held, batch.frame.width)
+        batches.append(batch)
     if len(batches) == 1:
         return batches[0]
     broken: dict[int, str] = {}
@@ -81,13 +88,14 @@ def scan_rows(
     schema: TableSchema,
     options: ReadOptions,
     progress: Progress = lambda share: None,
+    whole: bool = False,
 ) -> Iterator[Rows]:
-    """At least one batch. `progress` is told the share that has been read."""
+    """At least one batch. `progress` is told the share read. `whole` says that all are kept."""
     if not isinstance(source, str | Path | Upload):
-        whole = _in_memory(source, schema, options)
-        for first in range(0, whole.frame.height or 1, BATCH_ROWS):
-            progress(first / (whole.frame.height or 1))
-            yield _slice(whole, first, first + BATCH_ROWS)
+        rows = _in_memory(source, schema, options)
+        for first in range(0, rows.frame.height or 1, BATCH_ROWS):
+            progress(first / (rows.frame.height or 1))
+            yield _slice(rows, first, first + BATCH_ROWS)
         return
     name = source.name if isinstance(source, Upload) else str(source)
     try:
@@ -96,7 +104,7 @@ def scan_rows(
             if isinstance(source, Upload)
             else Path(source).open("rb") as file
         ):
-            yield from _scan_file(file, name, schema, options, progress)
+            yield from _scan_file(file, name, schema, options, progress, whole)
     except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise InputError(
@@ -133,6 +141,7 @@ def _scan_file(
     schema: TableSchema,
     options: ReadOptions,
     progress: Progress,
+    whole: bool,
 ) -> Iterator[Rows]:
     suffix = format_suffix(name)
     if suffix in PARQUET_SUFFIXES:
@@ -152,6 +161,7 @@ def _scan_file(
         stream = (
             cast(IO[bytes], stack.enter_context(gzip.open(file))) if zipped else file
         )
+        stream = cast(IO[bytes], LimitedText(stream, file, name, options, whole))
         is_json = suffix in JSON_SUFFIXES
         batches = (read_json_lines if is_json else read_delimited)(
             stream, name, schema, options
@@ -168,9 +178,11 @@ def _scan_file(
 def _scan_parquet(file: IO[bytes], name: str, progress: Progress) -> Iterator[Rows]:
     table = pl.scan_parquet(file)
     height = table.select(pl.len()).collect().item()
-    for first in range(0, height or 1, BATCH_ROWS):
+    width = max(len(table.collect_schema()), 1)
+    step = min(BATCH_ROWS, _PARQUET_BATCH_CELLS // width)
+    for first in range(0, height or 1, step):
         progress(first / (height or 1))
-        frame = table.slice(first, BATCH_ROWS).collect()
+        frame = table.slice(first, step).collect()
         yield Rows(
             frame, np.arange(first, first + frame.height) + 1, name, Origin.FRAME
         )

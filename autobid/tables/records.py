@@ -12,6 +12,7 @@ import polars as pl
 
 from autobid.core.base.arrays import Ints
 from autobid.tables.headers import TableSchema, name_columns, spellings, squash
+from autobid.tables.limits import require_size
 from autobid.tables.source import Origin, PandasFrame, ReadOptions, Rows
 
 MAX_RECORD_BYTES = 1 << 20
@@ -29,6 +30,7 @@ def from_records(
     options: ReadOptions,
 ) -> Rows:
     """Dicts or JSON messages as columns. One that is neither keeps its text in a `raw` column."""
+    require_size(source, options, len(records))
     rows = _decoded(records)
     broken = {}
     for position, record in enumerate(rows):
@@ -44,6 +46,7 @@ def from_records(
             key for key in keys[_MAX_UNKNOWN_KEYS:] if squash(str(key)) in known
         ]
     names = name_columns([_as_text(key) for key in keys], source)
+    require_size(source, options, len(rows), len(names))
     make = _column_or_lists if schema.open_ended else column_of
     columns = [
         make(name, [row.get(key) for row in rows])

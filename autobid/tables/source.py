@@ -11,6 +11,7 @@ import polars as pl
 
 from autobid.core.base.arrays import Bools, Ints
 from autobid.errors import InputError
+from autobid.tables.catalogue import MAX_ROWS
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class ReadOptions:
     decimal: Literal[".", ","] | None = None
     # No part of how a table is read.
     section: str | None = field(default=None, repr=False)
+    max_rows: int = field(default=MAX_ROWS, repr=False)
 
     def __post_init__(self) -> None:
         if self.date_order not in (None, "dmy", "mdy"):
@@ -43,6 +45,11 @@ class ReadOptions:
             return f'Set {self.section}.{name} to "{one}" or "{other}"'
         flag = f"--{name.replace('_', '-')}"
         return f"Pass {flag} {one} or {flag} {other}"
+
+    def how_to_allow_more(self) -> str:
+        if self.section:
+            return f"raise {self.section}.max_rows"
+        return "in Python raise max_rows of its ReadOptions"
 
     def how_to_map(self, name: str, header: str) -> str:
         if self.section:

@@ -16,12 +16,18 @@ from autobid.tables.headers import (
     likeness,
     name_columns,
 )
+from autobid.tables.limits import require_size
 from autobid.tables.source import Origin, ReadOptions, Rows
 
 _ERROR_CELL = re.compile(rb'(<(?:\w+:)?c\s[^<>]*?\bt=)"e"')
 _UNCALCULATED_CELL = re.compile(
     rb'(<c r="\w+"(?: s="\d+")?)(?: t="n")?><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
 )
+# The places of cells that hold something, past column Z or row 999.
+_FAR_COLUMN = re.compile(rb'c r="([A-Z]{2,3})\d+"[^<>/]*>')
+_FAR_ROW = re.compile(rb'c r="[A-Z]+(\d{4,})"[^<>/]*>')
+_LETTERS = 26
+_NEAR_ROWS = 999
 
 
 def read_workbook(
@@ -31,6 +37,7 @@ def read_workbook(
     import fastexcel
 
     try:
+        _require_bounded(file, source, options)
         book = fastexcel.read_excel(_with_errors_as_text(file.read()))
         sheets = [
             book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
@@ -64,6 +71,33 @@ def read_workbook(
     )
     frame.columns = name_columns(heads[best][position], source)
     return Rows(frame, np.arange(frame.height) + position + 2, source, Origin.WORKBOOK)
+
+
+def _require_bounded(file: IO[bytes], source: str, options: ReadOptions) -> None:
+    """A sheet is held as a full grid, so one far cell can ask for more memory than there is."""
+    require_size(source, options, size=file.seek(0, io.SEEK_END))
+    if zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as book:
+            unpacked = sum(part.file_size for part in book.infolist())
+            require_size(source, options, size=unpacked)
+            for name in book.namelist():
+                if name.startswith("xl/worksheets/"):
+                    require_size(source, options, *_grid_size(book.read(name)))
+    file.seek(0)
+
+
+def _grid_size(sheet: bytes) -> tuple[int, int]:
+    """At least the rows and the columns up to its last cell."""
+    rows = max(map(int, set(_FAR_ROW.findall(sheet))), default=_NEAR_ROWS)
+    columns = map(_column_number, set(_FAR_COLUMN.findall(sheet)))
+    return rows, max(columns, default=_LETTERS)
+
+
+def _column_number(letters: bytes) -> int:
+    number = 0
+    for letter in letters:
+        number = number * _LETTERS + letter - ord("A") + 1
+    return number
 
 
 def _with_errors_as_text(data: bytes) -> bytes:

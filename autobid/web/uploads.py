@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,10 +12,12 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from starlette.requests import ClientDisconnect
 
 from autobid.errors import InputError
+from autobid.service.intake.checking import table_options
 from autobid.service.intake.submit import send_events, send_table
 from autobid.service.runtime.context import Context
-from autobid.tables import Source, Upload
+from autobid.tables import ReadOptions, Source, Upload
 from autobid.tables.catalogue import PUBLIC_TABLES
+from autobid.tables.limits import count_lines, require_array_size, require_size
 from autobid.web.guard import CSV, JSON, JSON_LINES, media_type
 
 PATHS = frozenset(["/events", *(f"/{table.name}" for table in PUBLIC_TABLES)])
@@ -24,6 +26,8 @@ PATHS = frozenset(["/events", *(f"/{table.name}" for table in PUBLIC_TABLES)])
 _MOST_SHOWN = 100
 # Checking takes one of asyncio's threads, which a tick in the same process needs too.
 _AT_ONCE = 2
+# A body may have this share of a file's rows, since several are checked beside the ticks.
+_BODIES_PER_FILE = 4
 # Bodies in memory. The others wait in their sockets.
 _MOST_BUFFERED = 8
 # Or a few stalled senders would keep those places for good.
@@ -52,6 +56,8 @@ def upload_router(context: Context) -> APIRouter:
     router = APIRouter(tags=["tables"])
     room = asyncio.Semaphore(_MOST_BUFFERED)
     turn = asyncio.Semaphore(_AT_ONCE)
+    options = table_options(context.settings)
+    options = replace(options, max_rows=options.max_rows // _BODIES_PER_FILE)
 
     def add(name: str, description: str, send: Send) -> None:
         async def post(request: Request, response: Response) -> Receipt:
@@ -60,7 +66,8 @@ def upload_router(context: Context) -> APIRouter:
                 kind = media_type(request.headers)
                 async with turn:
                     await context.precedence.give_way()
-                    bad = await send(await asyncio.to_thread(_source, name, kind, body))
+                    source = await asyncio.to_thread(_source, name, kind, body, options)
+                    bad = await send(source)
             response.status_code = 207 if len(bad) else 200
             return Receipt(len(bad), bad.head(_MOST_SHOWN).to_dicts())
 
@@ -96,11 +103,13 @@ async def _read_body(request: Request) -> bytes:
         ) from None
 
 
-def _source(name: str, kind: str, body: bytes) -> Source:
+def _source(name: str, kind: str, body: bytes, options: ReadOptions) -> Source:
     if kind != JSON:
+        require_size("The body", options, count_lines(body) - 1)
         return Upload(f"{name}.{'csv' if kind == CSV else 'jsonl'}", body)
     if body.lstrip().startswith(b"{"):
         return [body]
+    require_array_size("The body", options, body)
     try:
         # Left undecoded: one call for all the rows would hold the interpreter until it was done.
         return list(map(bytes, msgspec.json.decode(body, type=list[msgspec.Raw])))

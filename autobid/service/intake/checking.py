@@ -51,7 +51,11 @@ class CheckedTable:
 def table_options(settings: Settings) -> ReadOptions:
     chosen = settings.tables
     return ReadOptions(
-        chosen.columns, chosen.date_order, chosen.decimal, section="tables"
+        chosen.columns,
+        chosen.date_order,
+        chosen.decimal,
+        section="tables",
+        max_rows=chosen.max_rows,
     )
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, Self
 from pydantic import Field, create_model, model_validator
 
 from autobid.service.settings.section import MoneyUnit, SettingsSection
-from autobid.tables.catalogue import PUBLIC_TABLES, TableName
+from autobid.tables.catalogue import MAX_ROWS, PUBLIC_TABLES, TableName
 
 EventField = Literal[
     "event_id",
@@ -81,6 +81,9 @@ class TableSettings(_TablePaths):
     )
     decimal: Literal[".", ","] | None = Field(
         None, description="Settles numbers like 1,200."
+    )
+    max_rows: int = Field(
+        MAX_ROWS, ge=MAX_ROWS, description="Raises the limits on a table's size."
     )
 
     @property
