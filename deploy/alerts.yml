@@ -198,6 +198,13 @@ groups:
           summary: "The campaigns file has lost campaigns, which go on with their last values."
           runbook: docs/runbook.md#autobidmissingcampaigns
 
+      - alert: AutobidRolloutKept
+        expr: max(autobid_alert{kind="rollout_kept"}) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "The settings no longer say who is live, so the last selection is kept."
+          runbook: docs/runbook.md#autobidrolloutkept
+
       - alert: AutobidOpeningSpendMissing
         expr: max(autobid_alert{kind="opening_spend_missing"}) > 0
         for: 1h

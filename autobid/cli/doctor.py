@@ -11,10 +11,11 @@ from autobid.backends import checks
 from autobid.backends.kafka import KafkaLog
 from autobid.cli.options import Config, Json
 from autobid.cli.printing import print_json, printable
-from autobid.cli.wiring import open_log
+from autobid.cli.wiring import open_checkpoints, open_log
 from autobid.errors import InputError, Unavailable
 from autobid.operations import input_checks
 from autobid.operations.findings import Finding
+from autobid.operations.rollout import count_live
 from autobid.service.runtime.clocks import SystemClock
 from autobid.service.runtime.topics import Topics
 from autobid.service.settings.loading import load_settings
@@ -41,7 +42,7 @@ def doctor(config: Config = None, as_json: Json = False) -> None:
 
 async def examine(settings: Settings) -> list[Finding]:
     work = {
-        "rollout": _each(input_checks.check_rollout(settings)),
+        "rollout": _check_rollout(settings),
         "storage": _each(input_checks.check_storage(settings)),
         "tables": _each(input_checks.check_files(settings, SystemClock().now_us())),
         "kafka" if settings.kafka else "events": _check_log(settings),
@@ -58,6 +59,22 @@ async def examine(settings: Settings) -> list[Finding]:
         *(_collect(subject, check) for subject, check in work.items())
     )
     return [finding for findings in by_subject for finding in findings]
+
+
+async def _check_rollout(settings: Settings) -> AsyncIterator[Finding]:
+    for finding in input_checks.check_rollout(settings):
+        yield finding
+    if not settings.is_live:
+        return
+    # Opening the embedded store would create it.
+    exists = settings.redis or (settings.storage.folder / "checkpoints.sqlite").exists()
+    try:
+        async with open_checkpoints(settings) if exists else nullcontext() as store:
+            async for finding in count_live(settings, store):
+                yield finding
+    except Unavailable:
+        message = "Who would be live is unknown: the checkpoints cannot be read."
+        yield Finding("warning", "rollout", message, "Check [redis].")
 
 
 async def _check_log(settings: Settings) -> AsyncIterator[Finding]:

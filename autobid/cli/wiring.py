@@ -97,6 +97,12 @@ async def open_log(settings: Settings) -> AsyncIterator[Log]:
 
 
 @asynccontextmanager
+async def open_checkpoints(settings: Settings) -> AsyncIterator[CheckpointStore]:
+    async with AsyncExitStack() as stack:
+        yield await _open_checkpoints(settings, stack)
+
+
+@asynccontextmanager
 async def open_index(settings: Settings) -> AsyncIterator[AdIndex]:
     index: AdIndex
     if settings.index:

@@ -134,8 +134,9 @@ class Engine:
         self._check_everyone = True
 
     def set_rollout(self, rollout: Rollout) -> None:
-        self.state.rollout = rollout
-        self.state.liveness.select(rollout, self.state.roster)
+        state = self.state
+        state.rollout = rollout.after(state.rollout)
+        state.liveness.select(state.rollout, state.roster)
 
     def set_live_bids(self, bids: pl.DataFrame) -> None:
         """Learn the `bid_micros` that another system has in force for campaigns in shadow."""
@@ -268,6 +269,15 @@ class Engine:
     @property
     def campaign_ids(self) -> pl.Series:
         return self.state.roster.ids
+
+    @property
+    def rollout(self) -> Rollout:
+        return self.state.rollout
+
+    @property
+    def selected(self) -> Bools:
+        """By the rollout. They are live once their opening spend is known."""
+        return self.state.liveness.selected
 
     @property
     def markets(self) -> pl.Series:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from autobid.core.campaigns.switches import obeyed
+from autobid.core.campaigns.switches import held_bid_micros, obeyed
 from autobid.errors import InputError, Unavailable
 from autobid.operations import wording
 from autobid.operations.switches import SwitchEntry
@@ -94,6 +94,22 @@ def holding_switch(
         thrown = [switch for switch in thrown if switch.time <= at]
     holding = obeyed(thrown, campaign_id, market)
     return None if holding is None else SwitchEntry.of(holding)
+
+
+def bid_in_force_micros(decision: Decision, switches: ThrownSwitches) -> int:
+    """A decision's bid under the switches, of which its controller may not have heard yet."""
+    if not decision.live:
+        return decision.bid_in_force_micros or 0
+    holding = obeyed(switches.in_force, decision.campaign_id, decision.market)
+    if holding is None:
+        return decision.bid_micros
+    held_micros = held_bid_micros(holding, decision.campaign_id)
+    # No switch may raise it here: only the controller knows the budget and the maximum bid.
+    return (
+        decision.bid_micros
+        if held_micros is None
+        else min(held_micros, decision.bid_micros)
+    )
 
 
 def in_words(explanation: Explanation) -> dict[str, str]:

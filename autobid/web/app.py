@@ -1,14 +1,16 @@
 """The HTTP application: the API and the dashboard, behind the guard."""
 
+from functools import partial
 from importlib.metadata import version
 
+from anyio import from_thread
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 from starlette.types import ASGIApp
 
 from autobid.errors import InputError, Unavailable
-from autobid.operations.explain import UnknownCampaign
+from autobid.operations.explain import UnknownCampaign, bid_in_force_micros
 from autobid.web import controls, dashboard, lookups, pages, probes, uploads
 from autobid.web.context import RouteContext
 from autobid.web.guard import RequestGuard
@@ -21,7 +23,7 @@ def make_app(context: RouteContext) -> ASGIApp:
     app = FastAPI(
         title="autobid", version=version("autobid"), docs_url=None, redoc_url=None
     )
-    app.include_router(uploads.upload_router(context.daemon))
+    app.include_router(uploads.upload_router(context.daemon, context.history))
     app.include_router(lookups.campaign_router(context))
     app.include_router(lookups.decision_router(context))
     app.include_router(lookups.fleet_router(context))
@@ -43,13 +45,6 @@ def _mount_models(app: FastAPI, context: RouteContext) -> None:
     """Each model's libraries take seconds to import, so only a configured one is."""
     models = context.daemon.settings.models
 
-    def paced_bid(campaign_id: str) -> tuple[int, str, str] | None:
-        found = context.history.campaign(campaign_id)
-        if found is None:
-            return None
-        bid_micros = found.bid_micros if found.live else found.bid_in_force_micros
-        return bid_micros or 0, found.currency, found.billing
-
     if models.forecast_model:
         from autobid.web import forecast
 
@@ -59,9 +54,18 @@ def _mount_models(app: FastAPI, context: RouteContext) -> None:
         from autobid.web import prices
 
         router = prices.make_router(
-            models.click_model, models.conversion_model, paced_bid
+            models.click_model, models.conversion_model, partial(_paced_bid, context)
         )
         app.include_router(router)
+
+
+def _paced_bid(context: RouteContext, campaign_id: str) -> tuple[int, str, str] | None:
+    """Runs in a worker thread. The history lags a switch, so the switch topic is asked too."""
+    found = context.history.campaign(campaign_id)
+    if found is None:
+        return None
+    switches = from_thread.run(context.recent_switches)
+    return bid_in_force_micros(found, switches), found.currency, found.billing
 
 
 async def _refuse(_request: Request, error: Exception) -> JSONResponse:

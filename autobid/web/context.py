@@ -1,8 +1,10 @@
 """What the routes work with."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
+from time import monotonic
 from typing import TypeVar, TypeVarTuple
 
 from anyio import CapacityLimiter, to_thread
@@ -13,13 +15,15 @@ from autobid.operations.status import Health, assess, read_switches
 from autobid.operations.wording import parse_time
 from autobid.service.ports.history import History
 from autobid.service.runtime.context import Context
-from autobid.service.runtime.switch_log import SwitchLog
+from autobid.service.runtime.switch_log import SwitchLog, ThrownSwitches
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
 # Enough that one slow query holds up no other, and too few to crowd out a tick.
 _THREADS = 4
+# Sooner than a switch reaches the ad index, yet most requests need not ask the log.
+_SWITCHES_FRESH_SECONDS = 0.01
 
 
 @dataclass
@@ -29,6 +33,8 @@ class RouteContext:
     find_ads: FindAds
     switch_log: SwitchLog = field(init=False)
     _threads: CapacityLimiter = field(default_factory=lambda: CapacityLimiter(_THREADS))
+    _switches: ThrownSwitches = field(default_factory=ThrownSwitches)
+    _switches_due_at: float = 0.0
 
     def __post_init__(self) -> None:
         self.switch_log = SwitchLog(self.daemon.log, self.daemon.topics)
@@ -47,6 +53,17 @@ class RouteContext:
 
     def time(self, text: str | None) -> datetime | None:
         return None if text is None else parse_time(text, self.now())
+
+    async def recent_switches(self) -> ThrownSwitches:
+        """For a route that is asked at every auction. With the log down, the last ones read."""
+        if monotonic() >= self._switches_due_at:
+            # While one request waits for the log, the others go on with what is known.
+            self._switches_due_at = math.inf
+            try:
+                self._switches = await read_switches(self.switch_log) or self._switches
+            finally:
+                self._switches_due_at = monotonic() + _SWITCHES_FRESH_SECONDS
+        return self._switches
 
     async def health(self) -> Health:
         switches = await read_switches(self.switch_log)

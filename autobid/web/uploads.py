@@ -13,7 +13,8 @@ from starlette.requests import ClientDisconnect
 
 from autobid.errors import InputError
 from autobid.service.intake.checking import table_options
-from autobid.service.intake.submit import send_events, send_table
+from autobid.service.intake.submit import send_campaigns, send_events, send_table
+from autobid.service.ports.history import History
 from autobid.service.runtime.context import Context
 from autobid.tables import ReadOptions, Source, Upload
 from autobid.tables.catalogue import PUBLIC_TABLES
@@ -52,7 +53,7 @@ class Receipt:
     rows: list[dict[str, Any]]  # the first of them, each with its `problem`
 
 
-def upload_router(context: Context) -> APIRouter:
+def upload_router(context: Context, history: History) -> APIRouter:
     router = APIRouter(tags=["tables"])
     room = asyncio.Semaphore(_MOST_BUFFERED)
     turn = asyncio.Semaphore(_AT_ONCE)
@@ -87,7 +88,10 @@ def upload_router(context: Context) -> APIRouter:
         partial(send_events, context),
     )
     for table in PUBLIC_TABLES:
-        add(table.name, table.purpose, partial(send_table, context, table.name))
+        send: Send = partial(send_table, context, table.name)
+        if table.name == "campaigns":
+            send = partial(send_campaigns, context, history)
+        add(table.name, table.purpose, send)
     return router
 
 

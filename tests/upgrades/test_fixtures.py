@@ -1,11 +1,13 @@
 """Everything that the first release stored opens whole."""
 
 import json
+from datetime import datetime, timedelta
 
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from autobid.core.base.reasons import Reason
 from autobid.models.ctr import ClickModel
 from autobid.models.forecast import Forecaster
 from autobid.operations.generations import change_shards
@@ -63,6 +65,26 @@ async def test_a_reshard_straight_after_opening_keeps_everything(tmp_path):
         assert generation.campaigns == len(expected["spent_micros"])
         await check_continued(rig, expected)
         assert sorted(rig.driver.statuses) == [0, 1, 2]
+
+
+async def test_a_stop_of_the_first_release_keeps_its_scope(tmp_path):
+    expected = restore.expected("sigterm")
+    restore.unpack("sigterm", tmp_path)
+
+    async with opened(tmp_path, expected) as rig:
+
+        async def stopped_after_resuming(**scope):
+            await rig.switch("resume", **scope)
+            await rig.tick(rig.now + timedelta(hours=1))
+            reasons = rig.column("reason").items()
+            return {name for name, reason in reasons if reason == Reason.STOPPED.text}
+
+        await rig.tick(datetime.fromisoformat(expected["continued"][0]["tick"]))
+        stopped = await stopped_after_resuming()
+        assert "ramen" not in stopped
+        in_tokyo = {name for name in stopped if rig.rows[name]["market"] == "tokyo"}
+        assert in_tokyo
+        assert await stopped_after_resuming(market="tokyo") == stopped - in_tokyo
 
 
 def test_a_file_has_the_digest_that_the_first_release_gave_it():

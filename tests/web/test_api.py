@@ -230,6 +230,19 @@ async def test_lookups_wait_for_a_tick_in_hand_and_switches_do_not(site):
     assert (await lookup)["campaign_id"] == "a"
 
 
+async def test_an_edit_needs_only_an_id_but_an_unknown_id_is_answered(site):
+    await site.post("/campaigns", campaign("fresh"))
+    edits = [
+        {"campaign_id": name, "status": "paused"} for name in ("a", "fresh", "typo")
+    ]
+
+    answer = await site.client.post("/campaigns", json=edits)
+
+    assert answer.status_code == 207
+    assert [row["campaign_id"] for row in answer.json()["rows"]] == ["typo"]
+    await site.bid_becomes("a", 0)
+
+
 async def test_configured_models_are_served_behind_the_guard(tmp_path):
     clicks = pl.DataFrame({"slot": ["top", "side"] * 200, "click": [1, 0, 0, 0] * 100})
     ctr.train(clicks, "click").model.save(tmp_path / "click.model")
@@ -243,6 +256,15 @@ async def test_configured_models_are_served_behind_the_guard(tmp_path):
             "/prices", json=asked, headers={"Origin": "https://other.example"}
         )
 
+        # With no controller, the history never hears of the stop.
+        await site.driver.stop()
+        site.driver.roles = {"http": site.driver.roles["http"]}
+        await site.driver.start()
+        await site.status()
+        await site.post("/switches", {"action": "stop", "campaign_id": "a"})
+        stopped = await site.post("/prices", asked)
+
+    assert stopped[0]["price"] == 0
     assert foreign.status_code == 403
     assert answer[0]["price"] == pytest.approx(
         site.driver.bids["a"] / 1e6 * answer[0]["probability"], rel=1e-4

@@ -1,6 +1,6 @@
 """Which campaigns are live, and the bids that another system has in force for the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -21,10 +21,24 @@ class Rollout:
     markets: tuple[str, ...] = stored("markets", ())
     campaigns: tuple[str, ...] = stored("campaigns", ())
     percent: float = stored("percent", 0.0)
+    live: bool = stored("live", True)
+    """False in shadow mode, in which the selection above waits."""
+    stated: bool = stored("stated", True)
+    """False if the settings have no selection, so that the stored one goes on."""
+
+    def after(self, earlier: "Rollout") -> "Rollout":
+        """Deleting a selection must not make everyone live."""
+        return self if self.stated else replace(earlier, live=self.live, stated=False)
+
+    @property
+    def is_left_over(self) -> bool:
+        """It holds campaigns back, by a selection that the settings no longer show."""
+        selects_all = self.everyone or self.percent == 100
+        return self.live and not self.stated and not selects_all
 
     def selects(self, roster: Roster) -> Bools:
-        if self.everyone:
-            return np.ones(len(roster), np.bool_)
+        if self.everyone or not self.live:
+            return np.full(len(roster), self.live)
         in_market = pl.col("market").is_in(self.markets)
         by_name = pl.col("campaign_id").is_in(self.campaigns)
         listed: Bools = roster.labels.select(in_market | by_name).to_series().to_numpy()

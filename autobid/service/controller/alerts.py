@@ -8,6 +8,7 @@ import numpy as np
 from autobid.core.base.arrays import Keys
 from autobid.core.engine import Engine
 from autobid.service.controller.partitions import stalled_partitions
+from autobid.service.controller.rollout import LEFT_OVER, LEFT_OVER_FIX
 from autobid.service.controller.shard import Shard
 from autobid.service.formats.checkpoints import ShardMemory
 from autobid.service.formats.records import Tick
@@ -50,6 +51,9 @@ def at_tick(shard: Shard, tick: Tick) -> list[ActiveAlert]:
     if stalled:
         message = _STALLED.format(stalled)
         alerts.append(ActiveAlert.of(ServiceAlert.PARTITION_STALLED, message))
+    if shard.engine.rollout.is_left_over:
+        message = f"{LEFT_OVER} {LEFT_OVER_FIX}"
+        alerts.append(ActiveAlert.of(ServiceAlert.ROLLOUT_KEPT, message))
     _expire_bad_rows(memory, tick.time_us)
     if memory.bad_rows:
         alerts.append(_all_bad_rows(memory))

@@ -12,12 +12,12 @@ from functools import partial
 
 import structlog
 
-from autobid.core.campaigns.rollout import Rollout
 from autobid.errors import Unavailable
 from autobid.service.controller.applying import apply_message
 from autobid.service.controller.gauges import Gauges, warn
 from autobid.service.controller.publishing import Publisher, compute
 from autobid.service.controller.restoring import StateLost, catch_up, restore
+from autobid.service.controller.rollout import rollout_of
 from autobid.service.controller.saving import Saver
 from autobid.service.controller.shard import Shard
 from autobid.service.controller.ticking import append_ticks
@@ -33,7 +33,6 @@ from autobid.service.ports.log import Batch
 from autobid.service.runtime.context import Context
 from autobid.service.runtime.daemon import cancel, keep_trying, together
 from autobid.service.runtime.switch_log import read_before
-from autobid.service.settings.schema import Settings
 
 _CLAIM_SECONDS = 1.0  # how soon a new generation or a failed shard is noticed
 _IDLE_POLL_SECONDS = 1.0  # a record ends the wait at once
@@ -41,7 +40,6 @@ _SAVE_DUE_POLL_SECONDS = 0.05  # a checkpoint is waiting for the tick to be publ
 _LAST_SAVE_SECONDS = 15.0  # half of the time that Kubernetes gives a pod to stop
 _REMIND_SECONDS = 60  # keeps a lost state in sight without flooding the log
 
-_ROLLOUT_CHOICES = {"markets", "campaigns", "percent"}
 _log = structlog.get_logger()
 
 
@@ -127,7 +125,7 @@ class _ShardOwner:
             restated = await _restated_switches(context, shard.memory.switches_seen)
             await self._journal.write(shard.number, restated)
         settings = context.settings
-        configure = Configure.of(now_us, settings.pacing, _rollout(settings))
+        configure = Configure.of(now_us, settings.pacing, rollout_of(settings))
         await self._journal.write(shard.number, configure, Republish(now_us))
         offset = shard.memory.offset
         _log.info("took over a shard", campaigns=shard.campaigns, offset=offset)
@@ -181,18 +179,3 @@ async def _restated_switches(context: Context, switches_seen: int) -> RestateSwi
     thrown = await read_before(context.log, context.topics, switches_seen)
     standing = list(map(StoredSwitch.of, thrown.in_force))
     return RestateSwitches(context.clock.now_us(), switches_seen, standing)
-
-
-def _rollout(settings: Settings) -> Rollout:
-    chosen = settings.rollout
-    if not settings.is_live:
-        return Rollout(everyone=False)
-    # What counts is that a choice was written down: an empty list selects nobody.
-    if not chosen.model_fields_set & _ROLLOUT_CHOICES:
-        return Rollout(everyone=True)
-    return Rollout(
-        everyone=False,
-        markets=chosen.markets,
-        campaigns=chosen.campaigns,
-        percent=chosen.percent or 0.0,
-    )

@@ -37,6 +37,7 @@ class ServiceAlert(StrEnum):
     PARTITION_STALLED = "partition_stalled"
     BAD_ROWS = "bad_rows"
     MISSING_CAMPAIGNS = "missing_campaigns"
+    ROLLOUT_KEPT = "rollout_kept"
 
     @property
     def blocks_raises(self) -> bool:
@@ -52,6 +53,7 @@ _BLOCKS_RAISES = {
     ServiceAlert.PARTITION_STALLED: True,
     ServiceAlert.BAD_ROWS: False,
     ServiceAlert.MISSING_CAMPAIGNS: False,
+    ServiceAlert.ROLLOUT_KEPT: False,
 }
 
 

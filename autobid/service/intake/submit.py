@@ -6,10 +6,13 @@ import numpy as np
 import polars as pl
 
 from autobid import tables
+from autobid.core.campaigns.patches import NEEDS_TERMS, needs_a_campaign
 from autobid.core.events.batch import Events
 from autobid.service.intake.checking import check_table, table_options
 from autobid.service.intake.events import refuse_untimely
 from autobid.service.intake.journaling import journal_events, journal_table
+from autobid.service.intake.unknown_campaigns import unknown_campaigns
+from autobid.service.ports.history import History
 from autobid.service.runtime import metrics
 from autobid.service.runtime.context import Context
 from autobid.tables import ReadOptions, Source
@@ -43,3 +46,23 @@ async def send_table(
     table = await asyncio.to_thread(check_table, name, source, options, now_us)
     await journal_table(context, table)
     return table.bad
+
+
+async def send_campaigns(
+    context: Context, history: History, source: Source
+) -> pl.DataFrame:
+    """As `send_table`, but also returns the edits of campaigns that nobody knows.
+
+    Those are journaled all the same, since only the controller can be sure.
+    """
+    options = table_options(context.settings)
+    now_us = context.clock.now_us()
+    table = await asyncio.to_thread(check_table, "campaigns", source, options, now_us)
+    await journal_table(context, table)
+    assert table.good is not None
+    edited = table.good.filter(needs_a_campaign())["campaign_id"].to_list()
+    unknown = await unknown_campaigns(context, history, edited)
+    if not unknown:
+        return table.bad
+    refused = pl.DataFrame({"campaign_id": unknown, "problem": NEEDS_TERMS})
+    return pl.concat([table.bad, refused], how="diagonal_relaxed")

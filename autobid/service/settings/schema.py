@@ -100,7 +100,7 @@ class RolloutSettings(SettingsSection):
     )
     percent: Annotated[float, Field(ge=0, le=100)] | None = Field(
         None,
-        description="When live: a stable share of the rest. With none of the three, everyone is.",
+        description="When live: a stable share of the rest. 100 is everyone.",
     )
 
     @model_validator(mode="after")

@@ -9,6 +9,7 @@ import polars as pl
 
 from autobid.service.formats.upgrades.events import ADDED_IN_2
 from autobid.service.formats.upgrades.messages import add_all
+from autobid.service.formats.upgrades.rollouts import add_mode
 
 Tree = dict[str, Any]
 
@@ -166,7 +167,7 @@ def _orders(orders: Tree, bids: Tree) -> Tree:
     liveness = _take(bids, "live others_micros ticked_others_micros others_known")
     return {
         "holds": {"held": held, "standing": standing},
-        "rollout": orders.pop("rollout"),
+        "rollout": add_mode(orders.pop("rollout")),
         "liveness": liveness | _take(holds, "selected"),
     }
 
