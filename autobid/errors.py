@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class Unavailable(Exception):
     """A server or disk failed. The operation may have happened or not, and may be tried again."""
+
+
+class RefusedValue(Unavailable):
+    """A database will not hold a value, however often it is asked."""

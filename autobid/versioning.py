@@ -24,6 +24,10 @@ class NewerFormat(InputError):
     """A later release wrote this. Reading on could lose money, so the reader must stop."""
 
 
+class Damaged(InputError):
+    """Stored data that does not fit its own version."""
+
+
 @dataclass(frozen=True)
 class Format:
     """Steps work on plain documents, never on today's classes, so they stay as written."""
@@ -60,7 +64,7 @@ class Format:
         except NewerFormat:
             raise
         except ValueError as error:
-            raise InputError(
+            raise Damaged(
                 f"Cannot read {self.name}: {error}. It is damaged, or autobid did not write it."
             ) from error
 

@@ -184,6 +184,13 @@ groups:
           summary: "A fresh spend curve asks for a very different bid."
           runbook: docs/runbook.md#autobidsuspectcurve
 
+      - alert: AutobidRecordSetAside
+        expr: max(autobid_alert{kind="record_set_aside"}) > 0
+        labels: {severity: page}
+        annotations:
+          summary: "A journal record made a shard fail, and was set aside."
+          runbook: docs/runbook.md#autobidrecordsetaside
+
       - alert: AutobidBadRows
         expr: max(autobid_alert{kind="bad_rows"}) > 0
         labels: {severity: ticket}

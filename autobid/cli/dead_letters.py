@@ -13,6 +13,7 @@ from autobid.errors import InputError
 from autobid.operations.dead_letters import read_dead_letters, resend_events
 from autobid.service.formats.messages import DeadLetter
 from autobid.service.runtime.context import Context
+from autobid.service.runtime.logs import without_emails
 
 
 def dead_letters(
@@ -28,6 +29,12 @@ def dead_letters(
     limit: Annotated[
         int, typer.Option(min=0, help="How many of the newest to show.")
     ] = 20,
+    raw: Annotated[
+        bool,
+        typer.Option(
+            "--raw", help="Show the messages too. They may hold personal data."
+        ),
+    ] = False,
     config: Config = None,
     as_json: Json = False,
 ) -> None:
@@ -37,7 +44,7 @@ def dead_letters(
                 "No daemon has run here yet. Pass the daemon's --config, or run this in its folder."
             )
         return await (
-            _resend(context, start) if resend else _list(context, start, limit)
+            _resend(context, start) if resend else _list(context, start, limit, raw)
         )
 
     document, lines = run_command(config, work)
@@ -45,26 +52,34 @@ def dead_letters(
 
 
 async def _list(
-    context: Context, start: int, limit: int
+    context: Context, start: int, limit: int, raw: bool
 ) -> tuple[dict[str, Any], list[str]]:
     total = 0
     newest: deque[tuple[int, DeadLetter]] = deque(maxlen=limit)
     async for letters in read_dead_letters(context, start):
         total += len(letters)
         newest.extend(letters.items())
-    shown = [
-        {"offset": offset, **msgspec.to_builtins(letter)} for offset, letter in newest
-    ]
-    # Quoted, so that a stranger's bytes cannot send control codes to the terminal.
-    lines = [
-        f"{offset}  {letter.time:%Y-%m-%d %H:%M:%S}  {letter.kind}  {letter.origin}\n"
-        f"    {letter.problem!r}\n    {letter.preview[:200]!r}"
-        for offset, letter in newest
-    ]
-    return {"total": total, "letters": shown}, [
-        *lines,
-        f"{total:,} dead letters, {len(shown):,} shown.",
-    ]
+    shown = [_shown(offset, letter, raw) for offset, letter in newest]
+    lines = []
+    for (offset, letter), fields in zip(newest, shown, strict=True):
+        time = f"{letter.time:%Y-%m-%d %H:%M:%S}"
+        lines.append(f"{offset}  {time}  {letter.kind}  {letter.origin}")
+        # Quoted, so that a stranger's bytes cannot send control codes to the terminal.
+        lines.append(f"    {fields['problem']!r}")
+        if raw:
+            lines.append(f"    {letter.preview!r}")
+    lines.append(f"{total:,} dead letters, {len(shown):,} shown.")
+    if shown and not raw:
+        lines.append("Add --raw to see their messages.")
+    return {"total": total, "letters": shown}, lines
+
+
+def _shown(offset: int, letter: DeadLetter, raw: bool) -> dict[str, Any]:
+    fields = {"offset": offset, **msgspec.to_builtins(letter)}
+    if not raw:
+        del fields["payload"], fields["preview"]
+        fields["problem"] = without_emails(letter.problem)
+    return fields
 
 
 async def _resend(context: Context, start: int) -> tuple[dict[str, Any], list[str]]:

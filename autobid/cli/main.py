@@ -115,6 +115,12 @@ add_command(
 )
 add_command(
     app,
+    "backup",
+    "backup:backup",
+    "Copy an embedded installation to a new folder. The daemon may keep running.",
+)
+add_command(
+    app,
     "reshard",
     "generations:reshard",
     "Change the number of shards, keeping spend and what was learned. The daemons may"

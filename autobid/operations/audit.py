@@ -11,7 +11,8 @@ from itertools import takewhile
 import polars as pl
 
 from autobid.errors import InputError
-from autobid.service.controller.restoring import catch_up, starts_whole
+from autobid.service.controller.mending import catch_up
+from autobid.service.controller.restoring import starts_whole
 from autobid.service.controller.shard import Shard
 from autobid.service.formats.messages import split_version
 from autobid.service.formats.reports import Report, decode_report
@@ -87,7 +88,7 @@ async def audit(journal: Journal, shard: Shard) -> AsyncIterator[Audited]:
     reported = _reported(context, shard.number, shard.version)
     async with aclosing(reported):
         pairing = _Pairing(reported, await anext(reported, None), some_expired)
-        async for effects in catch_up(journal, shard):
+        async for effects in catch_up(journal, shard, read_only=True):
             # Decisions come first, and the other reports are never packed if they are not read.
             decisions = list(takewhile(_is_decisions, effects.reports))
             await pairing.add(shard.version, decisions)

@@ -16,6 +16,7 @@ from autobid.service.intake.decoding import EventDecoder
 from autobid.service.intake.events import timely_events
 from autobid.service.intake.journaling import journal_events
 from autobid.service.runtime.context import Context
+from autobid.service.runtime.logs import without_emails
 from autobid.service.runtime.topics import read_to_end
 
 _ORIGIN = "dead letters"
@@ -54,7 +55,7 @@ async def resend_events(context: Context, start: int = 0) -> Resent:
         resent.events += len(events)
         unusable = decoded.unusable + untimely
         truncated = [letter for letter in letters if letter.truncated]
-        resent.still_unusable.update(item.problem for item in unusable)
+        resent.still_unusable.update(without_emails(item.problem) for item in unusable)
         resent.still_unusable.update(letter.problem for letter in truncated)
     return resent
 

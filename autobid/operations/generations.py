@@ -14,10 +14,10 @@ from autobid.core.reshard import reshard
 from autobid.errors import InputError
 from autobid.service.controller.applying import apply_message
 from autobid.service.controller.effects import Effects
+from autobid.service.controller.mending import catch_up
 from autobid.service.controller.publishing import publish
 from autobid.service.controller.restoring import (
     StateLost,
-    catch_up,
     generation_of,
     restore,
 )
@@ -219,7 +219,8 @@ async def _apply_every_switch(context: Context, shard: Shard) -> None:
     shard.memory.origins.pop(SWITCH_SOURCE, None)
     async for batch in read_to_end(context.log, context.topics.switches.name):
         read_us = max(context.clock.now_us(), shard.tick_us)
-        for record in await switch_records(context, batch, read_us):
+        records, _ = switch_records(context, batch, read_us)
+        for record in records:
             _apply_after_seal(shard, record)
 
 

@@ -13,6 +13,7 @@ from autobid.operations.findings import Finding
 from autobid.service.intake.checking import check_table, table_options
 from autobid.service.intake.decoding import EventDecoder
 from autobid.service.ports.log import Log
+from autobid.service.runtime.logs import without_emails
 from autobid.service.runtime.topics import Topics, read_to_end
 from autobid.service.settings.schema import Settings
 from autobid.tables.catalogue import TableName
@@ -27,7 +28,6 @@ _SAMPLED_PARTITIONS = 5
 _SAMPLED_MESSAGES = 100
 # Few enough to compare with their source by eye.
 _SHOWN_EVENTS = 5
-_SHOWN_PAYLOAD_BYTES = 300
 # A newest event outside these bounds points to a dead feed, or to a wrong time zone or unit.
 _OLDEST_US = DAY_US
 _FURTHEST_AHEAD_US = QUARTER_HOUR_US
@@ -155,8 +155,8 @@ def _check_messages(
         first = decoded.unusable[0]
         message = (
             f"{len(decoded.unusable)} events in the last {len(messages)} messages "
-            f"would be set aside. The first: {first.problem.rstrip('.')}. "
-            f"Its message: {first.payload[:_SHOWN_PAYLOAD_BYTES]!r}"
+            f"would be set aside. The first: {without_emails(first.problem).rstrip('.')}. "
+            "Once the daemon has read it, `autobid dead-letters --raw` shows its message."
         )
         fix = "Map your names and formats in [events]: fields, types, time_format, or a decoder."
         yield Finding("warning" if events.height else "error", "events", message, fix)

@@ -10,7 +10,10 @@ LIVE_BIDS = free_schema(("campaign_id", "bid_micros"))
 
 
 def live_bids(cells: Cells) -> pl.DataFrame:
-    bids = with_numbers(cells).select(
+    frame = with_numbers(cells)
+    if frame["bid_micros"].dtype.is_nested():
+        raise InputError("In live_bids, bid_micros must be one number, not a list.")
+    bids = frame.select(
         pl.col("campaign_id").cast(pl.String),
         pl.col("bid_micros").cast(pl.Int64, strict=False),
     )

@@ -101,6 +101,10 @@ def traffic(cells: Cells) -> pl.DataFrame:
     return frame
 
 
+# A later date is a slip, or stands for "no end", which a season does not have.
+_LAST_SEASON_YEAR = 2199
+
+
 def seasons(cells: Cells) -> pl.DataFrame:
     frame = pl.DataFrame(
         [
@@ -111,6 +115,8 @@ def seasons(cells: Cells) -> pl.DataFrame:
             pl.Series("factor", cells.number("factor", 1000)),
         ]
     )
+    too_far = (frame["date"].dt.year() > _LAST_SEASON_YEAR).fill_null(False).to_numpy()
+    cells.flag(too_far, "date", f"is after {_LAST_SEASON_YEAR}. A row is one day")
     _flag_repeats(cells, frame.drop("factor"), "date", "is given twice for this market")
     return frame
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from autobid.backends.embedded.formats import READ_VERSION, FileFormat
+from autobid.backends.embedded.privacy import make_private
 from autobid.errors import InputError, Unavailable
 from autobid.versioning import NewerFormat
 
@@ -23,7 +24,7 @@ class SqliteFile:
         self._format = file_format
         self._outdated = False
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            make_private(path)
             self._connection = sqlite3.connect(
                 path, timeout=_LOCK_WAIT_SECONDS, isolation_level=None
             )

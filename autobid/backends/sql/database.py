@@ -14,7 +14,7 @@ from sqlalchemy.exc import DBAPIError, TimeoutError
 from autobid.backends.sql.engines import engine_for
 from autobid.backends.sql.statements import is_postgres
 from autobid.backends.sql.upgrading import HISTORY, Schema
-from autobid.errors import Unavailable
+from autobid.errors import RefusedValue, Unavailable
 from autobid.versioning import NewerFormat
 
 # The key of PostgreSQL's advisory lock. Every release must use the same.
@@ -82,8 +82,12 @@ class Database:
             with self._engine.connect() as connection:
                 yield connection
         except (DBAPIError, TimeoutError, driver_error) as error:
-            cause = str(getattr(error, "orig", error)).partition("\n")[0]
-            raise Unavailable(f"{self._title} cannot be used: {cause}") from error
+            original = getattr(error, "orig", error)
+            cause = str(original).partition("\n")[0]
+            driver = self._engine.dialect.loaded_dbapi
+            by_value = isinstance(original, driver.DataError | driver.IntegrityError)
+            kind = RefusedValue if by_value else Unavailable
+            raise kind(f"{self._title} cannot be used: {cause}") from error
 
     def close(self) -> None:
         self._engine.dispose()

@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import URL, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
+from autobid.backends.embedded.privacy import make_private
 from autobid.errors import InputError
 
 # Short, so that `status` soon says that the server is down. The address may set another.
@@ -57,16 +58,16 @@ def _sqlite_engine(url: URL, fsync: bool) -> Engine:
     # so changes to tables are inside it too.
     options = {"timeout": _SQLITE_LOCK_SECONDS, "isolation_level": None}
     engine = create_engine(url, connect_args=options)
-    event.listen(engine, "do_connect", _make_folder)
+    event.listen(engine, "do_connect", _make_file)
     event.listen(engine, "connect", partial(_tune_sqlite, fsync))
     return engine
 
 
-def _make_folder(
+def _make_file(
     _dialect: object, _record: object, arguments: list[str], _options: object
 ) -> None:
     with suppress(OSError):  # SQLite then says that it cannot open the file
-        Path(arguments[0]).parent.mkdir(parents=True, exist_ok=True)
+        make_private(Path(arguments[0]))
 
 
 def _tune_sqlite(fsync: bool, connection: Any, _record: object) -> None:

@@ -51,7 +51,13 @@ class SqlHistory:
         self._database = database
 
     def record(
-        self, reports: Sequence[Report], start: int, end: int, *, lost: bool = False
+        self,
+        reports: Sequence[Report],
+        start: int,
+        end: int,
+        *,
+        lost: bool = False,
+        gap: datetime | None = None,
     ) -> None:
         on_frames = _FrameFunctions()
         with self._database.writing(alone=True) as connection:
@@ -63,8 +69,9 @@ class SqlHistory:
             on_frames.record(connection, reports)
             # After a loss the topic may be a new one, whose offsets are lower.
             next_offset = end if lost else max(end, stored.next_offset)
-            gap = from_us(reports[0].time_us) if lost and reports else stored.gap
-            _write_position(connection, Position(next_offset, gap))
+            if lost and reports:
+                gap = from_us(reports[0].time_us)
+            _write_position(connection, Position(next_offset, gap or stored.gap))
 
     def position(self) -> Position:
         with self._database.reading() as connection:

@@ -48,9 +48,9 @@ class TrafficProgress:
 
 @dataclass(frozen=True)
 class _Seasons:
-    """By group and day from `first_day`."""
+    """By group and listed day. Days between take no memory, however far apart they are."""
 
-    first_day: int
+    days: Ints
     excess: Floats
     """The day's factor less 1."""
     extra_before: Floats
@@ -148,12 +148,12 @@ class TrafficPlan:
     def _find_seasons(self) -> _Seasons | None:
         if self._traffic.seasons.is_empty():
             return None
-        first_day, factors = self._traffic.factors(self._markets)
-        weekday = (np.arange(factors.shape[1]) + first_day + _FIRST_WEEKDAY) % 7
+        days, factors = self._traffic.factors(self._markets)
+        weekday = (days + _FIRST_WEEKDAY) % 7
         by_weekday = self._quarters.reshape(-1, 7, QUARTERS_A_DAY).sum(axis=2)
         excess = factors[self._market] - 1
         extra = excess * by_weekday[:, weekday]
-        return _Seasons(first_day, excess, np.cumsum(extra, axis=1) - extra)
+        return _Seasons(days, excess, np.cumsum(extra, axis=1) - extra)
 
     def _local_us(self, at_us: int) -> Ints:
         """Each group's wall clock."""
@@ -167,9 +167,9 @@ class TrafficPlan:
         seasons = self._seasons
         if seasons is None:
             return position
-        last_day = seasons.excess.shape[1] - 1
-        day = np.clip(local_us // DAY_US - seasons.first_day, 0, last_day)
-        midnight_us = (day + seasons.first_day) * DAY_US
+        begun = np.searchsorted(seasons.days, local_us // DAY_US, "right")
+        day = np.maximum(begun - 1, 0)
+        midnight_us = seasons.days[day] * DAY_US
         within_day_us = np.clip(local_us, midnight_us, midnight_us + DAY_US)
         reached = self._ordinary_position(group, within_day_us)
         that_day = reached - self._ordinary_position(group, midnight_us)

@@ -51,18 +51,18 @@ class Traffic:
         shapes = np.maximum(shapes / means, _MIN_RELATIVE_SHARE)
         return shapes / shapes.mean(axis=1, keepdims=True), ~is_given
 
-    def factors(self, markets: list[str]) -> tuple[int, Floats]:
-        """The first day of the seasons table, and each market's factor for every day on."""
-        days = self.seasons["date"].to_physical().to_numpy().astype(np.int64)
-        first_day = int(days.min())
+    def factors(self, markets: list[str]) -> tuple[Ints, Floats]:
+        """The days that the seasons table lists, in order, and each market's factor on them."""
+        dates = self.seasons["date"].to_physical().to_numpy().astype(np.int64)
+        days, day_of_row = np.unique(dates, return_inverse=True)
         listed = categories(self.seasons["market"])
         # The last row stays empty, for the markets that the table does not list.
-        table = np.full((len(listed.names) + 1, int(np.ptp(days)) + 1), np.nan)
-        table[listed.code, days - first_day] = self.seasons["factor"]
+        table = np.full((len(listed.names) + 1, len(days)), np.nan)
+        table[listed.code, day_of_row] = self.seasons["factor"]
         everywhere = table[0 if listed.names[0] == _EVERY_MARKET else -1]
         own = table[_rows_by_market(listed.names, markets)]
         factors = np.where(np.isnan(own), np.nan_to_num(everywhere, nan=1.0), own)
-        return first_day, np.maximum(factors, _MIN_RELATIVE_SHARE)
+        return days, np.maximum(factors, _MIN_RELATIVE_SHARE)
 
     def _given_shapes(self) -> tuple[list[str], Floats]:
         listed = categories(self.given["market"])

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from autobid.core.base.arrays import Keys
+from autobid.core.base.instants import DAY_US
 from autobid.core.engine import Engine
 from autobid.service.controller.partitions import stalled_partitions
 from autobid.service.controller.rollout import LEFT_OVER, LEFT_OVER_FIX
@@ -24,6 +25,11 @@ _AFTER_A_LOSS = (
     "No bid rises. Import corrections with `autobid import-spend`, "
     "then run `autobid recover`."
 )
+_SET_ASIDE = (
+    "Journal record {} was set aside, because {}. "
+    "`autobid dead-letters` says what did not apply."
+)
+_SET_ASIDE_ALERTS_US = DAY_US  # someone must have had a working day to see it
 _BEHIND = (
     "Intake had not reached the end of the event topic. No bid rises until it does."
 )
@@ -54,6 +60,9 @@ def at_tick(shard: Shard, tick: Tick) -> list[ActiveAlert]:
     if shard.engine.rollout.is_left_over:
         message = f"{LEFT_OVER} {LEFT_OVER_FIX}"
         alerts.append(ActiveAlert.of(ServiceAlert.ROLLOUT_KEPT, message))
+    since_us = tick.time_us - _SET_ASIDE_ALERTS_US
+    memory.set_aside = [each for each in memory.set_aside if each.time_us > since_us]
+    alerts += set_aside_alerts(memory)
     _expire_bad_rows(memory, tick.time_us)
     if memory.bad_rows:
         alerts.append(_all_bad_rows(memory))
@@ -71,6 +80,14 @@ def missing_campaigns(engine: Engine) -> list[ActiveAlert]:
     return [
         ActiveAlert.of(ServiceAlert.MISSING_CAMPAIGNS, _MISSING, rows.size, examples)
     ]
+
+
+def set_aside_alerts(memory: ShardMemory) -> list[ActiveAlert]:
+    if not memory.set_aside:
+        return []
+    newest = memory.set_aside[-1]
+    message = _SET_ASIDE.format(min(newest.records), newest.problem)
+    return [ActiveAlert.of(ServiceAlert.RECORD_SET_ASIDE, message)]
 
 
 def block_raises(alerts: Iterable[ActiveAlert]) -> bool:

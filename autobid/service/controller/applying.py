@@ -2,6 +2,9 @@
 
 from dataclasses import replace
 
+import msgspec
+import numpy as np
+from polars.exceptions import PanicException
 from xxhash import xxh3_64_intdigest
 
 from autobid.service.controller import changes, fragments, partitions
@@ -13,6 +16,7 @@ from autobid.service.controller.edits import (
     apply_table,
     is_news,
     is_repeat,
+    note_bad_messages,
     restate_switches,
 )
 from autobid.service.controller.effects import Effects
@@ -20,27 +24,36 @@ from autobid.service.controller.refusals import refusal_letters
 from autobid.service.controller.shard import Shard
 from autobid.service.formats import records
 from autobid.service.formats.checkpoints import ShardMemory
+from autobid.service.formats.events import StoredEvents
 from autobid.service.formats.records import Record
 from autobid.service.formats.reports import ServiceAlert
 from autobid.service.ports.checkpoints import Checkpoint
+from autobid.service.runtime.faults import RecordFault, blaming_the_record
 from autobid.versioning import NewerFormat
 
 
 def apply_message(shard: Shard, offset: int, value: bytes) -> Effects:
-    """Apply the next message of the shard's journal."""
+    """Apply the next message of the shard's journal. After a `RecordFault` the shard is unfit."""
+    with blaming_the_record():
+        return _apply_message(shard, offset, value)
+
+
+def _apply_message(shard: Shard, offset: int, value: bytes) -> Effects:
     memory = shard.memory
     if memory.sealed:
         return Effects()
-    record = _read(memory, offset, value)
+    record = read_record(memory, offset, value)
     memory.offset = offset
     memory.digest = xxh3_64_intdigest(value)
+    if record and memory.set_aside:
+        record = _unless_set_aside(memory, offset, record)
     if record is None or not _is_in_place(memory, record):
         return Effects()
     memory.clock_us = max(memory.clock_us, record.time_us)
     return _apply(shard, record)
 
 
-def _read(memory: ShardMemory, offset: int, value: bytes) -> Record | None:
+def read_record(memory: ShardMemory, offset: int, value: bytes) -> Record | None:
     """The record that this message is or completes, if any. An unreadable one is a loss."""
     try:
         record = records.decode_record(value)
@@ -50,10 +63,34 @@ def _read(memory: ShardMemory, offset: int, value: bytes) -> Record | None:
         return records.decode_record(whole) if whole else None
     except NewerFormat:
         raise
-    except ValueError as error:
+    except (ValueError, RecursionError, PanicException) as error:
         unreadable = f"Journal record {offset} is unreadable ({error})."
         note_loss(memory, ServiceAlert.JOURNAL_GAP, unreadable)
         return None
+
+
+def _unless_set_aside(
+    memory: ShardMemory, offset: int, record: Record
+) -> Record | None:
+    """What is left of the record. Charges that go aside are a loss."""
+    named = [
+        each.records[offset] for each in memory.set_aside if offset in each.records
+    ]
+    if not named:
+        return record
+    if not isinstance(record, records.EventBatch):
+        return None
+    events = record.events.batch
+    kept = np.ones(len(events), np.bool_)
+    for rows in named:
+        kept[rows or slice(None)] = False
+    if events.cost_micros[~kept].any():
+        lost = f"Charges of journal record {offset} were set aside as dead letters."
+        note_loss(memory, ServiceAlert.JOURNAL_GAP, lost)
+    if not kept.any():
+        return None
+    rest = StoredEvents(events.take(np.flatnonzero(kept)))
+    return msgspec.structs.replace(record, events=rest, partitions=b"")
 
 
 def _is_in_place(memory: ShardMemory, record: Record) -> bool:
@@ -87,6 +124,11 @@ def _apply(shard: Shard, record: Record) -> Effects:
         case records.SourceGap():
             expired = f"Events of {record.origin} expired before they were read."
             note_loss(memory, ServiceAlert.SOURCE_GAP, expired)
+        case records.BadMessages():
+            note_bad_messages(memory, record)
+        case records.SetAside() if record not in memory.set_aside:
+            # They failed for another worker or release, so this state must lose them too.
+            raise RecordFault(LookupError("records were applied, and then set aside"))
         case records.Begin():
             _begin(shard, record)
         case records.Seal():
@@ -132,6 +174,7 @@ def _begin(shard: Shard, record: records.Begin) -> None:
         earlier.memory.digest = shard.memory.digest
         earlier.memory.sealed = False
         earlier.memory.fragments = {}
+        earlier.memory.set_aside = shard.memory.set_aside
         shard.memory = earlier.memory
         shard.engine = earlier.engine
     shard.memory.begun = True

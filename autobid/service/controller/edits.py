@@ -14,6 +14,7 @@ from autobid.service.formats.checkpoints import (
     SwitchScope,
 )
 from autobid.service.formats.records import (
+    BadMessages,
     RestateSwitches,
     SourceKind,
     SourcePosition,
@@ -129,3 +130,9 @@ def _remember_bad_rows(
     from_file = origin is not None and origin.kind is SourceKind.FILE
     until_us = None if from_file else record.time_us + _BAD_MESSAGE_ALERTS_US
     memory.bad_rows[key] = BadRows(alert, until_us)
+
+
+def note_bad_messages(memory: ShardMemory, record: BadMessages) -> None:
+    alert = ActiveAlert.of(ServiceAlert.BAD_ROWS, record.problem)
+    until_us = record.time_us + _BAD_MESSAGE_ALERTS_US
+    memory.bad_rows[f"{record.kind} messages"] = BadRows(alert, until_us)

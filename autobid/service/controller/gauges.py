@@ -3,7 +3,7 @@
 import structlog
 
 from autobid.core.base.instants import SECOND_US
-from autobid.service.formats.reports import ActiveAlert, TickStatus
+from autobid.service.formats.reports import ActiveAlert, ServiceAlert, TickStatus
 from autobid.service.runtime import metrics
 
 _BY_SHARD = (
@@ -46,6 +46,13 @@ class Gauges:
             lag_us = max(tick_us - status.newest_event_us, 0)
             metrics.FEED_LAG_SECONDS.labels(self._shard).set(lag_us / SECOND_US)
         self.show_alerts(status.alerts)
+
+    def show_warning(self, alert: ActiveAlert) -> None:
+        warn(alert)
+        # Other alerts wait for the next tick. This one may be about a tick that never ends.
+        if alert.kind == ServiceAlert.RECORD_SET_ASIDE:
+            self._shown_kinds.add(alert.kind)
+            metrics.ALERT.labels(self._shard, alert.kind).set(1)
 
     def show_alerts(self, alerts: list[ActiveAlert]) -> None:
         active = {alert.kind for alert in alerts}

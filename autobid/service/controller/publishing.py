@@ -80,7 +80,7 @@ async def publish(context: Context, bid_partitions: int, effects: Effects) -> No
         await log.append(topics.reports.name, 0, reports)
     for letter in effects.dead_letters:
         _log.warning(
-            "events were set aside",
+            "input was set aside",
             problem=letter.problem,
             origin=letter.origin,
             events=letter.preview,

@@ -2,14 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 from xxhash import xxh3_64_intdigest
 
 from autobid.errors import Unavailable
 from autobid.service.controller.alerts import note_loss
-from autobid.service.controller.applying import apply_message
-from autobid.service.controller.effects import Effects
 from autobid.service.controller.shard import Shard
 from autobid.service.formats.messages import split_version
 from autobid.service.formats.records import decode_record, starts_a_begin
@@ -114,15 +112,18 @@ async def _message_at(journal: Journal, number: int, offset: int) -> bytes | Non
     return None
 
 
-async def catch_up(
-    journal: Journal, shard: Shard, start: int | None = None
-) -> AsyncIterator[Effects]:
-    """Apply the records up to the journal's present end."""
-    if start is None:
-        start = shard.next_offset
-    log = journal.context.log
-    async for batch in read_to_end(log, journal.topic, shard.number, start):
-        if batch.lost:
-            raise Unavailable("journal records expired while they were being read")
-        for offset, value in zip(batch.offsets, batch.values, strict=True):
-            yield apply_message(shard, offset, value)
+async def stored_states(journal: Journal, number: int) -> AsyncIterator[Shard]:
+    """The states that the journal's kept records continue, newest first."""
+    yield await restore(journal, number)
+    archive = journal.context.archive
+    bounds = await journal.bounds(number)
+    archived = None
+    # An archive that is down must not keep the shard down.
+    with suppress(Unavailable, StateLost):
+        checkpoint = await archive.load(number) if archive else None
+        if checkpoint:
+            archived = await _continued(journal, number, checkpoint, bounds)
+    if archived and archived.next_offset >= bounds.first:
+        yield archived
+    if await starts_whole(journal, number):
+        yield Shard(number, journal.layout)

@@ -13,10 +13,10 @@ from functools import partial
 import structlog
 
 from autobid.errors import Unavailable
-from autobid.service.controller.applying import apply_message
-from autobid.service.controller.gauges import Gauges, warn
+from autobid.service.controller.gauges import Gauges
+from autobid.service.controller.mending import Mender, catch_up
 from autobid.service.controller.publishing import Publisher, compute
-from autobid.service.controller.restoring import StateLost, catch_up, restore
+from autobid.service.controller.restoring import StateLost, restore
 from autobid.service.controller.rollout import rollout_of
 from autobid.service.controller.saving import Saver
 from autobid.service.controller.shard import Shard
@@ -104,6 +104,7 @@ class _ShardOwner:
         self._shard = shard
         self._gauges = gauges
         self._publisher = Publisher(journal.context, shard.number, bid_partitions)
+        self._mender = Mender(journal, shard)
         self._saver = Saver(journal.context, shard)
         self._between_records = True
 
@@ -158,13 +159,12 @@ class _ShardOwner:
         shard = self._shard
         started = time.perf_counter()
         self._between_records = False
-        applying = partial(apply_message, shard, offset, value)
-        effects = await compute(applying, shard.campaigns)
+        effects = await self._mender.apply(offset, value)
         await self._publisher.add(effects, started)
         self._between_records = True
         self._saver.note(len(value), ticked=effects.status is not None)
         for warning in effects.warnings:
-            warn(warning)
+            self._gauges.show_warning(warning)
         if effects.status:
             self._gauges.show_tick(shard.tick_us, effects.status)
 

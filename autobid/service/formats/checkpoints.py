@@ -7,7 +7,7 @@ from msgspec import field
 
 from autobid.core.base.instants import LONG_AGO_US
 from autobid.service.formats.framing import VersionFieldDecoder
-from autobid.service.formats.records import Fragment, SourcePosition
+from autobid.service.formats.records import Fragment, SetAside, SourcePosition
 from autobid.service.formats.reports import ActiveAlert, ServiceAlert
 from autobid.service.formats.upgrades.checkpoints import STEPS
 from autobid.versioning import Format, Stored
@@ -94,6 +94,8 @@ class ShardMemory(_Mutable):
     """It was rebuilt from nothing, so opening spend is required for good."""
     bad_rows: dict[str, BadRows] = field(name="bad_rows")
     """By table and source."""
+    set_aside: list[SetAside] = field(name="set_aside")
+    """Those that this state heeds, for as long as they alert."""
 
     watch: PartitionWatch = field(name="watch")
     events: int = field(name="events")
@@ -118,6 +120,7 @@ class ShardMemory(_Mutable):
             losses={},
             lost_its_books=False,
             bad_rows={},
+            set_aside=[],
             watch=PartitionWatch(partitions={}, judged_us=0),
             events=0,
             newest_event_us=None,

@@ -21,7 +21,9 @@ SWITCH_FORMAT = Format("a switch", upgrades.SWITCH_STEPS)
 EDIT_FORMAT = Format("an edit", upgrades.EDIT_STEPS)
 DEAD_LETTER_FORMAT = Format("a dead letter", upgrades.DEAD_LETTER_STEPS)
 
-DeadLetterKind = Literal["event", "refused_event", "edit", "switch", "bid"]
+DeadLetterKind = Literal[
+    "event", "refused_event", "edit", "switch", "bid", "record", "report"
+]
 
 _MOST_MICROS = 10**18  # fits a signed 64-bit integer
 _Micros = Annotated[int, msgspec.Meta(ge=0, le=_MOST_MICROS)]

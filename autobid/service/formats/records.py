@@ -203,6 +203,23 @@ class Republish(_Record, frozen=True, tag="Republish"):
     """Send every live bid again: the shard's last owner may have died before sending some."""
 
 
+class SetAside(_Record, frozen=True, tag="SetAside"):
+    """Earlier records made the shard fail. Its state is what it would be without them."""
+
+    failed: int = field(name="failed")
+    """The offset at which it failed."""
+    records: dict[int, list[int]] = field(name="records")
+    """By offset: the rows of a batch of events, or none for the whole record."""
+    problem: str = field(name="problem")
+
+
+class BadMessages(_Record, frozen=True, tag="BadMessages"):
+    """Intake made dead letters of whole messages. This raises the alert."""
+
+    kind: str = field(name="kind")
+    problem: str = field(name="problem")
+
+
 class Fragment(_Record, frozen=True, tag="Fragment"):
     """A piece of a record that is too large for one message. The record counts at its last."""
 
@@ -223,6 +240,8 @@ Record = (
     | SourceGap
     | Tick
     | Republish
+    | SetAside
+    | BadMessages
     | Fragment
 )
 

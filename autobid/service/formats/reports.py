@@ -36,6 +36,7 @@ class ServiceAlert(StrEnum):
     INTAKE_BEHIND = "intake_behind"
     PARTITION_STALLED = "partition_stalled"
     BAD_ROWS = "bad_rows"
+    RECORD_SET_ASIDE = "record_set_aside"
     MISSING_CAMPAIGNS = "missing_campaigns"
     ROLLOUT_KEPT = "rollout_kept"
 
@@ -52,6 +53,7 @@ _BLOCKS_RAISES = {
     ServiceAlert.INTAKE_BEHIND: True,
     ServiceAlert.PARTITION_STALLED: True,
     ServiceAlert.BAD_ROWS: False,
+    ServiceAlert.RECORD_SET_ASIDE: False,
     ServiceAlert.MISSING_CAMPAIGNS: False,
     ServiceAlert.ROLLOUT_KEPT: False,
 }

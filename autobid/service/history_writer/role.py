@@ -4,17 +4,23 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 import structlog
 
 from autobid.core.base.instants import from_us
+from autobid.errors import RefusedValue, Unavailable
+from autobid.service.formats.messages import DeadLetter
 from autobid.service.formats.reports import Report, decode_report
 from autobid.service.ports.history import History
 from autobid.service.ports.log import Batch, Reader
 from autobid.service.runtime import metrics
 from autobid.service.runtime.context import Context
+from autobid.service.runtime.faults import RecordFault, blaming_the_record
 from autobid.service.runtime.switch_log import SwitchLog
+from autobid.service.runtime.topics import send_dead_letters
+from autobid.versioning import Damaged
 
 ROLE = "history-writer"
 
@@ -31,6 +37,9 @@ _COUNTED_ACTIONS = ("freeze", "stop", "revert")
 # Retention is set in days.
 _PRUNE_EVERY = timedelta(days=1)
 
+# A server that is down and a newer format are none of these.
+_REPORT_FAULTS = (RecordFault, Damaged, RefusedValue)
+
 _log = structlog.get_logger()
 
 
@@ -44,7 +53,9 @@ async def write_history(context: Context, history: History) -> None:
         while True:
             batches = await _gather(reader)
             if batches:
-                reports = await asyncio.to_thread(_record, history, batches, offset)
+                reports = await _record_all_but_faulty(
+                    context, history, batches, offset
+                )
                 offset = batches[-1].next_offset
                 if reports:
                     await retention.prune_if_due(from_us(reports[-1].time_us))
@@ -84,6 +95,49 @@ def _values(batches: Sequence[Batch]) -> Iterator[bytes]:
         yield from batch.values
 
 
+async def _record_all_but_faulty(
+    context: Context, history: History, batches: Sequence[Batch], offset: int
+) -> list[Report]:
+    """If the burst fails as a whole, its reports are stored one by one."""
+    with suppress(*_REPORT_FAULTS):
+        return await asyncio.to_thread(_record, history, batches, offset)
+    reports = []
+    for single in _singly(batches):
+        try:
+            reports += await asyncio.to_thread(_record, history, [single], offset)
+        except _REPORT_FAULTS as fault:
+            await _set_aside(context, history, single, offset, fault)
+        offset = single.next_offset
+    return reports
+
+
+def _singly(batches: Sequence[Batch]) -> Iterator[Batch]:
+    for batch in batches:
+        for offset, value in zip(batch.offsets, batch.values, strict=True):
+            lost = batch.lost and offset == batch.offsets[0]
+            yield Batch(batch.partition, [offset], [value], offset + 1, lost)
+
+
+async def _set_aside(
+    context: Context, history: History, single: Batch, offset: int, fault: Exception
+) -> None:
+    if isinstance(fault, RecordFault) and fault.out_of_memory:
+        raise Unavailable(str(fault))  # a report is small, so the machine is at fault
+    now = from_us(context.clock.now_us())
+    origin = f"{context.topics.reports.name}/0@{single.offsets[0]}"
+    letter = DeadLetter("report", str(fault), now, origin, single.values[0])
+    await send_dead_letters(context.log, context.topics, [letter])
+    end = single.next_offset
+    await asyncio.to_thread(history.record, [], offset, end, lost=single.lost, gap=now)
+    metrics.HISTORY_GAPS.inc()
+    _log.error(
+        "a report was set aside, so the ledger may lack its spend",
+        origin=origin,
+        problem=letter.problem,
+    )
+
+
+@blaming_the_record()
 def _record(history: History, batches: Sequence[Batch], offset: int) -> list[Report]:
     """Store the batches that were read from `offset`, and return their reports."""
     reports = [decode_report(value) for value in _values(batches)]

@@ -220,7 +220,7 @@ def _decode_all(
     for row, value in enumerate(values, first_row):
         try:
             bid = _decode(value)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        except (ValueError, RecursionError) as error:
             problems[row] = f"Not a bid: {error}."
             continue
         fits = 0 <= bid.bid_micros < _EXACT_LIMIT and 0 <= bid.version < _EXACT_LIMIT

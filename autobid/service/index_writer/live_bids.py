@@ -14,6 +14,8 @@ from autobid.service.runtime.context import Context
 # A controller drops the bid of a campaign that it does not know yet, so unchanged bids are sent
 # again: often just after a start, when campaigns may still be loading, and then at this interval.
 _REPEAT_SECONDS = 900
+# Anything may stand in another system's field. This still fits a column of integers.
+_MOST_MICROS = 10**18
 # Every writer scans the whole index, so the one that holds this partition reports for all.
 _REPORTING_PARTITION = 0
 
@@ -43,7 +45,9 @@ class LiveBids:
             if is_ours or ad.bid_micros is None:
                 continue
             highest_micros = self._seen_micros.get(ad.campaign_id, 0)
-            self._seen_micros[ad.campaign_id] = max(ad.bid_micros, highest_micros)
+            self._seen_micros[ad.campaign_id] = min(
+                max(ad.bid_micros, highest_micros), _MOST_MICROS
+            )
 
     async def send(self) -> None:
         now = time.monotonic()

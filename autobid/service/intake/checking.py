@@ -9,6 +9,7 @@ from autobid import tables
 from autobid.core.base.arrays import Bools
 from autobid.core.base.instants import MINUTE_US, from_us
 from autobid.errors import InputError
+from autobid.service.runtime.faults import blaming_the_record
 from autobid.service.settings.schema import Settings
 from autobid.tables import ReadOptions, Source
 from autobid.tables.catalogue import TableName
@@ -59,6 +60,7 @@ def table_options(settings: Settings) -> ReadOptions:
     )
 
 
+@blaming_the_record()
 def check_table(
     name: TableName, source: Source, options: ReadOptions, now_us: int
 ) -> CheckedTable:

@@ -14,9 +14,15 @@ from autobid.errors import InputError
 from autobid.service.formats.messages import DeadLetter, Edit, decode_edit
 from autobid.service.intake.checking import CheckedTable, check_table, table_options
 from autobid.service.intake.journaling import journal_table
-from autobid.service.intake.messages import SourceMessage, place_of, read_messages
+from autobid.service.intake.messages import (
+    SourceMessage,
+    place_of,
+    read_messages,
+    set_aside_messages,
+)
 from autobid.service.ports.log import Batch
 from autobid.service.runtime.context import Context
+from autobid.service.runtime.faults import RecordFault
 from autobid.service.runtime.topics import send_dead_letters
 from autobid.tables.catalogue import TABLES, Spoils, TableName
 
@@ -65,7 +71,8 @@ async def take_edits(context: Context, batches: list[Batch], read_us: int) -> No
                 "edits expired before they were read; send the tables again",
                 topic=topic,
             )
-        messages = await read_messages(context, topic, batch, decode_edit, "edit")
+        messages, letters = read_messages(context, topic, batch, decode_edit, "edit")
+        await set_aside_messages(context, letters)
         for group in _groups(messages):
             last = group.messages[-1]
             place = place_of(topic, batch.partition, last.offset)
@@ -101,6 +108,8 @@ async def _check(
         return await asyncio.to_thread(
             check_table, group.table, group.rows, options, now_us
         )
+    except RecordFault:
+        raise  # so that the message at fault is found, and the others apply
     except InputError as error:
         table = CheckedTable.unusable(group.table, error)
     problem = table.problem

@@ -99,7 +99,9 @@ class MessageParser:
             listed = found if isinstance(found, list | tuple) else [found]
             return [msgspec.convert(event, self._shape) for event in listed]
         except Exception as error:  # someone else's code, on anyone's bytes
-            return [_Unreadable(f"{self._decoder_name} cannot read it: {error!r}")]
+            # Not its `repr`, which can hold the whole message.
+            cause = f"{type(error).__name__}: {error}"
+            return [_Unreadable(f"{self._decoder_name} cannot read it: {cause}")]
 
     def _events_in_array(self, message: bytes) -> list[tuple[bytes, Any]]:
         try:

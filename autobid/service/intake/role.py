@@ -4,22 +4,26 @@ It commits a source offset only once the journal and the dead letters are durabl
 repeat but is never lost.
 """
 
-from collections.abc import Awaitable, Callable
 from functools import partial
 
 from autobid.errors import InputError
+from autobid.service.formats.messages import DeadLetterKind
 from autobid.service.intake.decoding import EventDecoder
 from autobid.service.intake.edits import take_edits
 from autobid.service.intake.events import take_events
+from autobid.service.intake.isolating import Take, take_all_but_faulty
 from autobid.service.intake.switches import take_switches
 from autobid.service.intake.table_files import TableFiles
-from autobid.service.ports.log import Batch, Topic
+from autobid.service.ports.log import Topic
 from autobid.service.runtime.context import Context
 from autobid.service.runtime.daemon import together
 from autobid.service.runtime.topics import POLL_SECONDS
 
-Take = Callable[[list[Batch], int], Awaitable[None]]
-"""Makes batches durable. It is also given the time at which they were read."""
+_KINDS: dict[str, DeadLetterKind] = {
+    "events": "event",
+    "edits": "edit",
+    "switches": "switch",
+}
 
 
 async def run_intake(context: Context) -> None:
@@ -48,6 +52,8 @@ async def _follow(context: Context, source: str, topic: Topic, take: Take) -> No
             read_us = context.clock.now_us()
             batches = await consumer.poll(POLL_SECONDS)
             if batches:
-                await take(batches, read_us)
+                await take_all_but_faulty(
+                    context, topic.name, _KINDS[source], take, batches, read_us
+                )
                 reached = {batch.partition: batch.next_offset for batch in batches}
                 await consumer.commit(reached)

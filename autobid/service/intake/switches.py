@@ -2,9 +2,9 @@
 
 import structlog
 
-from autobid.service.formats.messages import decode_switch
+from autobid.service.formats.messages import DeadLetter, decode_switch
 from autobid.service.formats.records import SWITCH_SOURCE, SwitchEdit
-from autobid.service.intake.messages import read_messages
+from autobid.service.intake.messages import read_messages, set_aside_messages
 from autobid.service.journal.journal import open_journal
 from autobid.service.ports.log import Batch
 from autobid.service.runtime.context import Context
@@ -15,7 +15,9 @@ _log = structlog.get_logger()
 async def take_switches(context: Context, batches: list[Batch], read_us: int) -> None:
     for batch in batches:
         journal = await open_journal(context)
-        for record in await switch_records(context, batch, read_us):
+        records, letters = switch_records(context, batch, read_us)
+        await set_aside_messages(context, letters)
+        for record in records:
             await journal.submit_to_all(record)
             _log.info(
                 "switch",
@@ -26,12 +28,13 @@ async def take_switches(context: Context, batches: list[Batch], read_us: int) ->
             )
 
 
-async def switch_records(
+def switch_records(
     context: Context, batch: Batch, read_us: int
-) -> list[SwitchEdit]:
+) -> tuple[list[SwitchEdit], list[DeadLetter]]:
     topic = context.topics.switches.name
-    messages = await read_messages(context, topic, batch, decode_switch, "switch")
-    return [
+    messages, letters = read_messages(context, topic, batch, decode_switch, "switch")
+    records = [
         SwitchEdit.of(read_us, message.content, message.position(SWITCH_SOURCE, batch))
         for message in messages
     ]
+    return records, letters

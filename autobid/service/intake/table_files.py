@@ -14,8 +14,10 @@ from autobid.service.intake.checking import CheckedTable, check_table, table_opt
 from autobid.service.intake.edits import set_aside_rows
 from autobid.service.intake.journaling import journal_table
 from autobid.service.runtime.context import Context
+from autobid.service.runtime.faults import blaming_the_record
 from autobid.tables import ReadOptions, Upload
 from autobid.tables.catalogue import TABLES, TableName
+from autobid.tables.limits import require_size
 
 # Also how long a file must be still before it is read.
 _LOOK_EVERY_SECONDS = 0.5
@@ -63,7 +65,8 @@ class TableFiles:
 
     async def _load_or_alert(self, name: TableName, stamp: _FileStamp | None) -> None:
         try:
-            await self._load(name)
+            with blaming_the_record():
+                await self._load(name)
         except InputError as error:
             _log.error(
                 "a file is unusable; its last good rows are kept",
@@ -83,6 +86,7 @@ class TableFiles:
         stamp = _stamp(path)
         read_us = context.clock.now_us()
         options = table_options(context.settings)
+        require_size(str(path), options, size=stamp.size_bytes if stamp else 0)
         file = await _read(name, path)
         table = await asyncio.to_thread(check_table, name, file, options, read_us)
         if table.lost_column:

@@ -125,9 +125,17 @@ class History(Protocol):
     """Every method blocks, so call it off the event loop."""
 
     def record(
-        self, reports: Sequence[Report], start: int, end: int, *, lost: bool = False
+        self,
+        reports: Sequence[Report],
+        start: int,
+        end: int,
+        *,
+        lost: bool = False,
+        gap: datetime | None = None,
     ) -> None:
         """Store the reports between two offsets, all or none. Skip any that is stored already.
+
+        `gap` is the time of a report among them that could not be stored.
 
         `lost` says that reports before these expired unread. Raise `Unavailable` if the stored
         position is before `start`, as after a restore from backup: the caller must read again from

@@ -13,7 +13,8 @@ from autobid.service.settings.schema import LoggingSettings
 
 # Libraries put whole addresses into their error messages.
 _PASSWORD_IN_ADDRESS = re.compile(r"(://[^/:@\s]*:)[^/\s]*@")
-
+# A problem quotes the cell at fault, and a misplaced cell may hold anything.
+_EMAIL = re.compile(r"[\w.+%-]{1,64}@[\w-]+(?:\.[\w-]+)+")
 
 # What every line gets, whether it is ours or a library's.
 _ANNOTATIONS: list[Processor] = [
@@ -37,6 +38,10 @@ def configure_logging(settings: LoggingSettings) -> None:
     warnings.showwarning = _log_warning
 
 
+def without_emails(problem: str) -> str:
+    return _EMAIL.sub("***@***", problem)
+
+
 def _renderer(settings: LoggingSettings) -> Processor:
     on_terminal = sys.stderr.isatty()
     if settings.format == "console" or (settings.format == "auto" and on_terminal):
@@ -46,6 +51,8 @@ def _renderer(settings: LoggingSettings) -> Processor:
 
 def _without_passwords(render: Processor) -> Processor:
     def render_safely(logger: WrappedLogger, name: str, event: EventDict) -> str:
+        if "problem" in event:
+            event["problem"] = without_emails(str(event["problem"]))
         line = str(render(logger, name, event))
         return _PASSWORD_IN_ADDRESS.sub(r"\1***@", line)
 

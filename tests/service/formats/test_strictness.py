@@ -210,7 +210,12 @@ def test_a_record_that_does_not_fit_is_a_loss_that_holds_every_raise(value):
 def test_every_kind_of_alert_states_whether_it_blocks_raises():
     harmless = {kind for kind in reports.ServiceAlert if not kind.blocks_raises}
 
-    assert harmless == {"bad_rows", "missing_campaigns", "rollout_kept"}
+    assert harmless == {
+        "bad_rows",
+        "missing_campaigns",
+        "rollout_kept",
+        "record_set_aside",
+    }
 
 
 class Charge(Stored, frozen=True):

@@ -21,6 +21,7 @@ def _to_2(head: dict[str, Any]) -> dict[str, Any]:
         for source, (alert, until_us) in memory["bad_rows"].items()
     }
     memory["switches_in_doubt"] = memory["switches_seen"] > 0
+    memory["set_aside"] = []
     return head | {"format": 2}
 
 
