@@ -54,7 +54,7 @@ def simulate(
     ] = 1,
     world: Annotated[
         str,
-        typer.Option(help="The marketplace: local, retail, unrelated or classifieds."),
+        typer.Option(help=f"The marketplace: {', '.join(WORLDS)}."),
     ] = "local",
     real_auctions: Annotated[
         bool,

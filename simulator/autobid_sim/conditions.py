@@ -41,6 +41,8 @@ def hourly_conditions(
         together = walk(world.markets, world.shared, drift, jump)
         return together[fleet.market] + walk(count, 1 - world.shared, drift, jump)
 
+    price_jump = max(scenario.price_jump, world.price_jump)
+    traffic_jump = max(scenario.traffic_jump, world.traffic_jump)
     price = np.zeros(count)
     traffic = np.zeros(count)
     # +1 while the campaign's big rival is away.
@@ -54,8 +56,8 @@ def hourly_conditions(
             traffic,
             planned * np.exp(traffic) * _noise(world.hourly_noise, count, rng),
         )
-        price = price + move(scenario.price_drift, scenario.price_jump)
-        traffic = traffic + move(scenario.traffic_drift, scenario.traffic_jump)
+        price = price + move(scenario.price_drift, price_jump)
+        traffic = traffic + move(scenario.traffic_drift, traffic_jump)
         turning = rng.integers(count, size=rng.poisson(count / RIVAL_STAY_HOURS))
         price[turning] += scenario.rival_lift * next_turn[turning]
         next_turn[turning] *= -1

@@ -8,7 +8,7 @@ import numpy as np
 
 from autobid.core.base.arrays import Floats, Ints
 
-PriceLaw = Literal["lognormal", "clustered"]
+PriceLaw = Literal["lognormal", "clustered", "two-humped"]
 
 # Tables are indexed by level: the logarithm of the bid over the campaign's price scale.
 LOWEST_LEVEL = -6.0
@@ -34,6 +34,9 @@ class Landscapes:
         z = middle / spreads[:, None]
         if law == "lognormal":
             density = np.exp(-(z**2) / 2)
+        elif law == "two-humped":  # cheap auctions and dear ones, with few between
+            density = np.exp(-(((z + 1) / 0.4) ** 2) / 2)
+            density += np.exp(-(((z - 1) / 0.4) ** 2) / 2)
         else:  # nothing under a floor, a cluster of cheap auctions, and a heavy tail of dear ones
             cluster = 0.8 * np.exp(-(((z + 0.9) / 0.35) ** 2) / 2)
             tails = (1 + z**2 / 3) ** -2

@@ -25,7 +25,11 @@ Watcher = Callable[[Marketplace, Ints, Step], None]
 
 
 def strategy_for(name: str, market: Marketplace) -> Strategy:
-    return Informed(market) if name == INFORMED else make_strategy(name)
+    if name == INFORMED:
+        return Informed(market)
+    if name in PEERS:
+        return PEERS[name](PEERS[name].gains_for(market.setup.world))
+    return make_strategy(name)
 
 
 def without_unread_inputs(name: str, setup: Setup) -> Setup:

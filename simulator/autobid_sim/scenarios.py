@@ -33,6 +33,9 @@ class World:
     shared: float = 0.5
     hourly_noise: float = 0.15  # of a campaign's traffic
     daily_noise: float = 0.06  # of a market's traffic
+    # Jumps that belong to the marketplace, and so come in every scenario. See `Scenario`.
+    price_jump: float = 0.0
+    traffic_jump: float = 0.0
 
 
 WORLDS = {
@@ -51,6 +54,13 @@ WORLDS = {
         daily_noise=0.1,
     ),
     "unrelated": World(shared=0.0, daily_noise=0.0),
+    "volatile": World(
+        price_law="two-humped",
+        win_rates=(0.15, 0.6),
+        shared=0.0,
+        price_jump=0.3,
+        traffic_jump=0.5,
+    ),
     # Held out: never choose one of the controller's constants by looking at this world.
     "classifieds": World(
         price_spreads=(0.25, 0.55),

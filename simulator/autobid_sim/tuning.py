@@ -1,13 +1,13 @@
-"""Tunes each peer for each budget size, and prints its `TUNED` table.
+"""Tunes each peer for each budget size, and prints its table of gains.
 
-    python -m autobid_sim.tuning [NAME ...]
+    python -m autobid_sim.tuning [NAME ...] [--world volatile]
 
 The search runs the all-at-once scenario on a seed that no reported result uses.
 """
 
 import sys
 from collections.abc import Generator
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 import typer
@@ -17,7 +17,7 @@ from autobid_sim.market import Marketplace
 from autobid_sim.peers.base import Gains, Peer
 from autobid_sim.peers.informed import Informed
 from autobid_sim.run import INFORMED, run_month, without_unread_inputs
-from autobid_sim.scenarios import Setup
+from autobid_sim.scenarios import WORLDS, Setup
 from autobid_sim.strategies import PEERS
 
 TUNING_SEED = 1001
@@ -56,7 +56,7 @@ def compass_search(start: Point, from_zero: Point) -> Generator[Point, float, No
 
 def tune(name: str, setup: Setup, runs: int) -> Gains:
     """Search for the three sizes at once: campaigns in the fast mode do not affect each other."""
-    start = (Informed if name == INFORMED else PEERS[name]).TUNED
+    start = (Informed if name == INFORMED else PEERS[name]).gains_for(setup.world)
     from_zero = {gain: max(values) or 1.0 for gain, values in start.items()}
     searches = [
         compass_search({gain: start[gain][size] for gain in start}, from_zero)
@@ -95,11 +95,13 @@ def main(
     names: Annotated[list[str] | None, typer.Argument()] = None,
     campaigns: int = 1800,
     runs_per_gain: int = 8,
+    world: Literal["local", "volatile"] = "local",
 ) -> None:
+    month = Setup(
+        campaigns, TUNING_SEED, world=WORLDS[world], sizes=(1, 1, 1, 10, 10, 100)
+    )
     for name in names or [*PEERS, INFORMED]:
-        setup = without_unread_inputs(
-            name, Setup(campaigns, TUNING_SEED, sizes=(1, 1, 1, 10, 10, 100))
-        )
+        setup = without_unread_inputs(name, month)
         gains = len((Informed if name == INFORMED else PEERS[name]).TUNED)
         print(name, tune(name, setup, runs_per_gain * gains), flush=True)
 

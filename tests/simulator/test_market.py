@@ -6,8 +6,9 @@ import pytest
 
 from autobid.core.base.instants import DAY_US, QUARTER_HOUR_US
 from autobid.core.base.money import MICROS
+from autobid_sim.conditions import hourly_conditions
 from autobid_sim.market import Marketplace
-from autobid_sim.scenarios import END_US, SCENARIOS, START_US, Scenario, Setup
+from autobid_sim.scenarios import END_US, SCENARIOS, START_US, WORLDS, Scenario, Setup
 from autobid_sim.scoring import steady_clicks
 
 
@@ -128,3 +129,27 @@ def test_the_best_constant_bid_spends_the_budget_and_steady_clicks_cut_only_nois
         (books.clicks / clicks).mean(), abs=0.01
     )
     assert (steady / clicks).std() < (books.clicks / clicks).std()
+
+
+@pytest.mark.parametrize(
+    ("shift", "spread"), [("traffic_shift", 0.5), ("price_shift", 0.3)]
+)
+def test_in_the_volatile_world_each_campaign_jumps_alone_once_a_month(shift, spread):
+    setup = Setup(1000, scenario=SCENARIOS["steady"], world=WORLDS["volatile"])
+    hours = hourly_conditions(setup, Marketplace(setup).fleet, np.random.default_rng(1))
+
+    steps = np.diff([getattr(hour, shift) for hour in hours], axis=0)
+
+    assert np.count_nonzero(steps) == pytest.approx(1000, rel=0.1)
+    assert steps[steps != 0].std() == pytest.approx(spread, rel=0.1)
+    assert np.count_nonzero(steps, axis=1).max() < 10
+
+
+def test_the_volatile_worlds_prices_have_two_humps():
+    market = Marketplace(Setup(3, world=WORLDS["volatile"]))
+
+    density = np.diff(market.venue.supply.landscapes.clicks)
+    rises = np.diff(density) > 1e-9
+
+    humps = rises[:, :-1] & ~rises[:, 1:]
+    assert humps.sum(axis=1).tolist() == [2] * len(density)

@@ -8,6 +8,7 @@ import numpy as np
 
 from autobid.core.base.arrays import Floats
 from autobid.core.strategy import Proposal, View
+from autobid_sim.scenarios import World
 
 Gains = Mapping[str, Sequence[float]]
 """For each gain, its value for small, medium and large budgets."""
@@ -32,6 +33,7 @@ class Peer(ABC):
     """
 
     TUNED: ClassVar[Gains]
+    TUNED_FOR_JUMPS: ClassVar[Gains]
     MEMORY: ClassVar[tuple[str, ...]]
     """The names of the per-campaign arrays in `memory`, which are zero at the start of a period."""
 
@@ -43,6 +45,12 @@ class Peer(ABC):
         self.size = np.zeros(0, np.int64)
         self.gain: dict[str, Floats] = {}
         self.memory: dict[str, Floats] = {}
+
+    @classmethod
+    def gains_for(cls, world: World) -> Gains:
+        """A world with jumps of its own calls for other gains than the calmer ones share."""
+        has_jumps = world.price_jump > 0 or world.traffic_jump > 0
+        return cls.TUNED_FOR_JUMPS if has_jumps else cls.TUNED
 
     def decide(self, view: View) -> Proposal:
         if not len(self.first_bid):

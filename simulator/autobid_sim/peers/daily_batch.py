@@ -14,6 +14,7 @@ class DailyBatch(Peer):
     """Without a curve, it scales the bid by the root of needed over yesterday's spend rate."""
 
     TUNED: ClassVar[Gains] = {"margin": (0.16, 0.11, 0.12)}
+    TUNED_FOR_JUMPS: ClassVar[Gains] = {"margin": (0.16, 0.22, 0.16)}
     MEMORY = ("offset", "day", "spent", "traffic")
 
     def offset(self, view: View) -> Floats:

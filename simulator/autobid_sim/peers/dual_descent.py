@@ -27,6 +27,11 @@ class DualDescent(Peer):
         "step": (3.3, 8, 16),
         "catch_up": (1.0, 1.0, 1.0),
     }
+    TUNED_FOR_JUMPS: ClassVar[Gains] = {
+        "margin": (0.0062, 0.0023, 0.0017),
+        "step": (4.2, 11.0, 28.0),
+        "catch_up": (0.78, 1.0, 1.0),
+    }
     MEMORY = ("offset", "spent")
 
     def offset(self, view: View) -> Floats:

@@ -18,10 +18,11 @@ class Informed(Peer):
     """
 
     TUNED: ClassVar[Gains] = {"margin": (0.016, 0.0016, 0.00025)}
+    TUNED_FOR_JUMPS: ClassVar[Gains] = {"margin": (0.016, 0.00093, 0.00013)}
     MEMORY = ()
 
     def __init__(self, market: Marketplace, gains: Gains | None = None) -> None:
-        super().__init__(gains)
+        super().__init__(gains or self.gains_for(market.setup.world))
         self._market = market
         quarters = np.repeat(market.fleet.hourly_traffic / 4, 4, axis=1)
         self._traffic_left = np.cumsum(quarters[:, ::-1], axis=1)[:, ::-1]

@@ -16,6 +16,12 @@ class TextbookPid(Peer):
         "ki": (8.0, 16.0, 26.0),
         "kd": (0.59, 1.0, 1.9),
     }
+    TUNED_FOR_JUMPS: ClassVar[Gains] = {
+        "margin": (0.016, 0.0098, 0.0041),
+        "kp": (3.7, 12.0, 29.0),
+        "ki": (8.0, 25.0, 59.0),
+        "kd": (1.2, 1.4, 7.9),
+    }
     MEMORY = ("integral", "error")
 
     def offset(self, view: View) -> Floats:

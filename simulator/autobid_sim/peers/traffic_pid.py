@@ -31,6 +31,12 @@ class TrafficAwarePid(Peer):
         "ki": (0, 0, 0),
         "kd": (0.19, 0.78, 2.6),
     }
+    TUNED_FOR_JUMPS: ClassVar[Gains] = {
+        "margin": (0.11, 0.031, 0.0073),
+        "kp": (3.1, 9.4, 31.0),
+        "ki": (0, 0, 0),
+        "kd": (0.19, 0.93, 5.2),
+    }
     MEMORY = ("offset", "integral", "error")
 
     def offset(self, view: View) -> Floats:
