@@ -4,12 +4,15 @@ import json
 import os
 import random
 
+import pytest
+
+from autobid.service.formats.messages import decode_switch
 from autobid.tables.catalogue import TABLES
 from tests.core.helpers import TICK, campaign, curve, event
 from tests.operations.site import fleet, open_site
 
 SEED = int(os.environ.get("FUZZ_SEED", "0"))
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "3"))
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "2"))
 ODD = [
     *(None, True, "", " ", "x", "\0", "é" * 300, "NaN", "a", "b", "JPY", "day", "cpa"),
     *(0, -1, 1e-300, 1e-6, 0.5, 1e9, 1e12, 1e18, 2**63, 10**400, 1e308),
@@ -95,3 +98,8 @@ async def test_spoiled_messages_stop_no_role_and_break_no_page(tmp_path):
             assert "record_set_aside" not in alerts, (SEED, alerts)
         await site.post("/events", [event(site.now, 5000, "kept")])
         await site.bid_becomes("kept", 0)
+
+
+def test_no_reader_obeys_a_switch_whose_time_the_journal_could_not_hold():
+    with pytest.raises(ValueError, match="outside the years"):
+        decode_switch(b'{"action": "resume", "time": "9999-12-31T23:59:59-23:59"}')

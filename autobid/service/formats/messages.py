@@ -4,13 +4,14 @@ Other programs write switches and edits, and read bids, so those keep their opti
 """
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import field
 
 from autobid.core.campaigns.switches import Action
+from autobid.errors import InputError
 from autobid.service.formats.framing import VersionFieldDecoder
 from autobid.service.formats.upgrades import messages as upgrades
 from autobid.tables.catalogue import TableName
@@ -24,6 +25,9 @@ DEAD_LETTER_FORMAT = Format("a dead letter", upgrades.DEAD_LETTER_STEPS)
 DeadLetterKind = Literal[
     "event", "refused_event", "edit", "switch", "bid", "record", "report"
 ]
+
+_EARLIEST = datetime.min.replace(tzinfo=UTC)
+_LATEST = datetime.max.replace(tzinfo=UTC)
 
 _MOST_MICROS = 10**18  # fits a signed 64-bit integer
 _Micros = Annotated[int, msgspec.Meta(ge=0, le=_MOST_MICROS)]
@@ -87,6 +91,15 @@ class SwitchMessage(
     note: str = field(name="note", default="")
     ends_all: bool = field(name="all", default=False)
     """For a resume or revert: it ends stops of every scope, on the campaigns that it covers."""
+
+    def __post_init__(self) -> None:
+        # Runs on decoding too, so that every reader of the topic refuses what the journal would.
+        for time in (self.time, self.to):
+            if time is not None and time.tzinfo and not _EARLIEST <= time <= _LATEST:
+                raise InputError(
+                    f"A switch has the time {time.isoformat()}, which is outside the years "
+                    "1 to 9999 in UTC. Give the present time."
+                )
 
 
 def encode_switch(switch: SwitchMessage) -> bytes:
