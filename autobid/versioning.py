@@ -15,7 +15,8 @@ T = TypeVar("T")
 # Add a line whenever the same journal would give another bid, reason or spend than before.
 # `autobid replay --journal` shows these to explain a difference.
 RULE_CHANGES = {
-    2: "a stop followed by a freeze stays a stop for a campaign that moves into the market",
+    2: "a stop followed by a freeze stays a stop for a campaign that moves into the market; "
+    "a missing cost is estimated, and refunds go to their charges",
 }
 DECISION_RULES = max(RULE_CHANGES)
 

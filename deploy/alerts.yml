@@ -220,6 +220,30 @@ groups:
           summary: "Campaigns stay in shadow until their opening spend is imported."
           runbook: docs/runbook.md#autobidopeningspendmissing
 
+      - alert: AutobidCostMissing
+        expr: max(autobid_alert{kind="cost_missing"}) > 0
+        labels: {severity: page}
+        annotations:
+          summary: "Billed events come without a cost, and are not billed."
+          runbook: docs/runbook.md#autobidcostmissing
+      - alert: AutobidClockAhead
+        expr: max(autobid_alert{kind="clock_ahead"}) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "Events are dated ahead of their arrival."
+          runbook: docs/runbook.md#autobidclockahead
+      - alert: AutobidRefundUnmatched
+        expr: max(autobid_alert{kind="refund_unmatched"}) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "Refunds exceed what their period was charged."
+          runbook: docs/runbook.md#autobidrefundunmatched
+      - alert: AutobidEventConflict
+        expr: max(autobid_alert{kind="event_conflict"}) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "Events were set aside for their currency, or for repeating an id with another cost."
+          runbook: docs/runbook.md#autobideventconflict
       - alert: AutobidUnknownCampaign
         expr: max(autobid_alert{kind="unknown_campaign"}) > 0
         labels: {severity: ticket}

@@ -10,6 +10,7 @@ from autobid.core.base.instants import HOUR_US
 from autobid.core.base.reasons import Reason
 from autobid.core.bids import Decisions
 from autobid.core.booking import Due, Moment
+from autobid.core.event_alerts import event_alerts
 from autobid.core.guards.chain import guard
 from autobid.core.guards.limits import rounded_micros
 from autobid.core.market.feed_health import FeedStatus
@@ -75,7 +76,7 @@ def _alerts(
         AlertKind.SPEND_AFTER_STOP: state.overruns.recent(view.now_us),
         AlertKind.OPENING_SPEND_MISSING: opening_missing & view.serving,
     }
-    alerts = alerts_for(affected, state.roster.ids)
+    alerts = alerts_for(affected, state.roster.ids) + event_alerts(state, view.now_us)
     serving = int(np.count_nonzero(view.serving))
     if serving:
         alerts += [alert(kind, serving) for kind in _fleet_conditions(state, view)]

@@ -23,7 +23,7 @@ from autobid.core.campaigns.roster import Billing, Terms
 from autobid.core.campaigns.switches import Switch
 from autobid.core.decision import decide
 from autobid.core.events.batch import Events
-from autobid.core.events.timeliness import Refused
+from autobid.core.events.timeliness import Arrival, Refused
 from autobid.core.market.plan import TrafficPlan
 from autobid.core.observation import take_stock
 from autobid.core.policy import Policy
@@ -64,6 +64,8 @@ class Engine:
         self._urgent: UrgentStops | None = None
         self._check_everyone = True
         self._entries = Entries()
+        self.foreign_events = Events()
+        """Those that the last tick turned away, once their campaigns' currencies were known."""
 
     @classmethod
     def from_state(cls, state: State) -> Self:
@@ -110,11 +112,11 @@ class Engine:
         before = edits.campaigns_table(self.state, patches["campaign_id"])
         return patched(patches, before)
 
-    def observe(self, events: Events) -> Refused:
+    def observe(self, events: Events, arrival: Arrival | None = None) -> Refused:
         """Take events in any order, as often as they come. Do not change the batch after."""
         state = self.state
         return state.inbox.admit(
-            events, state.tick_us, state.roster.index, state.policy
+            events, state.tick_us, state.roster, state.policy, arrival
         )
 
     def switch(self, switch: Switch) -> Ints:
@@ -188,6 +190,7 @@ class Engine:
 
         state.tick_us = now_us
         self._entries = due.entries
+        self.foreign_events = due.foreign
         self._urgent = None
         self._check_everyone = False
         if stops_through_us is None:

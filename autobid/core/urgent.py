@@ -4,6 +4,7 @@ import numpy as np
 
 from autobid.core.base.arrays import Ints
 from autobid.core.base.instants import NEVER_US, QUARTER_HOUR_US
+from autobid.core.booking import ready_to_count
 from autobid.core.budgets.charges import charges_of
 from autobid.core.budgets.unbooked import UnbookedSpend
 from autobid.core.events.batch import Events
@@ -43,8 +44,9 @@ class UrgentStops:
         events = Events.concat([self._ahead, *self._unread_charges(through_us)])
         ahead = events.time_us > (NEVER_US if through_us is None else through_us)
         self._ahead = events.take(ahead)
+        events = ready_to_count(state, events.take(~ahead))
         rows = state.roster.index.rows(events.campaign)
-        at = np.flatnonzero(~ahead & (rows >= 0))
+        at = np.flatnonzero(rows >= 0)
         rows = rows[at]
         charges = charges_of(events, at, state.roster.terms.budget[rows])
         self.unbooked.add(charges, state.budget_rows[rows])
@@ -61,4 +63,4 @@ class UrgentStops:
         self._batches_read = len(inbox.arrived)
         if self._later_read > first:
             batches.append(inbox.later.take(slice(first, self._later_read)))
-        return [batch.take(batch.is_charge) for batch in batches]
+        return [batch.take(batch.is_for_ledger) for batch in batches]

@@ -70,7 +70,7 @@ def patches(cells: Cells) -> pl.DataFrame:
         nullable("end_us", end_us, end.valid),
         period,
         zones,
-        cells.lookup("currency", "USD", _currency),
+        cells.lookup("currency", "USD", currency_code),
         cells.text("market", ""),
         cells.choice(
             "status", _STATUSES, "active", {"enabled": "active", "removed": "deleted"}
@@ -167,7 +167,7 @@ def _zone(name: str) -> str:
     return zone
 
 
-def _currency(code: str) -> str:
+def currency_code(code: str) -> str:
     if code == "USD":
         return code
     import pycountry

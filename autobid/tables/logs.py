@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from autobid.core.base.arrays import Bools, Floats
+from autobid.tables.campaigns import currency_code
 from autobid.tables.cells import Cells, nullable, present
 from autobid.tables.headers import TableSchema, missing_column
 
@@ -26,6 +27,7 @@ EVENTS = TableSchema(
         "bid",
         "charged_at",
         "clicked_at",
+        "currency",
     ),
     numbers=("cost", "pctr", "price", "bid"),
     times=("time", "charged_at", "clicked_at"),
@@ -82,6 +84,8 @@ def events(cells: Cells, billed_types: BilledTypes | None = None) -> pl.DataFram
             nullable("bid_micros", *cells.money("bid", MAX_EVENT_AMOUNT)),
             nullable("charged_at_us", charged_at.us, charged_at.valid),
             nullable("clicked_at_us", clicked_at.us, clicked_at.valid),
+            pl.Series("has_cost", has_cost),
+            cells.lookup("currency", None, currency_code),
             pl.Series("row", np.arange(cells.height)),
         ]
     )

@@ -186,6 +186,8 @@ def test_a_heartbeat_needs_no_campaign():
             1,
             0,
             *[None] * 5,
+            False,
+            None,
             0,
         )
 
@@ -222,7 +224,7 @@ PANDAS = pd.DataFrame(TYPED.to_dicts())
 )
 def test_any_sensible_dtype_gives_the_same_event(frame):
     assert tables.check_events(frame).good.rows() == [
-        ("e", "7", to_us(NOON), "click", 1, 1_234_000, *[None] * 5, 0)
+        ("e", "7", to_us(NOON), "click", 1, 1_234_000, *[None] * 5, True, None, 0)
     ]
 
 

@@ -20,6 +20,10 @@ class AlertKind(StrEnum):
     SPEND_AFTER_STOP = "spend_after_stop"
     OPENING_SPEND_MISSING = "opening_spend_missing"
     UNKNOWN_CAMPAIGN = "unknown_campaign"
+    COST_MISSING = "cost_missing"
+    CLOCK_AHEAD = "clock_ahead"
+    REFUND_UNMATCHED = "refund_unmatched"
+    EVENT_CONFLICT = "event_conflict"
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,22 @@ _MESSAGES = {
     ),
     AlertKind.UNKNOWN_CAMPAIGN: (
         "Charges have waited over an hour for their campaigns. Add those campaigns."
+    ),
+    AlertKind.COST_MISSING: (
+        "Billed events have no cost. An estimate counts, and none of it is billed. "
+        "Check the cost field, and send them again with it."
+    ),
+    AlertKind.CLOCK_AHEAD: (
+        "Events are dated up to {hours:.1f} hours ahead, and count when they arrive. "
+        "Check the sender's clock, and that its times have an offset."
+    ),
+    AlertKind.REFUND_UNMATCHED: (
+        "Refunds exceed what their period was charged, and the excess does not count. "
+        "Check their amount and charged_at, or send the charges."
+    ),
+    AlertKind.EVENT_CONFLICT: (
+        "Events were set aside for another currency than their campaign's, "
+        "or for repeating an id with another cost. Check their sender."
     ),
 }
 

@@ -1,10 +1,16 @@
 """Money is integer micros of a campaign's currency."""
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 MICROS = 1_000_000
 UNLIMITED_MICROS = 2**61
 """Above every budget, and three such amounts still add up within 64 bits."""
+
+CurrencyCodes = NDArray[np.uint16]
+NO_CURRENCY = 0
+_LETTERS_AND_DIGITS = 36
 
 
 def in_currency(micros: pl.Series) -> pl.Series:
@@ -12,3 +18,9 @@ def in_currency(micros: pl.Series) -> pl.Series:
     # Divided by numpy: polars multiplies by a millionth, and turns 0.1 into 0.09999999999999999.
     amounts = micros.to_numpy() / MICROS
     return pl.Series(micros.name.removesuffix("_micros"), amounts, nan_to_null=True)
+
+
+def currency_codes(currencies: pl.Series) -> CurrencyCodes:
+    """Three letters in two bytes, and `NO_CURRENCY` for null. Journals store these."""
+    codes = currencies.str.to_integer(base=_LETTERS_AND_DIGITS).fill_null(NO_CURRENCY)
+    return codes.cast(pl.UInt16).to_numpy()

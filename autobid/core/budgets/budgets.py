@@ -11,11 +11,13 @@ from autobid.core.base.reasons import Reason
 from autobid.core.base.resharding import grow, per_budget
 from autobid.core.base.stored import stored
 from autobid.core.budgets.calendar import Span
-from autobid.core.budgets.charges import Charges
+from autobid.core.budgets.charges import charges_of
 from autobid.core.budgets.entries import Entries, Posted
+from autobid.core.budgets.estimates import Estimates
 from autobid.core.budgets.ledger import Ledger, balance_applies
 from autobid.core.budgets.periods import CurrentPeriods, Located, Periods
 from autobid.core.budgets.terms import BudgetList, BudgetTerms
+from autobid.core.events.batch import Events
 from autobid.core.policy import Policy
 
 _BALANCE_TOO_LATE = (
@@ -40,6 +42,7 @@ class Budgets:
     listed: BudgetList = stored("listed", factory=BudgetList)
     periods: Periods = stored("periods", factory=Periods)
     ledger: Ledger = stored("ledger", factory=Ledger)
+    estimates: Estimates = stored("estimates", factory=Estimates)
     posted: Posted = stored("posted", factory=Posted, reshard=per_budget)
 
     def __len__(self) -> int:
@@ -54,14 +57,17 @@ class Budgets:
         return self.periods.current
 
     def spent_micros(self, rows: Rows = ALL) -> Ints:
-        return self.ledger.spent_micros(rows)
+        """Delivered, net of refunds, with the estimates."""
+        return self.ledger.spent_micros(rows) + self.estimates.spend.period_micros[rows]
 
     def budget_micros(self, rows: Rows = ALL) -> Ints:
         return self.ledger.budget_micros(self.current, rows)
 
     def left_today_micros(self, rows: Rows = ALL) -> Ints:
         """Under the daily cap."""
-        return self.terms.daily_cap_micros[rows] - self.ledger.spend.today_micros[rows]
+        today_micros = self.ledger.spend.today_micros[rows]
+        estimated_micros = self.estimates.spend.today_micros[rows]
+        return self.terms.daily_cap_micros[rows] - today_micros - estimated_micros
 
     def locate(self, rows: Ints, at_us: Ints, policy: Policy) -> Located:
         return self.periods.locate(rows, at_us, self.listed, policy.prorate)
@@ -128,6 +134,7 @@ class Budgets:
             self.current.start_us[rows],
         )
         self.ledger.recount(rows[in_time], self.terms.key, self.current)
+        self._count_estimates()
         too_late = news.filter(~in_time)
         return too_late.select("campaign_id", problem=pl.lit(_BALANCE_TOO_LATE))
 
@@ -142,11 +149,18 @@ class Budgets:
             self.ledger.spend.today_micros[new_day] = 0
         horizon_us = now_us - policy.remember_days * DAY_US
         self.ledger.forget(horizon_us, self.listed.index, self.current)
+        self.estimates.forget(horizon_us, self.listed.index, self.current.start_us)
         return rolled
 
-    def book(self, charges: Charges, rows: Ints, now_us: int) -> Entries:
-        """Count a tick's charges. Returns all that the history must be told."""
+    def book(self, events: Events, rows: Ints, now_us: int) -> Entries:
+        """Count a tick's charges, the i-th in `rows[i]`. Returns what the history must be told."""
         ledger = self.ledger
+        keys = self.terms.key[rows]
+        self.estimates.take_news(events, keys, now_us)
+        self._count_estimates()
+        priced = np.flatnonzero(events.is_charge & ~events.is_estimated)
+        charges = charges_of(events, priced, keys[priced])
+        rows = rows[priced]
         ledger.book(charges, rows, self.current, now_us)
         return self.posted.take_entries(charges, rows, ledger, self.current, now_us)
 
@@ -170,6 +184,11 @@ class Budgets:
         spend.forgotten_micros[rows[remembered & (new.start_us > old.start_us)]] = 0
         booked_us = LONG_AGO_US if last_us is None else last_us
         self._recount_moved(rows, old, new, succeeded, booked_us)
+        self._count_estimates()
+
+    def _count_estimates(self) -> None:
+        as_of_us = self.ledger.spend.as_of_us
+        self.estimates.recount(self.listed.index, self.current, as_of_us)
 
     def _close(self, rows: Ints, ended: Span, budget_micros: Ints) -> None:
         unposted_micros = self.posted.close(rows, self.ledger)

@@ -115,7 +115,7 @@ def _totals_of(budgets: Budgets, rows: Ints, start_us: Ints) -> _PeriodTotals:
     current_as_of_us = budgets.ledger.spend.as_of_us[rows]
     as_of_us = np.where(is_current, current_as_of_us, previous.as_of_us)
     return _PeriodTotals(
-        np.where(is_current, budgets.spent_micros(rows), previous.spent_micros),
+        np.where(is_current, budgets.ledger.spent_micros(rows), previous.spent_micros),
         is_counted,
         is_counted & (as_of_us > LONG_AGO_US),
     )

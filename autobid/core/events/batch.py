@@ -13,6 +13,7 @@ from autobid.core.base.categories import codes_of
 from autobid.core.base.columns import Columns, column
 from autobid.core.base.instants import NEVER_US
 from autobid.core.base.keys import ODD_MULTIPLIER, stable_hash
+from autobid.core.base.money import NO_CURRENCY, CurrencyCodes, currency_codes
 
 
 class EventType(IntEnum):
@@ -21,6 +22,24 @@ class EventType(IntEnum):
     CONVERSION = 2
     REFUND = 3
     HEARTBEAT = 4
+
+
+class Pricing(IntEnum):
+    """What an event's `cost_micros` is worth. Senders give the first two, the inbox the others."""
+
+    GIVEN = 0
+    ABSENT = 1
+    """No cost came, and none is due."""
+    ESTIMATED = 2
+    """No cost came, but the campaign is billed for this type. It is never a real price."""
+    REPLACING = 3
+    """The real cost of an event that was estimated."""
+
+
+def type_scope(campaign: Keys, kind: Codes | np.uint8) -> Keys:
+    """An event's key is this, exclusive-or the hash of its id."""
+    scope: Keys = (campaign + kind) * ODD_MULTIPLIER
+    return scope
 
 
 @dataclass
@@ -37,12 +56,24 @@ class Events(Columns):
     charged_at_us: Ints = column(NEVER_US, stored="charged_at_us")
     clicked_at_us: Ints = column(NEVER_US, stored="clicked_at_us")
     type: Codes = column(0, np.uint8, stored="type")
+    pricing: Codes = column(Pricing.GIVEN, np.uint8, stored="pricing")
+    currency: CurrencyCodes = column(NO_CURRENCY, np.uint16, stored="currency")
 
     @property
     def is_charge(self) -> Bools:
         """Moves money, either way."""
         is_charge: Bools = self.cost_micros != 0
         return is_charge
+
+    @property
+    def is_estimated(self) -> Bools:
+        is_estimated: Bools = self.pricing == np.uint8(Pricing.ESTIMATED)
+        return is_estimated
+
+    @property
+    def is_for_ledger(self) -> Bools:
+        """A charge, or one whose estimate is yet to be made or withdrawn."""
+        return self.is_charge | (self.pricing >= np.uint8(Pricing.ESTIMATED))
 
     @property
     def served_us(self) -> Ints:
@@ -64,9 +95,9 @@ class Events(Columns):
         """Convert the checked events table."""
         campaign = stable_hash(frame["campaign_id"])
         kind = codes_of(frame["type"], EventType)
-        scope = (campaign + kind) * ODD_MULTIPLIER
+        pricing = np.where(frame["has_cost"], Pricing.GIVEN, Pricing.ABSENT)
         return cls(
-            key=scope ^ stable_hash(frame["event_id"]),
+            key=type_scope(campaign, kind) ^ stable_hash(frame["event_id"]),
             campaign=campaign,
             time_us=frame["time_us"].to_numpy(),
             count=frame["count"].to_numpy(),
@@ -77,6 +108,8 @@ class Events(Columns):
             charged_at_us=frame["charged_at_us"].fill_null(NEVER_US).to_numpy(),
             clicked_at_us=frame["clicked_at_us"].fill_null(NEVER_US).to_numpy(),
             type=kind,
+            pricing=pricing.astype(np.uint8),
+            currency=currency_codes(frame["currency"]),
         )
 
     def in_time_order(self) -> Self:

@@ -1,21 +1,34 @@
 """Events between their arrival and the tick at which they count: each is let in once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from autobid.core.base.arrays import Bools, Ints
-from autobid.core.base.instants import DAY_US, HOUR_US, LONG_AGO_US
+from autobid.core.base.instants import DAY_US, HOUR_US, LONG_AGO_US, NEVER_US
 from autobid.core.base.keys import KeyIndex
 from autobid.core.base.resharding import Share, by_key, highest
 from autobid.core.base.stored import stored
-from autobid.core.events.batch import Events
-from autobid.core.events.repeats import HourlySeenKeys, SeenKeys, first_seen
-from autobid.core.events.timeliness import NONE_REFUSED, Refused, untimely
+from autobid.core.campaigns.roster import Roster
+from autobid.core.events.batch import Events, Pricing
+from autobid.core.events.faults import FeedFaults
+from autobid.core.events.identities import ChargeMemory
+from autobid.core.events.pricing import (
+    FOREIGN_CURRENCY,
+    in_foreign_currency,
+    of_billed_type,
+)
+from autobid.core.events.repeats import HourlySeenKeys, first_of_each
+from autobid.core.events.timeliness import NONE_REFUSED, Arrival, Refused, untimely
 from autobid.core.policy import Policy
 
 EVIDENCE_AGE_US = 12 * HOUR_US
 """An event that comes later than this counts in the ledger, but teaches nothing."""
+
+_ANOTHER_AMOUNT = (
+    "an event with this campaign, type and id was counted with another cost, which stands; "
+    "send the difference as a refund, or as a charge with a new id"
+)
 
 _own_events = by_key("campaign")
 
@@ -36,7 +49,7 @@ def _none(_counts: list[int], _: Share) -> int:
 
 @dataclass
 class Inbox:
-    charges_seen: SeenKeys = stored("charges_seen", factory=SeenKeys)
+    charges_seen: ChargeMemory = stored("charges_seen", factory=ChargeMemory)
     others_seen: HourlySeenKeys = stored("others_seen", factory=HourlySeenKeys)
     arrived: list[Events] = stored("arrived", factory=list, reshard=_own_batches)
     """Since the last tick."""
@@ -52,26 +65,42 @@ class Inbox:
         "forgotten_before_us", LONG_AGO_US, reshard=highest
     )
     """Raising `remember_days` does not bring these identities back."""
+    faults: FeedFaults = stored("faults", factory=FeedFaults)
 
     def admit(
-        self, events: Events, tick_us: int | None, campaigns: KeyIndex, policy: Policy
+        self,
+        events: Events,
+        tick_us: int | None,
+        roster: Roster,
+        policy: Policy,
+        arrival: Arrival | None,
     ) -> Refused:
         """Keep the events that are new. `tick_us` is the latest tick, if there was one."""
-        charge = events.is_charge
-        unknown = np.zeros_like(charge)
-        unknown[charge] = campaigns.rows(events.campaign[charge]) < 0
-        refused = self._refusals(events, unknown, tick_us, policy)
-        usable = np.ones_like(charge)
+        billed = of_billed_type(events, events.cost_micros == 0, roster)
+        pricing = events.pricing.copy()
+        pricing[billed & (pricing == np.uint8(Pricing.ABSENT))] = Pricing.ESTIMATED
+        events = replace(events, pricing=pricing)
+        for_ledger = events.is_for_ledger
+        unknown = np.zeros_like(for_ledger)
+        unknown[for_ledger] = roster.index.rows(events.campaign[for_ledger]) < 0
+        foreign = in_foreign_currency(events, roster)
+        refused = self._refusals(events, foreign, unknown, tick_us, policy)
+        usable = np.ones_like(for_ledger)
         usable[refused.rows] = False
 
-        new = first_seen(self.charges_seen, events, usable & charge)
-        if tick_us is not None:
-            usable &= events.time_us > tick_us - EVIDENCE_AGE_US
-        new |= first_seen(self.others_seen, events, usable & ~charge)
+        dated = self._dated(events, usable, arrival)
+        sorted_out = self.charges_seen.sort_out(
+            events, dated.time_us, usable & (for_ledger | billed)
+        )
+        pricing[sorted_out.replacing] = Pricing.REPLACING
+        usable[sorted_out.conflicting] = False
+        new = sorted_out.new | self._new_others(events, usable & ~for_ledger, tick_us)
         if new.any():
-            self.arrived.append(events if new.all() else events.take(new))
+            self.arrived.append(dated if new.all() else dated.take(new))
             self.arrived_unknown += int(np.count_nonzero(new & unknown))
-        return refused
+        self.faults.contradicted.note(events.campaign[foreign])
+        self.faults.contradicted.note(events.campaign[sorted_out.conflicting])
+        return refused.plus(sorted_out.conflicting, _ANOTHER_AMOUNT)
 
     def take_due(self, now_us: int, campaigns: KeyIndex, policy: Policy) -> Events:
         """Hand over what counts by `now_us`, and waiting charges whose campaigns have come."""
@@ -84,22 +113,53 @@ class Inbox:
         self.charges_seen.forget(horizon_us)
         self.forgotten_before_us = max(self.forgotten_before_us, horizon_us)
         self.others_seen.forget(now_us - EVIDENCE_AGE_US)
+        self.faults.advance(now_us)
         return Events.concat(due)
 
     def hold(self, charges: Events) -> None:
         """Keep charges until their campaigns are known."""
         self.waiting = Events.concat([self.waiting, charges])
 
+    def turn_away(self, foreign: Events) -> None:
+        """For events that were let in before their campaign's currency was known."""
+        self.charges_seen.unsee(foreign)
+        self.faults.contradicted.note(foreign.campaign)
+
     def count_later(self, through_us: int) -> int:
         """How many of `later` are dated up to a time."""
         return int(np.searchsorted(self.later.time_us, through_us, side="right"))
 
+    def _dated(self, events: Events, usable: Bools, arrival: Arrival | None) -> Events:
+        """An event cannot have happened after it arrived."""
+        believed_us = NEVER_US if arrival is None else arrival.believed_through_us
+        ahead = usable & (events.time_us > believed_us)
+        if arrival is None or not ahead.any():
+            return events
+        skew_us = int(events.time_us[ahead].max()) - arrival.time_us
+        self.faults.note_skew(events.campaign[ahead], skew_us)
+        return replace(events, time_us=np.where(ahead, arrival.time_us, events.time_us))
+
+    def _new_others(self, events: Events, among: Bools, tick_us: int | None) -> Bools:
+        if tick_us is not None:
+            among = among & (events.time_us > tick_us - EVIDENCE_AGE_US)
+        new = np.zeros_like(among)
+        rows = first_of_each(events.key, np.flatnonzero(among))
+        if rows.size:
+            new[rows] = self.others_seen.add(events.key[rows], events.time_us[rows])
+        return new
+
     def _refusals(
-        self, events: Events, unknown: Bools, tick_us: int | None, policy: Policy
+        self,
+        events: Events,
+        foreign: Ints,
+        unknown: Bools,
+        tick_us: int | None,
+        policy: Policy,
     ) -> Refused:
         refused = NONE_REFUSED
         if tick_us is not None:
             refused = untimely(events, tick_us, policy, self.forgotten_before_us)
+        refused = refused.plus(np.setdiff1d(foreign, refused.rows), FOREIGN_CURRENCY)
         would_wait = np.setdiff1d(np.flatnonzero(unknown), refused.rows)
         room = policy.max_waiting_charges - len(self.waiting) - self.arrived_unknown
         overflow = would_wait[max(room, 0) :]

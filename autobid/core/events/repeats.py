@@ -1,14 +1,15 @@
-"""Which events have been seen, at eight bytes each."""
+"""Which events have been seen, at eight bytes each, and six more for a charge."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from autobid.core.base.arrays import Bools, Ints, Keys
+from autobid.core.base.columns import Columns, column
 from autobid.core.base.instants import DAY_US, HOUR_US
 from autobid.core.base.resharding import Share
 from autobid.core.base.stored import stored
-from autobid.core.events.batch import Events
 
 # A run is forgotten whole, so it must not span much more than this.
 _MAX_RUN_SPAN_US = 5 * DAY_US
@@ -16,6 +17,18 @@ _MAX_RUN_SPAN_US = 5 * DAY_US
 _SMALL_RUN_KEYS = 100_000
 # Runs of like size merge, so that their number grows only with the logarithm of the keys.
 _LIKE_SIZE_RATIO = 2
+
+
+UNNOTED = 0
+
+
+@dataclass
+class Notes(Columns):
+    """What is remembered of a charge beside its key."""
+
+    time_seconds: NDArray[np.uint32] = column(UNNOTED, np.uint32, stored="time_seconds")
+    mark: NDArray[np.uint16] = column(UNNOTED, np.uint16, stored="mark")
+    """Tells one amount from another."""
 
 
 @dataclass
@@ -27,15 +40,40 @@ class KeyRun:
     last_us: int = stored("last_us")
     """With `first_us`, the usual times of its batches. A few stray events do not widen them."""
     newest_us: int = stored("newest_us")
+    notes: Notes = stored("notes")
+    """One for each key, or none at all."""
+
+    def find(self, keys: Keys) -> tuple[Ints, Bools]:
+        """Where each key would be, and whether it is there."""
+        at = np.searchsorted(self.keys, keys)
+        return at, self.keys.take(at, mode="clip") == keys
+
+    def without(self, keys: Keys) -> "KeyRun":
+        at, found = self.find(keys)
+        if not found.any():
+            return self
+        kept = np.delete(np.arange(len(self.keys)), at[found])
+        notes = self.notes.take(kept) if len(self.notes) else self.notes
+        return replace(self, keys=self.keys[kept], notes=notes)
 
     def merged(self, other: "KeyRun") -> "KeyRun":
         keys = np.concatenate([self.keys, other.keys])
-        keys.sort()
+        notes = Notes()
+        if len(self.notes) or len(other.notes):
+            self.notes.grow(len(self.keys))
+            other.notes.grow(len(other.keys))
+            # The stable sort only has to merge the two runs.
+            order = np.argsort(keys, kind="stable")
+            keys = keys[order]
+            notes = Notes.concat([self.notes, other.notes]).take(order)
+        else:
+            keys.sort()
         return KeyRun(
             keys,
             min(self.first_us, other.first_us),
             max(self.last_us, other.last_us),
             max(self.newest_us, other.newest_us),
+            notes,
         )
 
 
@@ -50,16 +88,34 @@ class SeenKeys:
 
     runs: list[KeyRun] = stored("runs", factory=list, reshard=_all_runs)
 
-    def add(self, keys: Keys, time_us: Ints) -> Bools:
+    def add(self, keys: Keys, time_us: Ints, notes: Notes | None = None) -> Bools:
         """Remember distinct, sorted keys. Returns which of them are new."""
-        new = np.ones(len(keys), np.bool_)
-        for run in self.runs:
-            nearest = run.keys.take(np.searchsorted(run.keys, keys), mode="clip")
-            new &= nearest != keys
+        new = ~self.holds(keys)
         if new.any():
             usual_us = int(time_us[len(time_us) // 2])
-            self._push(KeyRun(keys[new], usual_us, usual_us, int(time_us.max())))
+            kept = Notes() if notes is None else notes.take(new)
+            self._push(KeyRun(keys[new], usual_us, usual_us, int(time_us.max()), kept))
         return new
+
+    def holds(self, keys: Keys) -> Bools:
+        held = np.zeros(len(keys), np.bool_)
+        for run in self.runs:
+            held |= run.find(keys)[1]
+        return held
+
+    def notes_of(self, keys: Keys) -> Notes:
+        """`UNNOTED` for a key that is not held, or is held without notes."""
+        notes = Notes()
+        notes.grow(len(keys))
+        for run in self.runs:
+            if len(keys) and len(run.notes):
+                at, found = run.find(keys)
+                notes.put(np.flatnonzero(found), run.notes.take(at[found]))
+        return notes
+
+    def remove(self, keys: Keys) -> None:
+        runs = [run.without(keys) for run in self.runs]
+        self.runs = [run for run in runs if len(run.keys)]
 
     def forget(self, before_us: int) -> None:
         self.runs = [run for run in self.runs if run.newest_us >= before_us]
@@ -114,20 +170,12 @@ class HourlySeenKeys:
         return self.hours.setdefault(hour, SeenKeys())
 
 
-def first_seen(
-    memory: SeenKeys | HourlySeenKeys, events: Events, among: Bools
-) -> Bools:
-    """Remember these events, and say which of them are no repeats."""
-    new = np.zeros_like(among)
-    rows = np.flatnonzero(among)
-    if not rows.size:
-        return new
-    rows = rows[np.argsort(events.key[rows])]
-    keys = events.key[rows]
-    starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
-    if starts.size < rows.size:
-        # The sort is not stable, and of two rows with one identity the earlier must win.
-        rows = np.minimum.reduceat(rows, starts)
-        keys = keys[starts]
-    new[rows] = memory.add(keys, events.time_us[rows])
-    return new
+def first_of_each(keys: Keys, rows: Ints) -> Ints:
+    """Of some rows, the first that has each key, in the order of the keys."""
+    rows = rows[np.argsort(keys[rows])]
+    in_order = keys[rows]
+    starts = np.flatnonzero(np.append(True, in_order[1:] != in_order[:-1]))
+    if starts.size >= rows.size:
+        return rows
+    # The sort is not stable, and of two rows with one identity the earlier must win.
+    return np.minimum.reduceat(rows, starts)

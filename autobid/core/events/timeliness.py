@@ -13,6 +13,15 @@ MAX_DAYS_AHEAD = 30  # a whole period may be given in advance; more is a wrong c
 
 
 @dataclass(frozen=True)
+class Arrival:
+    """When a batch came, if its receiver has a clock."""
+
+    time_us: int
+    believed_through_us: int
+    """An event that is dated later has a wrong time, and counts at `time_us`."""
+
+
+@dataclass(frozen=True)
 class Refused:
     rows: Ints
     """Positions in the batch, ascending."""
@@ -36,7 +45,7 @@ def untimely(
     """The events that are too far ahead, and the charges too old to check for a repeat."""
     ahead = events.time_us > now_us + MAX_DAYS_AHEAD * DAY_US
     horizon_us = max(now_us - policy.remember_days * DAY_US, forgotten_before_us)
-    old = events.is_charge & (events.time_us < horizon_us)
+    old = events.is_for_ledger & (events.time_us < horizon_us)
     too_far_ahead = (
         f"time is over {MAX_DAYS_AHEAD} days ahead of the latest tick; "
         "check the sender's clock and unit"

@@ -7,6 +7,7 @@ import numpy as np
 from polars.exceptions import PanicException
 from xxhash import xxh3_64_intdigest
 
+from autobid.core.events.timeliness import Arrival
 from autobid.service.controller import changes, fragments, partitions
 from autobid.service.controller.alerts import note_loss
 from autobid.service.controller.campaign_edits import recognize_file
@@ -139,7 +140,8 @@ def _apply(shard: Shard, record: Record) -> Effects:
 def _observe(shard: Shard, record: records.EventBatch) -> Effects:
     memory = shard.memory
     events = record.events.batch
-    refused = shard.engine.observe(events)
+    arrival = Arrival(record.time_us, record.believed_through_us)
+    refused = shard.engine.observe(events, arrival)
     newest_us = min(int(events.time_us.max()), record.time_us)
     memory.events += len(events)
     memory.newest_event_us = max(memory.newest_event_us or 0, newest_us)

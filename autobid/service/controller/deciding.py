@@ -9,6 +9,7 @@ from autobid.core.campaigns.switches import Switch
 from autobid.service.controller import alerts, fragments
 from autobid.service.controller.changes import as_bids
 from autobid.service.controller.effects import Effects
+from autobid.service.controller.refusals import foreign_letters
 from autobid.service.controller.reporting import in_turn, pack_reports, tick_frames
 from autobid.service.controller.shard import Shard
 from autobid.service.controller.tick_status import tick_status
@@ -41,7 +42,8 @@ def apply_tick(shard: Shard, tick: Tick) -> Effects:
     frames = tick_frames(engine, described, decisions, last_us, now_us)
     reports = pack_reports(shard.number, shard.version, now_us, frames, status)
     _start_interval(shard.memory, now_us)
-    return Effects(bids, reports, status=status)
+    letters = foreign_letters(engine, now_us)
+    return Effects(bids, reports, status=status, dead_letters=letters)
 
 
 def _to_publish(shard: Shard, decisions: Decisions, last_us: int, now_us: int) -> Bools:

@@ -9,6 +9,7 @@ import numpy as np
 from autobid.core.base.instants import from_us
 from autobid.core.engine import Engine
 from autobid.core.events.batch import Events
+from autobid.core.events.pricing import FOREIGN_CURRENCY
 from autobid.core.events.timeliness import Refused
 from autobid.service.formats.events import encode_events
 from autobid.service.formats.messages import DeadLetter
@@ -25,18 +26,31 @@ def refusal_letters(
     problems = np.array(refused.problems)
     letters = []
     for problem in dict.fromkeys(refused.problems):
-        rows = refused.rows[problems == problem]
-        for start in range(0, rows.size, _EVENTS_PER_LETTER):
-            events = record.events.batch.take(rows[start : start + _EVENTS_PER_LETTER])
-            letter = DeadLetter(
-                kind="refused_event",
-                problem=problem,
-                time=from_us(record.time_us),
-                origin=record.origin,
-                payload=encode_events(events),
-                preview=_preview(engine, events),
-            )
-            letters.append(letter)
+        events = record.events.batch.take(refused.rows[problems == problem])
+        letters += _letters(engine, events, problem, record.time_us, record.origin)
+    return letters
+
+
+def foreign_letters(engine: Engine, tick_us: int) -> list[DeadLetter]:
+    events = engine.foreign_events
+    return _letters(engine, events, FOREIGN_CURRENCY, tick_us, "waiting charges")
+
+
+def _letters(
+    engine: Engine, events: Events, problem: str, time_us: int, origin: str
+) -> list[DeadLetter]:
+    letters = []
+    for start in range(0, len(events), _EVENTS_PER_LETTER):
+        piece = events.take(slice(start, start + _EVENTS_PER_LETTER))
+        letter = DeadLetter(
+            kind="refused_event",
+            problem=problem,
+            time=from_us(time_us),
+            origin=origin,
+            payload=encode_events(piece),
+            preview=_preview(engine, piece),
+        )
+        letters.append(letter)
     return letters
 
 

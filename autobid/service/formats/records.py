@@ -138,6 +138,8 @@ class EventBatch(_Record, frozen=True, tag="EventBatch"):
     origin: str = field(name="origin")
     partitions: bytes = field(name="partitions")
     """Each event's partition in the event topic. Empty if they came another way."""
+    believed_through_us: int = field(name="believed_through_us")
+    """An event that is dated later counts at the record's own time."""
 
 
 class FileEnd(Stored, frozen=True):

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from autobid.core.base.arrays import Ints, Keys
+from autobid.core.base.instants import QUARTER_HOUR_US
 from autobid.core.base.keys import stable_hash
 from autobid.core.campaigns.patches import needs_a_campaign
 from autobid.core.events.batch import Events, EventType
@@ -29,6 +30,8 @@ from autobid.tables.catalogue import TABLES
 
 # So many fit in one message.
 _EVENTS_PER_RECORD = 10_000
+# Clocks drift by less, and a local time that is taken for UTC is off by more.
+_BELIEVED_AHEAD_US = QUARTER_HOUR_US
 
 
 async def journal_events(
@@ -45,7 +48,8 @@ async def journal_events(
         sources = b""
         if partitions is not None:
             sources = partitions[rows].astype(PARTITION_DTYPE).tobytes()
-        return EventBatch(now_us, StoredEvents(events.take(rows)), origin, sources)
+        batch = StoredEvents(events.take(rows))
+        return EventBatch(now_us, batch, origin, sources, now_us + _BELIEVED_AHEAD_US)
 
     owner = _owners(events.campaign, shards)
     # A heartbeat speaks for the whole feed, so every shard gets it.

@@ -5,6 +5,7 @@ import polars as pl
 
 from autobid.errors import InputError
 from autobid.service.settings.inputs import EventSettings
+from autobid.tables.numbers import is_empty
 
 _MONEY_FIELDS = ("cost", "price", "bid")
 # If both of a row's times are unfit, the problem that is kept is that of the last.
@@ -61,7 +62,8 @@ class Translator:
             return given
         # What is not a number becomes NaN, which is refused. Only an absent amount stays absent.
         numbers = given.cast(pl.Float64, strict=False).fill_null(np.nan)
-        return (numbers / units).set(given.is_null(), None)
+        absent = is_empty(given) if given.dtype == pl.String else given.is_null()
+        return (numbers / units).set(pl.Series(absent), None)
 
     def _our_times(self, given: pl.Series) -> tuple[pl.Series, dict[int, str]]:
         if self._settings.time_format != "auto":

@@ -20,6 +20,7 @@ EventField = Literal[
     "bid",
     "charged_at",
     "clicked_at",
+    "currency",
 ]
 EventKind = Literal["impression", "click", "conversion", "refund", "heartbeat"]
 

@@ -235,7 +235,7 @@ def test_a_late_click_counts_in_its_own_period():
 def test_a_new_kind_of_period_and_its_budget_start_with_the_next_period():
     pacer = Pacer([campaign(budget=100, period="day")])
     pacer.tick(utc("2026-06-10 10:00"))
-    pacer.update(campaigns=[campaign(budget=3000)])
+    pacer.update(campaigns=[campaign(budget=3000, period="calendar_month")])
     pacer.observe([event(utc("2026-06-10 10:01"), 100)])
 
     assert only(pacer.tick(utc("2026-06-10 10:15")))["bid"] == 0

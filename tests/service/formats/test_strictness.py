@@ -86,7 +86,7 @@ def decode_dead_letter(value):
 
 
 CONFIGURE = records.Configure.of(1, Policy(), Rollout())
-BATCH = records.EventBatch(1, StoredEvents(events()), "posted", b"")
+BATCH = records.EventBatch(1, StoredEvents(events()), "posted", b"", 2)
 LETTER = messages.DeadLetter("event", "bad", NOW, "events/0@0", b"{}")
 HEAD = Shard(0, LAYOUT).checkpoint().head
 REPORT = reports.encode_report(report(pl.DataFrame(schema=REPORT_COLUMNS["curves"])))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from autobid.service.formats.upgrades.budgets import LONG_AGO_US, no_estimates, zeros
 from autobid.service.formats.upgrades.events import ADDED_IN_2
 from autobid.service.formats.upgrades.messages import add_all
 from autobid.service.formats.upgrades.rollouts import add_mode
@@ -129,6 +130,7 @@ def _budgets(accounts: Tree) -> Tree:
             "previous": _take_prefixed(totals, "previous_"),
             **_take(ledger, "pages balances"),
         },
+        "estimates": no_estimates(len(terms["key"])),
         "posted": {
             **_take_prefixed(totals, "posted_"),
             **_take(totals, "moved_from_us moved_to_us"),
@@ -176,6 +178,16 @@ def _inbox(inbox: Tree) -> Tree:
     for events in (inbox["later"], inbox["waiting"], *inbox["arrived"]):
         for name, (dtype, value) in ADDED_IN_2.items():
             events[name] = np.frombuffer(value * len(events["key"]), dtype)
+    charges_seen = inbox["charges_seen"]
+    for seen in (charges_seen, *inbox["others_seen"]["hours"].values()):
+        for run in seen["runs"]:
+            run["notes"] = {
+                "time_seconds": np.zeros(0, np.uint32),
+                "mark": np.zeros(0, np.uint16),
+            }
+    inbox["charges_seen"] = {"seen": charges_seen, "estimated_through_us": LONG_AGO_US}
+    nobody = zeros(0, "until_us", keys="campaign")
+    inbox["faults"] = {"contradicted": nobody, "ahead": nobody, "skew_us": 0}
     return inbox
 
 

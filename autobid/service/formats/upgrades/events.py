@@ -17,7 +17,12 @@ _RAW_COLUMNS = {
 }
 RAW_EVENT_BYTES = sum(width for _, width in _RAW_COLUMNS.values())
 # What format 2 added: each type, and the value that an older event gets.
-ADDED_IN_2 = {"clicked_at_us": ("<i8", struct.pack("<q", 2**61))}
+# An event without a cost was free, and none named a currency.
+ADDED_IN_2 = {
+    "clicked_at_us": ("<i8", struct.pack("<q", 2**61)),
+    "pricing": ("|u1", b"\0"),
+    "currency": ("<u2", b"\0\0"),
+}
 
 
 def name_raw_columns(raw: bytes) -> dict[str, tuple[str, memoryview]]:

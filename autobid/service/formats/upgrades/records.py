@@ -15,6 +15,8 @@ def _to_2(record: dict[str, Any]) -> dict[str, Any]:
     """Events name their columns, and a source says whether it is a file."""
     if record["type"] == "EventBatch":
         record["events"] = name_raw_columns(record["events"])
+        # An event that was dated ahead waited for its time.
+        record["believed_through_us"] = 2**61
     if record["type"] in ("TableEdit", "SwitchEdit") and record["origin"] is not None:
         record["origin"] = add_source_kind(record["origin"])
     if record["type"] == "Configure":
