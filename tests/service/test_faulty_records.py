@@ -132,7 +132,7 @@ async def test_only_the_charge_that_fails_goes_aside_and_no_bid_rises(
     fail_after(
         monkeypatch,
         "observe",
-        lambda _, events: np.any(events.cost_micros == FATAL_MICROS),
+        lambda _, events, *__: np.any(events.cost_micros == FATAL_MICROS),
     )
     async with daemon(tmp_path, **LIVE) as rig:
         await rig.load(**fleet(2))

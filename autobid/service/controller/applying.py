@@ -7,6 +7,7 @@ import numpy as np
 from polars.exceptions import PanicException
 from xxhash import xxh3_64_intdigest
 
+from autobid.core.events.batch import Pricing
 from autobid.core.events.timeliness import Arrival
 from autobid.service.controller import changes, fragments, partitions
 from autobid.service.controller.alerts import note_loss
@@ -85,7 +86,8 @@ def _unless_set_aside(
     kept = np.ones(len(events), np.bool_)
     for rows in named:
         kept[rows or slice(None)] = False
-    if events.cost_micros[~kept].any():
+    may_cost = (events.cost_micros != 0) | (events.pricing == Pricing.ABSENT)
+    if may_cost[~kept].any():
         lost = f"Charges of journal record {offset} were set aside as dead letters."
         note_loss(memory, ServiceAlert.JOURNAL_GAP, lost)
     if not kept.any():
