@@ -52,4 +52,6 @@ def read_options(
                 f"--column {pair!r} needs two names, as in --column budget='Monthly budget'."
             )
         headers[ours.strip()] = yours.strip()
-    return tables.ReadOptions(columns=headers, date_order=date_order, decimal=decimal)
+    return tables.ReadOptions(
+        columns=headers, date_order=date_order, decimal=decimal, from_flags=True
+    )

@@ -9,6 +9,7 @@ from autobid.core.base.arrays import Bools, Floats, Ints
 from autobid.core.base.columns import Columns, column
 from autobid.core.base.money import MICROS
 from autobid.core.campaigns.roster import Billing, Terms
+from autobid.core.campaigns.spellings import as_known
 from autobid.models.curves import wins
 
 # A bid that equals the price wins, even where deriving the price from a CPM left a rounding error.
@@ -45,6 +46,7 @@ class LogReader:
     """Converts canonical batches, and keeps count of what the results must own up to."""
 
     def __init__(self, campaign_ids: pl.Series, terms: Terms) -> None:
+        self._ids = campaign_ids
         self._rows = pl.Enum(campaign_ids)
         self._billing = terms.billing
         self.auctions = self.strangers = self.without_outcome = self.without_bid = 0
@@ -98,7 +100,7 @@ class LogReader:
 
     def _known(self, batch: pl.DataFrame) -> pl.DataFrame:
         rows = (
-            batch["campaign_id"]
+            as_known(batch["campaign_id"], self._ids)
             .cast(self._rows, strict=False)
             .to_physical()
             .cast(pl.Int64)

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
         scan_table,
     )
     from autobid.tables.cells import Checked
-    from autobid.tables.headers import InputWarning
+    from autobid.tables.notes import InputWarning
     from autobid.tables.progress import progress_bar
     from autobid.tables.source import ReadOptions, Source, Upload
     from autobid.tables.writer import (
@@ -79,7 +79,7 @@ if not TYPE_CHECKING:  # or a mistyped name would pass the type checker
         # Imported on first use: the settings need the catalogue, and must not wait for polars.
         if name not in __all__:
             raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
-        for module in ("api", "cells", "headers", "progress", "source", "writer"):
+        for module in ("api", "cells", "notes", "progress", "source", "writer"):
             defined = vars(import_module(f"{__name__}.{module}"))
             globals().update({key: defined[key] for key in __all__ if key in defined})
         return globals()[name]

@@ -85,7 +85,7 @@ def read_curves(source: Source, options: ReadOptions | None = None) -> pl.DataFr
 
 def read_outcomes(source: Source, options: ReadOptions | None = None) -> pl.DataFrame:
     """Curves whose `bid` may be missing, as when each campaign has one observed row."""
-    return _strictly(plans.curves, _whole(source, plans.OUTCOMES, options))
+    return _strictly(plans.outcomes, _whole(source, plans.OUTCOMES, options))
 
 
 def read_traffic(source: Source, options: ReadOptions | None = None) -> pl.DataFrame:

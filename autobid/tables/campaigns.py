@@ -13,6 +13,7 @@ from autobid.core.campaigns.patches import BITS, LOCAL_FLAGS
 from autobid.core.campaigns.schedule import parse_schedule
 from autobid.errors import InputError
 from autobid.tables.cells import Cells, nullable, present
+from autobid.tables.foreign import LIMITING_HEADER, flag_unread_limits
 from autobid.tables.headers import TableSchema
 from autobid.tables.times import Times
 
@@ -34,6 +35,7 @@ CAMPAIGNS = TableSchema(
     numbers=("budget", *_LIMITS),
     times=("start", "end"),
     refuses_typos=True,
+    refuses_headers=LIMITING_HEADER,
 )
 # Only the engine knows whether a campaign is new, and so needs the rest.
 EDITS = replace(
@@ -52,6 +54,7 @@ def campaigns(cells: Cells) -> pl.DataFrame:
 
 def patches(cells: Cells) -> pl.DataFrame:
     """The rows, and which of their cells they leave as they are: see `core/campaigns/patches`."""
+    flag_unread_limits(cells)
     ids = cells.text("campaign_id")
     budget_micros, has_budget = cells.money("budget")
     zones = cells.lookup("timezone", "UTC", _zone)
@@ -61,7 +64,7 @@ def patches(cells: Cells) -> pl.DataFrame:
         "period",
         _PERIODS,
         "calendar_month",
-        {"monthly": "calendar_month", "daily": "day"},
+        {"monthly": "calendar_month", "daily": "day", "lifetime": "flight"},
     )
     columns = [
         ids,
@@ -73,7 +76,10 @@ def patches(cells: Cells) -> pl.DataFrame:
         cells.lookup("currency", "USD", currency_code),
         cells.text("market", ""),
         cells.choice(
-            "status", _STATUSES, "active", {"enabled": "active", "removed": "deleted"}
+            "status",
+            _STATUSES,
+            "active",
+            {"enabled": "active", "removed": "deleted", "archived": "deleted"},
         ),
         *_limits(cells),
         cells.lookup("schedule", None, _schedule),

@@ -11,8 +11,14 @@ from numpy.typing import NDArray
 from autobid.core.base.arrays import Bools, Floats, Ints
 from autobid.core.campaigns.schedule import MAX_SCHEDULE_CHARACTERS
 from autobid.errors import InputError
-from autobid.tables import numbers, times
-from autobid.tables.headers import TableSchema, match_columns, missing_column, squash
+from autobid.tables import numbers, times, units
+from autobid.tables.headers import (
+    TableSchema,
+    chosen_headers,
+    match_columns,
+    missing_column,
+    squash,
+)
 from autobid.tables.source import Origin, ReadOptions, Rows
 
 MAX_AMOUNT = 1e12  # in micros, nine of these still fit in 64 bits
@@ -29,7 +35,7 @@ FORMULA = r"'*[=+\-@\t\r]"
 _FORMULA_ERROR = (
     r"^#(?:N/A|DIV/0!|NAME\?|(?:VALUE|REF|NUM|NULL|SPILL|CALC|ERROR|UNCALCULATED)!)$"
 )
-_YES_NO = {"true": 1, "yes": 1, "y": 1, "t": 1, "false": 0, "no": 0, "n": 0, "f": 0}
+YES_NO = {"true": 1, "yes": 1, "y": 1, "t": 1, "false": 0, "no": 0, "n": 0, "f": 0}
 
 
 @dataclass(frozen=True)
@@ -69,6 +75,7 @@ class Cells:
         self.height = rows.frame.height
         self.formats = formats or Formats()
         self.headers = match_columns(rows.frame.columns, schema, options, rows.source)
+        self.respelled: dict[str, pl.Series] = {}  # read in place of the given cells
         self._faults: list[tuple[Ints, str | None, str]] = []
         self.bad = np.zeros(self.height, np.bool_)
         for position, problem in rows.broken.items():
@@ -98,6 +105,8 @@ class Cells:
         headers = self.headers.get(name)
         if not headers:
             return None
+        if name in self.respelled:
+            return self.respelled[name]
         column = self.rows.frame.get_column(headers[0])
         if len(headers) > 1:
             column = self.rows.frame.select(
@@ -123,6 +132,18 @@ class Cells:
         for header in self.headers.get(name, ()):
             absent &= self.rows.absent.get(header, False)
         return absent
+
+    def is_chosen(self, name: str) -> bool:
+        """Whether the options say which of this table's headers is the column, or that none is."""
+        header = chosen_headers(self.schema, self.options).get(name)
+        given = map(squash, self.headers.get(name, ()))
+        return header is not None and (not header or squash(header) in given)
+
+    def unit_places(self, name: str) -> int:
+        """How many decimal places below its currency a column of money is given."""
+        if name not in units.MONEY or name not in self.headers:
+            return 0
+        return units.unit_places(self.headers[name][0])
 
     def _indexes(self, headers: Sequence[str]) -> list[int]:
         return [self.rows.frame.get_column_index(header) for header in headers]
@@ -262,7 +283,7 @@ class Cells:
             return np.zeros(self.height, np.int64), given
         if exact.dtype == pl.String and (text := self.raw(name)) is not None:
             self.flag(
-                text.str.ends_with("%").fill_null(False).to_numpy(),
+                text.cast(pl.String).str.ends_with("%").fill_null(False).to_numpy(),
                 name,
                 "is not an amount of money",
             )
@@ -283,7 +304,7 @@ class Cells:
             words = (
                 column.str.strip_chars()
                 .str.to_lowercase()
-                .replace({k: str(v) for k, v in _YES_NO.items()})
+                .replace({k: str(v) for k, v in YES_NO.items()})
             )
             values = floats(words)
             self.flag(
@@ -315,6 +336,9 @@ class Cells:
             )
         else:
             values = np.full(self.height, np.nan)
+        if places := self.unit_places(name):
+            values = values / 10**places
+            column = column.cast(pl.String) + f"e-{places}"
         self._require(name, ~given)
         wrong = given & ~((values >= least) & (values <= most))
         if wrong.any():
@@ -376,18 +400,18 @@ class Cells:
                 column.dt.replace_time_zone(None) if on_wall else column
             )
         elif column.dtype.is_numeric():
-            found = times.from_numbers(floats(column))
+            found = times.from_digits(column)
         else:
             column = column.cast(pl.String)
             found = times.from_iso(column)
             if len(rest := np.flatnonzero(given & ~found.valid)):
-                found.put(rest, times.from_numbers(floats(column.gather(rest))))
+                found.put(rest, times.from_digits(column.gather(rest)))
             if len(rest := np.flatnonzero(given & ~found.valid)):
                 given[rest] = ~numbers.is_empty(column.gather(rest))
                 found.put(rest, self._written_times(name, column.gather(rest), rest))
         self._require(name, ~given)
         complaint = (
-            "is not a date or time from 1970 on. "
+            "is not a date or time from 1970 on, nor an epoch from 2000 to 2100. "
             "Write it like 2027-03-15 or 2027-03-15T14:00:00Z"
         )
         self.flag(given & ~found.valid, name, complaint)

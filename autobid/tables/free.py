@@ -1,7 +1,6 @@
 """Tables whose columns are the user's own, such as features and click logs."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,12 +10,13 @@ import polars as pl
 from autobid.core.base.arrays import Bools
 from autobid.tables import numbers
 from autobid.tables.cells import Cells
-from autobid.tables.headers import InputWarning, TableSchema
+from autobid.tables.headers import TableSchema
+from autobid.tables.notes import warn
 from autobid.tables.source import Origin, ReadOptions
 
 _ID_HEADER = re.compile(r"(?:^|[\W_])(?i:id)$|[a-z]I[dD]$")
 _CODE = r"^\s*(?:0\d|\d{16,}\s*$)"  # digits that a number would not keep
-_UNNAMED = re.compile(r"column_\d+")
+_UNNAMED = re.compile(r"column_\d+|Unnamed: \d+")
 _SAMPLE_ROWS = 200
 _MOSTLY = 2 / 3
 
@@ -53,7 +53,8 @@ def as_given(cells: Cells, numeric: Sequence[str] = ()) -> pl.DataFrame:
 
 def with_numbers(cells: Cells) -> pl.DataFrame:
     """The rows, with each text column that holds only numbers as floats."""
-    frame = as_given(cells).with_columns(pl.col(pl.String).str.strip_chars())
+    in_units = ["budget"] if cells.unit_places("budget") else []
+    frame = as_given(cells, in_units).with_columns(pl.col(pl.String).str.strip_chars())
     # A delimiter at the end of each line leaves a column with no header and no cells.
     frame = frame.drop(
         name
@@ -68,6 +69,28 @@ def with_numbers(cells: Cells) -> pl.DataFrame:
         if not _ID_HEADER.search(name):
             _warn_if_spoiled(frame[name], cells)
     return frame
+
+
+def is_filler(column: pl.Series) -> bool:
+    """Whether it has no header, and holds nothing or only the row numbers that pandas writes."""
+    if not _UNNAMED.fullmatch(column.name) or column.dtype.is_nested():
+        return False
+    values = column.cast(pl.Float64, strict=False)
+    counts_rows = not values.has_nulls() and (values.diff() == 1).all()
+    return counts_rows or bool(numbers.is_empty(column.cast(pl.String)).all())
+
+
+def as_amounts(column: pl.Series) -> pl.Series:
+    """A feature as plain numerals if it is written as amounts, such as `$1,200.50`."""
+    if column.dtype != pl.String:
+        return column
+    sample = column.drop_nulls().head(_SAMPLE_ROWS)
+    sample = sample.filter(~numbers.is_empty(sample))
+    readable = numbers.plain_numerals(sample).cast(pl.Float64, strict=False).count()
+    if readable <= _MOSTLY * len(sample) or numbers.may_be_lists(column):
+        return column
+    plain = numbers.plain_numerals(column)
+    return plain.set(plain.is_in(numbers.EMPTY_CELLS).fill_null(False), None)
 
 
 def _warn_if_spoiled(text: pl.Series, cells: Cells) -> None:
@@ -87,7 +110,7 @@ def _warn_if_spoiled(text: pl.Series, cells: Cells) -> None:
             f"({len(odd):,} such in all), so the whole column is read as text. "
             "If it holds numbers, correct or empty those cells."
         )
-        warnings.warn(message, InputWarning, stacklevel=2)
+        warn(message)
 
 
 def with_points(cells: Cells, frame: pl.DataFrame) -> pl.DataFrame:
@@ -112,9 +135,7 @@ def _numerals(cells: Cells, frame: pl.DataFrame, names: list[str]) -> list[pl.Se
     frame = frame.with_columns(
         frame[name].replace(["NaN", "nan"], None) for name in numeric
     )
-    options = ReadOptions(
-        {name: name for name in numeric}, decimal=cells.options.decimal
-    )
+    options = replace(cells.options, columns={name: name for name in numeric})
     schema = TableSchema("table", optional=numeric, numbers=numeric, open_ended=True)
     typed = Cells(replace(cells.rows, frame=frame), schema, options, cells.formats)
     columns = [

@@ -1,7 +1,6 @@
 """Finding a table's header, and which of its columns is which of ours."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +8,9 @@ from difflib import SequenceMatcher
 from functools import lru_cache
 
 from autobid.errors import InputError
+from autobid.tables.notes import warn
 from autobid.tables.source import ReadOptions
+from autobid.tables.units import MONEY, UNIT_PLACES, words_of
 
 HEADER_SEARCH_ROWS = 50
 MAX_COLUMNS = 10_000
@@ -22,11 +23,13 @@ _OTHER_NAMES = {
     "time": ("timestamp",),
     "type": ("eventtype",),
     "currency": ("currencycode",),
+    "status": ("campaignstatus",),
+    "hour": ("hourofday", "houroftheday"),
+    "weekday": ("dayofweek", "dayoftheweek"),
 }
-
-
-class InputWarning(UserWarning):
-    """Input that was read, though perhaps not as its author meant."""
+_LABELLED_FEATURES = re.compile(r"[+-]?\d(?:\.0)?\s+(?:\S*\||\S+:[-\d.])")
+_VALUE = re.compile(r"[-+$]?\d[-\d.,:/TZ ]*")
+_VALUES_IN_DATA = 1 / 3  # a first row with this share of numbers and dates is no header
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class TableSchema:
     nan_is_empty: tuple[str, ...] = ()  # the columns not worth losing a row for
     refuses_typos: bool = False  # a lost column would lift a limit on spending
     keeps_absent: bool = False  # an edit: an absent cell is not an empty one
+    keeps_rows: bool = False  # no row of a frame is taken for a total
+    refuses_headers: str = ""  # a pattern of the unknown ones whose cells are checked
     open_ended: bool = False  # the other columns are data too
 
     @property
@@ -55,10 +60,18 @@ def squash(header: str) -> str:
 
 def spellings(schema: TableSchema, options: ReadOptions) -> set[str]:
     """Every squashed header that would be read as one of the schema's columns."""
-    others = [other for name in schema.columns for other in _OTHER_NAMES.get(name, ())]
+    others = [other for name in schema.columns for other in _other_names(name, schema)]
     return {
         squash(name) for name in (*schema.columns, *others, *options.columns.values())
     } - {""}
+
+
+def _other_names(name: str, schema: TableSchema) -> tuple[str, ...]:
+    if name not in MONEY or name not in schema.numbers:
+        return _OTHER_NAMES.get(name, ())
+    return tuple(
+        f"{squash(name)}{joint}{unit}" for joint in ("", "in") for unit in UNIT_PLACES
+    )
 
 
 def find_header(
@@ -109,11 +122,13 @@ def match_columns(
         )
         if is_typo and schema.refuses_typos:
             raise InputError(message)
-        warnings.warn(message, InputWarning, stacklevel=2)
-    for name, header in _chosen(schema, tuple(options.columns.items())).items():
+        refused = schema.refuses_headers
+        if not (refused and re.search(refused, words_of(header))):
+            warn(message)
+    for name, header in chosen_headers(schema, options).items():
         if header and name not in found and name not in schema.required:
             message = f"{source} has no column {header!r} to read as '{name}'."
-            warnings.warn(message, InputWarning, stacklevel=2)
+            warn(message)
     return found
 
 
@@ -124,12 +139,37 @@ def missing_column(
     options: ReadOptions,
     instead: str = "",
 ) -> InputError:
+    if cause := _lacks_header(headers):
+        return InputError(f"{source} {cause}")
     found = ", ".join(header[:40] for header in headers[:30])
     either = f"'{wanted}' or '{instead}'" if instead else f"'{wanted}'"
     return InputError(
         f"{source} has no {either} column (found: {found}). "
         f"Rename yours, or {options.how_to_map(wanted, 'YOUR_COLUMN')}."
     )
+
+
+def _lacks_header(headers: Sequence[str]) -> str:
+    """What to say if a table's first row is data."""
+    if headers and _LABELLED_FEATURES.match(headers[0]):
+        return (
+            "is in libsvm or Vowpal Wabbit form, and not a table. "
+            "Save it with a header row and a column for each feature."
+        )
+    values = [header for header in headers if _VALUE.fullmatch(header.strip())]
+    if values and (
+        headers[0] in ("0", "1") or len(values) >= _VALUES_IN_DATA * len(headers)
+    ):
+        return (
+            f"has no header row: it starts with the values {', '.join(headers[:5])[:100]}. "
+            "Add a first row that names the columns."
+        )
+    return ""
+
+
+def chosen_headers(schema: TableSchema, options: ReadOptions) -> dict[str, str]:
+    """The headers that the options name for this table's columns."""
+    return _chosen(schema, tuple(options.columns.items()))
 
 
 def _chosen(
@@ -159,7 +199,7 @@ def _match(
         name for name in schema.columns if name not in found and chosen.get(name) != ""
     ]
     for name in sought:
-        for spelling in (squash(name), *_OTHER_NAMES.get(name, ())):
+        for spelling in (squash(name), *_other_names(name, schema)):
             if group := tuple(
                 header
                 for header in by_spelling.get(spelling, ())
@@ -182,9 +222,7 @@ def _near_misses(absent: list[str], spare: list[str]) -> list[tuple[str, str, bo
     misses = []
     for header in spare:
         spelling = squash(header)
-        words = re.findall(
-            r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower()
-        )
+        words = words_of(header).split()
         for name in absent:
             is_typo = _is_typo(squash(name), spelling)
             stem = spelling.removesuffix("s")

@@ -1,12 +1,14 @@
 """The bids that another system has in force, as the index writer finds them."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from autobid.errors import InputError
 from autobid.tables.cells import Cells
 from autobid.tables.free import free_schema, with_numbers
 
-LIVE_BIDS = free_schema(("campaign_id", "bid_micros"))
+LIVE_BIDS = replace(free_schema(("campaign_id", "bid_micros")), keeps_rows=True)
 
 
 def live_bids(cells: Cells) -> pl.DataFrame:

@@ -31,6 +31,7 @@ EVENTS = TableSchema(
     ),
     numbers=("cost", "pctr", "price", "bid"),
     times=("time", "charged_at", "clicked_at"),
+    keeps_rows=True,
     nan_is_empty=("pctr", "price", "bid"),
 )
 AUCTIONS = TableSchema(

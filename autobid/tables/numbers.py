@@ -17,6 +17,8 @@ _POINT = r"^0\.|\.(?:\d\d?|\d{4,})$"
 _MAYBE_THOUSANDS = r"^[1-9]\d{0,2}\.\d{3}$"
 _CURRENCY = r"(?:[A-Z]{0,3}\p{Sc}|[A-Z]{3}|kr\.?|zł|Kč|Fr\.|Rs\.?|円|元)"
 _AFFIXES = rf"^(-?)\s*{_CURRENCY}\s*|\s*{_CURRENCY}$|\s*%$"
+_MEASURE = r"(?i)\s*(ms|s|sec|min|h|days|px|[kcm]?m|mi|kg|[kmg]b)$"
+_LIST = r"^[0-9]+(?:, ?(?:0|[1-9][0-9]*))+$"
 _GROUPED = {
     # Groups of two are the Indian style: 1,20,000.
     ".": (
@@ -123,6 +125,28 @@ def read_numerals(
     return Numerals(
         numerals, values, mark, Doubts(is_empty(text), open_cells, conflicting)
     )
+
+
+def plain_numerals(text: pl.Series) -> pl.Series:
+    """A column of amounts without their signs, grouping or one unit. Other cells stay as they are."""
+    is_odd = text.cast(pl.Float64, strict=False).is_null() & text.str.contains("[0-9]")
+    given = text.filter(is_odd).unique()
+    if given.is_empty():
+        return text
+    bare = given
+    if given.str.extract(_MEASURE).drop_nulls().n_unique() == 1:
+        bare = given.str.replace(_MEASURE, "")
+    readings = read_both_ways(bare)
+    # A few cells such as `3,7` among plain numbers are lists.
+    if readings.mark() == "," and 2 * is_odd.sum() > text.count():
+        return text.replace(given, readings.comma.fill_null(given))
+    return text.replace(given, readings.point.fill_null(given))
+
+
+def may_be_lists(text: pl.Series) -> bool:
+    """Whether `101,202` could as well be two values, as nothing else in its column shows."""
+    marked = text.filter(text.str.contains(",", literal=True))
+    return not marked.is_empty() and bool(marked.str.contains(_LIST).all())
 
 
 def is_empty(text: pl.Series) -> Bools:

@@ -1,5 +1,6 @@
 """The tables that a campaign's plan rests on: curves, traffic, seasons, budgets and balances."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +10,26 @@ from autobid.core.base.arrays import Bools, Floats, Ints
 from autobid.core.base.instants import DAY_US
 from autobid.tables.cells import Cells
 from autobid.tables.headers import TableSchema
+from autobid.tables.reports import summed
 
 _MAX_TOTAL = 1e18  # a curve's sums never become micros
 # A sum of rounded amounts can dip by a cent, or in its last digits.
 _ROUNDING_AMOUNT, _ROUNDING_SHARE = 0.011, 1e-3
+
+_WEEKDAYS = (
+    "monday",
+    "tuesday",
+    "wednesday",
+    "thursday",
+    "friday",
+    "saturday",
+    "sunday",
+)
+# A workbook gives a time of day on its day zero.
+_HOUR = re.compile(
+    r"(?:1899-12-3[01] )?(?P<hour>\d\d?)(?::00){0,2} ?(?P<half>[ap]m)?"
+    r"(?: ?(?:[-–—]|to) ?(?P<last>\d\d?)(?P<minutes>:59|:00)?(?::59|:00)? ?(?:[ap]m)?)?"
+)
 
 CURVES = TableSchema(
     "curves",
@@ -43,13 +60,24 @@ BALANCES = TableSchema(
 )
 
 
+def outcomes(cells: Cells) -> pl.DataFrame:
+    """Curves, or a report. A campaign's rows for single days or devices are summed."""
+    points = _points(cells)
+    sums = summed(cells, points)
+    return _checked_curves(cells, points) if sums is None else sums
+
+
 def curves(cells: Cells) -> pl.DataFrame:
+    return _checked_curves(cells, _points(cells))
+
+
+def _points(cells: Cells) -> pl.DataFrame:
     ids, bid, spend = (
         cells.text("campaign_id"),
         cells.number("bid"),
         cells.number("spend", _MAX_TOTAL),
     )
-    frame = pl.DataFrame(
+    return pl.DataFrame(
         [
             ids,
             pl.Series("bid", bid, nan_to_null=True),
@@ -61,7 +89,12 @@ def curves(cells: Cells) -> pl.DataFrame:
             pl.Series("uncertainty", cells.number("uncertainty"), nan_to_null=True),
         ]
     )
-    lower, higher = _neighbours(ids, bid)
+
+
+def _checked_curves(cells: Cells, frame: pl.DataFrame) -> pl.DataFrame:
+    bid = frame["bid"].to_numpy()
+    spend = frame["spend"].to_numpy()
+    lower, higher = _neighbours(frame["campaign_id"], bid)
     rise, slack = (
         spend[higher] - spend[lower],
         _ROUNDING_AMOUNT + _ROUNDING_SHARE * spend[lower],
@@ -82,6 +115,11 @@ def curves(cells: Cells) -> pl.DataFrame:
 
 
 def traffic(cells: Cells) -> pl.DataFrame:
+    for name, number_of in (("weekday", _weekday), ("hour", _hour)):
+        if (given := cells.raw(name)) is not None and given.dtype == pl.String:
+            texts = given.drop_nulls().unique()
+            numbers = {text: number_of(text.strip().lower()) or text for text in texts}
+            cells.respelled[name] = given.replace(numbers)
     share = cells.number("share", _MAX_TOTAL)
     frame = pl.DataFrame(
         [
@@ -99,6 +137,29 @@ def traffic(cells: Cells) -> pl.DataFrame:
     )
     cells.flag(silent, "share", "is zero in every hour of this market")
     return frame
+
+
+def _weekday(text: str) -> str | None:
+    for number, name in enumerate(_WEEKDAYS, 1):
+        if text in (name, name[:3]):
+            return str(number)
+    return None
+
+
+def _hour(text: str) -> str | None:
+    """The hour that `09:00`, `9 am` or `09:00-09:59` names. A longer stretch names none."""
+    found = _HOUR.fullmatch(text)
+    if not found:
+        return None
+    hour = int(found["hour"])
+    hours_on_clock = 12 if found["half"] else 24
+    if found["last"]:
+        end = int(found["last"]) + (found["minutes"] == ":59")
+        if (end - hour) % hours_on_clock != 1:
+            return None
+    if found["half"]:
+        hour = hour % 12 + 12 * (found["half"] == "pm")
+    return str(hour)
 
 
 # A later date is a slip, or stands for "no end", which a season does not have.

@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -16,10 +15,11 @@ import polars as pl
 from autobid.core.base.arrays import Bools
 from autobid.errors import InputError
 from autobid.tables.delimited import read_delimited, read_json_lines
-from autobid.tables.headers import TableSchema, squash
+from autobid.tables.headers import TableSchema
 from autobid.tables.limits import LimitedText, require_size
 from autobid.tables.records import from_pandas, from_records
 from autobid.tables.source import Origin, PandasFrame, ReadOptions, Rows, Source, Upload
+from autobid.tables.summaries import summary_rows
 from autobid.tables.workbook import read_workbook
 
 BATCH_ROWS = 500_000
@@ -27,10 +27,6 @@ _PARQUET_BATCH_CELLS = 25_000_000  # a wide file comes in shorter batches
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 PARQUET_SUFFIXES = (".parquet", ".pq")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
-_TOTAL = re.compile(
-    r"(grand )?(totals?|sum|summe|gesamt)( ?[:(—–].*| - .*)?", re.IGNORECASE
-)
-_MAX_TOTAL_ROWS = 10
 
 Progress = Callable[[float], None]
 
@@ -42,6 +38,10 @@ def format_suffix(name: str) -> str:
 
 def read_rows(source: Source, schema: TableSchema, options: ReadOptions) -> Rows:
     """The whole source as one batch."""
+    return _without_summaries(_all_rows(source, schema, options), schema, is_log=False)
+
+
+def _all_rows(source: Source, schema: TableSchema, options: ReadOptions) -> Rows:
     if not isinstance(source, str | Path | Upload):
         return _in_memory(source, schema, options)
     batches = []
@@ -148,9 +148,8 @@ def _scan_file(
         yield from _scan_parquet(file, name, progress)
         return
     if suffix in _WORKBOOK_SUFFIXES:
-        yield _without_totals(
-            _without_blanks(read_workbook(file, name, schema, options)), schema
-        )
+        rows = _without_blanks(read_workbook(file, name, schema, options))
+        yield rows if whole else _without_summaries(rows, schema, is_log=True)
         return
     size = 0
     if file.seekable():
@@ -166,13 +165,10 @@ def _scan_file(
         batches = (read_json_lines if is_json else read_delimited)(
             stream, name, schema, options
         )
-        # One batch is held back, because only the last can end in a total.
-        held = next(batches)
         for batch in batches:
-            yield held if is_json else _without_blanks(held)
-            held = batch
+            rows = batch if is_json else _without_blanks(batch)
+            yield rows if whole else _without_summaries(rows, schema, is_log=True)
             progress(file.tell() / size if size else 0.0)
-        yield held if is_json else _without_totals(_without_blanks(held), schema)
 
 
 def _scan_parquet(file: IO[bytes], name: str, progress: Progress) -> Iterator[Rows]:
@@ -205,35 +201,20 @@ def _without_blanks(rows: Rows) -> Rows:
     return _filter(rows, kept)
 
 
-def _without_totals(rows: Rows, schema: TableSchema) -> Rows:
-    """Drop closing totals. A campaign that is called Total has a date, or more rows than one."""
-    frame = rows.frame
-    dated = [
-        index
-        for index, header in enumerate(frame.columns)
-        if squash(header) in _dates(schema)
-    ]
-    end = frame.height
-    while end > max(frame.height - _MAX_TOTAL_ROWS, 0):
-        cells = [(cell or "").strip() for cell in frame.row(end - 1)]
-        label = next((cell for cell in cells if cell.strip("-")), "")
-        if not _TOTAL.fullmatch(label) or any(
-            re.search(r"\d", cells[index]) for index in dated
-        ):
-            break
-        if (frame.to_series(cells.index(label)) == label).sum() > 1:
-            break
-        end -= 1
-    lacks_end = rows.lacks_last_line_end and end == frame.height
-    return replace(_slice(rows, 0, end), lacks_last_line_end=lacks_end)
-
-
-def _dates(schema: TableSchema) -> set[str]:
-    return {
-        squash(name) + ending
-        for name in schema.times
-        for ending in ("", "date", "time", "stamp")
-    }
+def _without_summaries(rows: Rows, schema: TableSchema, *, is_log: bool) -> Rows:
+    # A program sends no totals, and its edit must not depend on the others that come with it.
+    if rows.origin is Origin.RECORDS and (schema.times or is_log):
+        return rows
+    # Callers find these rows again by their positions.
+    if schema.keeps_rows and rows.origin in (Origin.FRAME, Origin.RECORDS):
+        return rows
+    summaries = summary_rows(rows.frame, schema, is_log=is_log)
+    if not len(summaries):
+        return rows
+    kept = np.ones(rows.frame.height, np.bool_)
+    kept[summaries] = False
+    lacks_end = rows.lacks_last_line_end and bool(kept[-1])
+    return replace(_filter(rows, kept), lacks_last_line_end=lacks_end)
 
 
 def _slice(rows: Rows, first: int, end: int) -> Rows:
@@ -253,7 +234,11 @@ def _slice(rows: Rows, first: int, end: int) -> Rows:
 
 def _filter(rows: Rows, kept: Bools) -> Rows:
     moved = np.cumsum(kept) - 1
-    broken = {int(moved[position]): why for position, why in rows.broken.items()}
+    broken = {
+        int(moved[position]): why
+        for position, why in rows.broken.items()
+        if kept[position]
+    }
     return replace(
         rows,
         frame=rows.frame.filter(kept),

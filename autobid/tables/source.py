@@ -28,6 +28,7 @@ class ReadOptions:
     decimal: Literal[".", ","] | None = None
     # No part of how a table is read.
     section: str | None = field(default=None, repr=False)
+    from_flags: bool = field(default=False, repr=False)  # given on the command line
     max_rows: int = field(default=MAX_ROWS, repr=False)
 
     def __post_init__(self) -> None:
@@ -43,6 +44,8 @@ class ReadOptions:
     ) -> str:
         if self.section:
             return f'Set {self.section}.{name} to "{one}" or "{other}"'
+        if not self.from_flags:
+            return f"Pass ReadOptions({name}={one!r}) or ReadOptions({name}={other!r})"
         flag = f"--{name.replace('_', '-')}"
         return f"Pass {flag} {one} or {flag} {other}"
 
@@ -54,6 +57,8 @@ class ReadOptions:
     def how_to_map(self, name: str, header: str) -> str:
         if self.section:
             return f"set {self.section}.columns.{name} = {header!r}"
+        if not self.from_flags:
+            return f"pass ReadOptions(columns={ {name: header}!r})"
         return f"pass --column {name}={shlex.quote(header) if header else ''}"
 
 

@@ -11,6 +11,17 @@ from autobid.core.base.instants import DAY_US, MINUTE_US, SECOND_US
 
 LAST_US = 253_402_300_800 * SECOND_US  # the end of the year 9999
 
+# A bare number is a time only in the years 2000 to 2100. Beyond them, it is some other number.
+_FIRST_PLAUSIBLE_US = 946_684_800 * SECOND_US
+_END_OF_PLAUSIBLE_US = 4_133_980_800 * SECOND_US
+_SERIAL_DAY_OF_1970 = 25_569
+
+_COMPACT = (
+    r"^(?P<year>[0-9]{4})(?P<month>[0-9]{2})(?P<day>[0-9]{2})"
+    r"(?:[T _-]?(?P<hour>[0-9]{2})(?::?(?P<minute>[0-9]{2})"
+    r"(?::?(?P<second>[0-9]{2})[.,]?(?P<fraction>[0-9]*))?)?"
+    r" ?(?P<zone>Z|[+-][0-9]{2}:?[0-9]{2})?)?$"
+)
 _ISO = re.compile(
     r"\d{4}-\d\d-\d\d(?:(?P<gap>[T ])\d\d:\d\d(?P<second>:\d\d(?:\.(?P<fraction>\d+))?)?"
     r"(?P<zone>Z|(?P<sign>[+-])(?P<hours>[01]\d)(?::?(?P<minutes>[0-5]\d))?)?)?",
@@ -40,6 +51,9 @@ class Times:
     us: Ints  # since 1970: in UTC, or on a wall clock where `local`
     valid: Bools
     local: Bools
+
+    def take(self, rows: Bools) -> "Times":
+        return Times(self.us[rows], self.valid[rows], self.local[rows])
 
     def put(self, positions: Ints, other: "Times") -> None:
         self.us[positions], self.valid[positions], self.local[positions] = (
@@ -111,24 +125,65 @@ def _in_one_form(text: pl.Series, example: re.Match[str]) -> Times:
     return times
 
 
-def from_numbers(numbers: Floats) -> Times:
-    """Epoch seconds, milliseconds, microseconds or nanoseconds, told apart by size; or 20270315."""
-    valid = (numbers >= 1e8) & (numbers < 1e19)
-    safe = np.where(valid, numbers, 0.0)
+def from_digits(column: pl.Series) -> Times:
+    """A date without separators, else an epoch, else a spreadsheet's count of days."""
+    numbers = column.cast(pl.Float64, strict=False).to_numpy()
+    times = _from_epochs(numbers)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        leading = numbers / 10 ** np.floor(np.log10(numbers))
+    # From 2033 to 2036, an epoch starts with 20 as a year does.
+    contested = times.valid & (leading >= 2.0) & (leading < 2.1)
+    rest = np.flatnonzero(~times.valid | contested)
+    if not len(rest):
+        return times
+    text = column.gather(rest).cast(pl.String).str.strip_chars()
+    compact = _from_compact(text)
+    taken = ~contested[rest]
+    # Few epochs happen to spell a date and an hour, so most cells tell what the column holds.
+    if 2 * compact.valid[~taken].sum() > (~taken).sum():
+        taken[:] = True
+    times.put(rest[taken], compact.take(taken))
+    serial = _from_serial_days(text)
+    times.put(rest[serial.valid], serial.take(serial.valid))
+    return times
+
+
+def _from_epochs(numbers: Floats) -> Times:
+    """Seconds, milliseconds, microseconds or nanoseconds, told apart by size."""
+    safe = np.where((numbers > 0) & (numbers < 1e19), numbers, 0.0)
     unit_us = np.select([safe < 1e11, safe < 1e14, safe < 1e17], [1e6, 1e3, 1.0], 1e-3)
     whole = np.floor(safe)
-    us = np.rint(whole * unit_us).astype(np.int64) + np.rint(
-        (safe - whole) * unit_us
-    ).astype(np.int64)
-    times = Times(us, valid, np.zeros(len(us), np.bool_))
-    compact = np.flatnonzero((numbers >= 1970_01_01) & (numbers <= 9999_12_31))
-    if len(compact):
-        digits = numbers[compact].astype(np.int64)
-        days, real = _days(digits // 10_000, digits // 100 % 100, digits % 100)
-        times.put(
-            compact, Times(days * DAY_US, real & (digits == numbers[compact]), real)
-        )
+    us = np.rint(whole * unit_us).astype(np.int64)
+    us += np.rint((safe - whole) * unit_us).astype(np.int64)
+    return Times(us, _is_plausible(us), np.zeros(len(us), np.bool_))
+
+
+def _from_compact(text: pl.Series) -> Times:
+    """`20270315`, `2027031514`, `20270315143000250` or `20270315T143000Z`."""
+    parts = text.str.strip_suffix(".0").str.extract_groups(_COMPACT).struct.unnest()
+    hour, minute, second = (
+        pl.col(name).fill_null("00") for name in ("hour", "minute", "second")
+    )
+    fraction = pl.col("fraction").fill_null("").str.slice(0, 6).str.pad_end(6, "0")
+    fields = ("year", "month", "day", hour, minute, second, fraction)
+    iso = pl.format("{}-{}-{}T{}:{}:{}.{}{}", *fields, pl.col("zone").fill_null(""))
+    times = from_iso(parts.select(iso).to_series())
+    is_date = parts["hour"].is_null().to_numpy()
+    means_never = parts["year"].eq_missing("9999").to_numpy()
+    times.valid[:] &= is_date | means_never | _is_plausible(times.us)
     return times
+
+
+def _from_serial_days(text: pl.Series) -> Times:
+    days = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    since_1970 = np.nan_to_num(days.to_numpy()).clip(0, 1e6) - _SERIAL_DAY_OF_1970
+    # A fraction of a day is seldom written with the digits for less than a second.
+    us = np.rint(since_1970 * (DAY_US // SECOND_US)).astype(np.int64) * SECOND_US
+    return Times(us, _is_plausible(us), np.ones(len(us), np.bool_))
+
+
+def _is_plausible(us: Ints) -> Bools:
+    return (us >= _FIRST_PLAUSIBLE_US) & (us < _END_OF_PLAUSIBLE_US)
 
 
 class WrittenTimes:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -19,6 +19,7 @@ from autobid.service.runtime.context import Context
 from autobid.tables import ReadOptions, Source, Upload
 from autobid.tables.catalogue import PUBLIC_TABLES
 from autobid.tables.limits import count_lines, require_array_size, require_size
+from autobid.tables.notes import collect_warnings
 from autobid.web.guard import CSV, JSON, JSON_LINES, media_type
 
 PATHS = frozenset(["/events", *(f"/{table.name}" for table in PUBLIC_TABLES)])
@@ -51,6 +52,7 @@ class Receipt:
 
     set_aside: int
     rows: list[dict[str, Any]]  # the first of them, each with its `problem`
+    warnings: list[str] = field(default_factory=list)  # left out if there are none
 
 
 def upload_router(context: Context, history: History) -> APIRouter:
@@ -68,14 +70,18 @@ def upload_router(context: Context, history: History) -> APIRouter:
                 async with turn:
                     await context.precedence.give_way()
                     source = await asyncio.to_thread(_source, name, kind, body, options)
-                    bad = await send(source)
+                    with collect_warnings() as warnings:
+                        bad = await send(source)
             response.status_code = 207 if len(bad) else 200
-            return Receipt(len(bad), bad.head(_MOST_SHOWN).to_dicts())
+            return Receipt(
+                len(bad), bad.head(_MOST_SHOWN).to_dicts(), warnings[:_MOST_SHOWN]
+            )
 
         router.post(
             f"/{name}",
             name=f"post_{name}",
             description=description,
+            response_model_exclude_defaults=True,
             responses={
                 207: {"model": Receipt, "description": "Some rows were set aside."}
             },

@@ -22,6 +22,7 @@ from autobid.core.base.money import MICROS, UNLIMITED_MICROS
 from autobid.core.base.reasons import Reason
 from autobid.core.base.resharding import per_campaign
 from autobid.core.base.stored import forget_cached, stored
+from autobid.core.campaigns.spellings import FloatSpellings
 
 # A campaign with neither curve nor initial_bid starts at one unit of its currency, or at these.
 _UNITS_LIKE_A_DOLLAR = {
@@ -83,6 +84,10 @@ class Roster:
     @cached_property
     def index(self) -> KeyIndex:
         return KeyIndex(self.terms.key)
+
+    @cached_property
+    def float_spellings(self) -> FloatSpellings:
+        return FloatSpellings(self.ids)
 
     @cached_property
     def markets(self) -> Categories:

@@ -14,6 +14,7 @@ from autobid.core.base.columns import Columns, column
 from autobid.core.base.instants import NEVER_US
 from autobid.core.base.keys import ODD_MULTIPLIER, stable_hash
 from autobid.core.base.money import NO_CURRENCY, CurrencyCodes, currency_codes
+from autobid.core.campaigns.spellings import FloatSpellings
 
 
 class EventType(IntEnum):
@@ -111,6 +112,18 @@ class Events(Columns):
             pricing=pricing.astype(np.uint8),
             currency=currency_codes(frame["currency"]),
         )
+
+    def respelled(self, spellings: FloatSpellings) -> Self:
+        """As if each event had named the campaign that its id stands for."""
+        found = spellings.index.rows(self.campaign)
+        rows = np.flatnonzero(found >= 0)
+        if not rows.size:
+            return self
+        events = self.take(np.arange(len(self)))
+        events.campaign[rows] = spellings.keys[found[rows]]
+        events.key[rows] ^= type_scope(self.campaign[rows], self.type[rows])
+        events.key[rows] ^= type_scope(events.campaign[rows], self.type[rows])
+        return events
 
     def in_time_order(self) -> Self:
         return self.take(np.argsort(self.time_us, kind="stable"))

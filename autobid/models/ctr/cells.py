@@ -14,7 +14,6 @@ import polars as pl
 
 from autobid.errors import InputError
 from autobid.models.ctr.text import Spans, locate_views
-from autobid.tables.numbers import read_both_ways
 
 
 @dataclass(frozen=True)
@@ -64,23 +63,6 @@ def row_frame(names: Sequence[str], values: Sequence[object]) -> pl.DataFrame:
             name: [_utf8(value).decode()]
             for name, value in zip(names, values, strict=True)
         }
-    )
-
-
-def without_formatting(column: pl.Series) -> pl.Series:
-    """`$1,200.50` as `1200.50`. Anything else stays as it is."""
-    if column.dtype != pl.String:
-        return column
-    odd = (
-        column.filter(column.cast(pl.Float64, strict=False).is_null())
-        .drop_nulls()
-        .unique()
-    )
-    odd = odd.filter(odd.str.contains("[0-9]"))
-    return (
-        column.replace(odd, read_both_ways(odd).point.fill_null(odd))
-        if len(odd)
-        else column
     )
 
 

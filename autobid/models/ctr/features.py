@@ -16,9 +16,9 @@ from autobid.models.ctr.cells import (
     frame_cells,
     row_cells,
     row_frame,
-    without_formatting,
 )
 from autobid.models.ctr.hashing import MAX_KNOTS, Hashes, Values, hash_rows
+from autobid.tables.numbers import plain_numerals
 
 MAX_FEATURES_PER_ROW = 4096
 """On average over a block of rows, and never fewer than `_SMALLEST_LIMIT` for the block."""
@@ -63,7 +63,9 @@ class Features:
         rows, odd = self._encode(frame_cells(frame, self.names))
         if odd.any():
             bare = frame.with_columns(
-                without_formatting(frame[name]) for name in compress(self.names, odd)
+                plain_numerals(frame[name])
+                for name in compress(self.names, odd)
+                if frame[name].dtype == pl.String
             )
             rows, _ = self._encode(frame_cells(bare, self.names))
         return rows

@@ -12,12 +12,12 @@ import polars as pl
 from autobid.core.base.arrays import Bools, Floats
 from autobid.errors import InputError
 from autobid.tables import ReadOptions, Source, read_ahead, scan_table
+from autobid.tables.cells import YES_NO
 
 # With a power of two, the columns would compete for the same cache sets.
 BLOCK_ROWS = 15_000
 MAX_WEIGHT = 1e12
 _MOST_THREADS = 16  # by then the update, which takes rows in order, is the limit
-_LABEL_WORDS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -40,7 +40,7 @@ class Block:
         if labels.has_nulls() and column.dtype == pl.String:
             words = column.str.strip_chars().str.to_lowercase()
             spelled = words.replace_strict(
-                _LABEL_WORDS, default=None, return_dtype=pl.Float64
+                YES_NO, default=None, return_dtype=pl.Float64
             )
             labels = words.cast(pl.Float64, strict=False).fill_null(spelled)
         values = labels.to_numpy()

@@ -21,6 +21,7 @@ from autobid.models.ctr.ordering import ungrouped
 from autobid.models.ctr.storage import MAX_BITS, MIN_BITS, Header
 from autobid.models.ctr.update import learn_rows
 from autobid.tables import ReadOptions, Source
+from autobid.tables.free import as_amounts, is_filler
 
 DEFAULT_BITS = 22
 _BETA = 1.0
@@ -197,6 +198,7 @@ def _choose_columns(
         name
         for name in frame.columns
         if name not in (label, settings.weight, *settings.ignore)
+        and not is_filler(frame[name])
     ]
     if not names:
         raise InputError(
@@ -206,7 +208,7 @@ def _choose_columns(
     def describe(name: str) -> Column:
         if name in settings.categorical:
             return Column(name)
-        cells = frame_cells(frame, [name])
+        cells = frame_cells(as_amounts(frame[name]).to_frame(), [name])
         return Column(name, find_knots(cells.spans[0], surprises))
 
     return tuple(in_parallel(describe, names))

@@ -3,6 +3,7 @@
 import polars as pl
 
 from autobid.core.base.instants import DAY_US
+from autobid.core.campaigns.spellings import as_known
 from autobid.tables import ReadOptions, Source, scan_auctions
 
 TOTALS = (
@@ -25,7 +26,7 @@ _SCHEMA = {
 
 
 def daily_activity(
-    auctions: Source, reserve: float, options: ReadOptions | None
+    auctions: Source, known_ids: pl.Series, reserve: float, options: ReadOptions | None
 ) -> pl.DataFrame:
     """campaign_id, day (in UTC), the `TOTALS` and max_bid. An auction with no `bid` was won."""
     parts = [pl.DataFrame(schema=_SCHEMA)]
@@ -34,7 +35,8 @@ def daily_activity(
         # Merging whenever the new parts outgrow the first keeps both memory and time in proportion.
         if sum(map(len, parts[1:])) > len(parts[0]):
             parts = [_by_day(pl.concat(parts))]
-    return _by_day(pl.concat(parts))
+    days = pl.concat(parts)
+    return _by_day(days.with_columns(as_known(days["campaign_id"], known_ids)))
 
 
 def _by_day(rows: pl.DataFrame) -> pl.DataFrame:

@@ -26,7 +26,7 @@ def read_businesses(
     given = (
         fleet.select("campaign_id")
         if businesses is None
-        else one_row_each(read_features(businesses, options))
+        else one_row_each(read_features(businesses, options), options)
     )
     headers = {
         _KNOWN[squash(name)]: name

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -85,9 +85,7 @@ def _months(table: pl.DataFrame, options: ReadOptions | None) -> pl.Series:
     if "start" not in table:
         return pl.repeat(None, len(table), dtype=pl.String, eager=True)
     started = table.select("campaign_id", "start", budget=0).drop_nulls("start")
-    starts = read_campaigns(
-        started, ReadOptions(date_order=options.date_order if options else None)
-    )
+    starts = read_campaigns(started, replace(options or ReadOptions(), columns={}))
     rows = table.select("campaign_id").join(
         starts, on="campaign_id", how="left", maintain_order="left"
     )
@@ -104,7 +102,7 @@ def evaluate(
     cases = _cases(testing, checked_budgets(budgets))
     if not (cases["real"] > 0).any():
         raise InputError(
-            "No campaign to test on has clicks at these budgets. Give more, or other --budgets."
+            "No campaign to test on has clicks at these budgets. Give more, or other budgets."
         )
     model = fit(training)
     rows = cases["campaign"].to_numpy()

@@ -76,7 +76,7 @@ def build_features(
     fleet = read_campaigns(campaigns, options).with_columns(budget=monthly_budget())
     table, profiles = read_businesses(fleet, businesses, category_tree, options)
     activity = (
-        daily_activity(auctions, reserve, options)
+        daily_activity(auctions, profiles["campaign_id"], reserve, options)
         .join(profiles, on="campaign_id")
         .sort("day")
     )
@@ -99,7 +99,7 @@ def build_features(
     if not (found["global_count"] + found["market_count"]).sum():
         message = (
             "No campaign has auctions in the 30 days before its start. "
-            "Give an earlier log, or --as-of."
+            "Give an earlier log, or one day to look back from (as-of)."
         )
         warnings.warn(message, InputWarning, stacklevel=2)
     computed = [name for name in found.columns if name not in table]

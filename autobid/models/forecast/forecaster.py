@@ -95,7 +95,7 @@ class Forecaster:
         self, features: Source, options: ReadOptions | None = None
     ) -> pl.DataFrame:
         """A features table, checked once for many look-ups."""
-        table = one_row_each(read_features(features, options))
+        table = one_row_each(read_features(features, options), options)
         return conform(table, self.model.scorer.columns).drop("budget", strict=False)
 
     def first_curves(
@@ -109,7 +109,7 @@ class Forecaster:
             raise InputError(
                 f"The campaigns are in {', '.join(currencies)}, "
                 "and the forecast model does not say which "
-                "of them it knows. Train it with --currency."
+                "of them it knows. Name its currency when you train it."
             )
         wanted = campaigns.select("campaign_id", budget=monthly_budget())
         return first_curves(

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from autobid.core.campaigns.spellings import as_known
 from autobid.errors import InputError
 from autobid.models.forecast.columns import TAG_SEPARATOR, FeatureColumns
 from autobid.models.forecast.history import PastCurves, ReportRows, split_history
+from autobid.models.forecast.leaks import is_outcome, without_leaks
 from autobid.tables import InputWarning, ReadOptions, Source, read_outcomes, read_table
 from autobid.tables.headers import squash
 from autobid.tables.numbers import is_empty
+from autobid.tables.reports import splits_campaigns
 
 # Names, dates and outcomes are never features, so one report can serve as both features and curves.
 NOT_FEATURES = (
@@ -79,7 +82,12 @@ def read_examples(
     outcomes = read_outcomes(curves, options).select(
         "campaign_id", "bid", "spend", "clicks"
     )
-    examples = Examples.join(one_row_each(read_features(features, options)), outcomes)
+    table = read_features(features, options)
+    outcomes = outcomes.with_columns(
+        as_known(outcomes["campaign_id"], table["campaign_id"])
+    )
+    table = without_leaks(table, outcomes, NOT_FEATURES)
+    examples = Examples.join(one_row_each(table, options), outcomes)
     if left_out := len(outcomes) - len(examples.outcomes):
         first = outcomes.join(
             examples.table, on="campaign_id", how="anti", maintain_order="left"
@@ -108,20 +116,27 @@ def _warn_of_stray_text(table: pl.DataFrame) -> None:
             warnings.warn(message, InputWarning, stacklevel=3)
 
 
-def one_row_each(table: pl.DataFrame) -> pl.DataFrame:
+def one_row_each(table: pl.DataFrame, options: ReadOptions | None) -> pl.DataFrame:
     """A campaign may repeat, as in a report by month, if its features do not change."""
     if table["campaign_id"].n_unique() == len(table):
         return table
     reserved = set(map(squash, NOT_FEATURES[1:]))
     table = table.unique(
-        [name for name in table.columns if squash(name) not in reserved],
+        [
+            name
+            for name in table.columns
+            if not (
+                squash(name) in reserved or is_outcome(name) or splits_campaigns(name)
+            )
+        ],
+        keep="first",
         maintain_order=True,
     )
     if len(repeated := table.filter(pl.col("campaign_id").is_duplicated())):
         raise InputError(
             f"The features table has differing rows for campaign {repeated['campaign_id'][0]!r}. "
-            "Keep one, or name a column that tells them apart with "
-            "--column campaign_id=YOUR_COLUMN."
+            "Keep one, or for a column that tells them apart, "
+            f"{(options or ReadOptions()).how_to_map('campaign_id', 'YOUR_COLUMN')}."
         )
     return table
 
@@ -141,7 +156,7 @@ def conform(
     ):
         raise InputError(
             f"The features table lacks columns that the model was trained on: {', '.join(absent)}. "
-            "Add them (cells may be empty), or pass --column NAME=YOUR_COLUMN."
+            "Add them (cells may be empty), or rename yours."
         )
     numbers = {column.name for column in columns.numbers}
     codes = {column.name for column in columns.categories if column.coded}
@@ -162,7 +177,7 @@ def conform(
 def own_budgets(table: pl.DataFrame) -> pl.Series:
     if "budget" not in table:
         raise InputError(
-            "The features table has no 'budget' column. Add one, or pass --budgets 300,450,750."
+            "The features table has no 'budget' column. Add one, or give the budgets to forecast at."
         )
     budgets = _as_number(table["budget"])
     if len(bad := (budgets.fill_null(-1) < 0).arg_true()):

@@ -1,17 +1,19 @@
 """A team's event types, units of money and times, put into the terms of the events table."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
 from autobid.errors import InputError
 from autobid.service.settings.inputs import EventSettings
 from autobid.tables.numbers import is_empty
+from autobid.tables.units import UNIT_PLACES, unit_places
 
 _MONEY_FIELDS = ("cost", "price", "bid")
 # If both of a row's times are unfit, the problem that is kept is that of the last.
 _TIME_FIELDS = ("clicked_at", "charged_at", "time")
 
-_UNITS_IN_CURRENCY = {"cents": 100, "millis": 1000, "micros": 1_000_000}
 _EPOCH_UNIT_US = {
     "seconds": 1e6,
     "milliseconds": 1e3,
@@ -57,11 +59,14 @@ class Translator:
         return types
 
     def _in_currency(self, given: pl.Series) -> pl.Series:
-        units = _UNITS_IN_CURRENCY.get(self._settings.money_unit)
-        if units is None:
+        paths: dict[Any, str] = self._settings.fields
+        named = unit_places(paths.get(given.name, ""))
+        places = UNIT_PLACES.get(self._settings.money_unit, named)
+        if not places:
             return given
         # What is not a number becomes NaN, which is refused. Only an absent amount stays absent.
         numbers = given.cast(pl.Float64, strict=False).fill_null(np.nan)
+        units: int = 10**places
         absent = is_empty(given) if given.dtype == pl.String else given.is_null()
         return (numbers / units).set(pl.Series(absent), None)
 

@@ -1,0 +1,126 @@
+"""Columns that a campaigns table does not know, but that may limit spending.
+
+Each cell is judged alone, so a row has the same outcome whichever others come with it.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+
+import polars as pl
+
+from autobid.core.base.arrays import Bools
+from autobid.tables.cells import Cells, matches
+from autobid.tables.numbers import is_empty
+from autobid.tables.units import words_of
+
+_ANY = ""
+_AMOUNT = r"[1-9]"
+_DATE = r"\d{4}|\d[-/.]\d"
+_STOPPED = (
+    r"^(?:\w+_|campaign )?(?:paused?|disabled?|inactive|removed|deleted?|archived|stopped"
+    r"|suspended|ended|cancell?ed|on.hold|pausiert|pausad[ao]|en pause|in pausa)$"
+)
+_RUNNING = "enabled?|active|live|running|serving"
+_HALTED = "paused|disabled|inactive|archived|deleted|removed|stopped|suspended"
+# Headers of free text, of results, and of limits on something other than money.
+_HARMLESS = re.compile(
+    r"\b(?:names?|notes?|labels?|tags?|comments?|description|id|report\w*|invoic\w*"
+    r"|remaining|left|spent|used|lost|recommended|frequency cap|impressions?|avg|average)\b"
+)
+
+
+@dataclass(frozen=True)
+class _Sign:
+    """What gives away another name for one of our columns."""
+
+    ours: str
+    header: str  # a pattern of its words
+    cell: str  # a pattern of the cells that may limit
+    settled_by: str | None = None  # a pattern of our own cell that says as much
+
+
+def _both(one: str, other: str) -> str:
+    return rf"(?=.*\b(?:{one})\b)(?=.*\b(?:{other})\b)"
+
+
+_BY_NAME = (
+    _Sign("status", r"\b(?:status|state|delivery)$", _ANY, _ANY),
+    _Sign(
+        "status", rf"^(?:is )?(?:{_RUNNING})$", "^(?:0|0.0|false|no?|off)$", _STOPPED
+    ),
+    _Sign("status", rf"^(?:is )?(?:{_HALTED})$", "^(?:1|1.0|true|y|yes|x)$", _STOPPED),
+    _Sign("period", r"\b(?:period|recurrence|budget (?:type|mode))$", _ANY, _ANY),
+    _Sign("daily_cap", _both("daily|day", "budget|cap|limit|max|maximum"), _AMOUNT),
+    _Sign("target_cpc", _both("target|goal|cap", "cp[ac]|roas|cost"), _AMOUNT),
+    _Sign("max_bid", _both(r"max\w*|ceiling|cap|limit", "bid|cp[acm]"), _AMOUNT),
+    _Sign("max_bid", r"^(?:max(?:cpc|cpm)|(?:default|cpc) bid|bid amount)\b", _AMOUNT),
+    _Sign("budget", r"budget\b|\b(?:cap|limit)\b|\bmax\w* (?:spend|cost)", _AMOUNT),
+    _Sign(
+        "end", r"\b(?:ends?|stop|until|expir\w+|finish|to date|date to)\b", _DATE, _ANY
+    ),
+    _Sign("schedule", r"\b(?:schedule|day ?part\w*)$", _ANY, _ANY),
+)
+_BY_VALUE = (
+    _Sign("status", _ANY, _STOPPED, _STOPPED),
+    _Sign("period", _ANY, r"^(?:\w+_)?(?:daily|weekly|lifetime)(?:.budget\w*)?$", _ANY),
+)
+LIMITING_HEADER = "|".join(f"(?:{sign.header})" for sign in _BY_NAME)
+
+
+def flag_unread_limits(cells: Cells) -> None:
+    """A row is bad if a cell that we would not read may stop or limit its campaign."""
+    read = {header for headers in cells.headers.values() for header in headers}
+    for column in cells.rows.frame:
+        words = words_of(column.name)
+        is_plain = not (
+            column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary)
+        )
+        if column.name in read or _HARMLESS.search(words) or not is_plain:
+            continue
+        named = [sign for sign in _BY_NAME if re.search(sign.header, words)]
+        for sign in (*named[:1], *_BY_VALUE):
+            if not cells.is_chosen(sign.ours):
+                _flag(cells, column, sign)
+
+
+def _flag(cells: Cells, column: pl.Series, sign: _Sign) -> None:
+    limiting = _fits(column, sign.cell)
+    if not limiting.any():
+        return
+    if sign.settled_by is not None and (ours := cells.raw(sign.ours)) is not None:
+        limiting = limiting & ~_fits(ours, sign.settled_by)
+    if words_of(column.name).endswith("state"):
+        limiting = (
+            limiting & ~_plain(column).is_in(_places()).fill_null(False).to_numpy()
+        )
+    options = cells.options
+    complaint = (
+        f"{column.name!r} may limit spending, but is not a column that autobid reads. "
+        f"If it is '{sign.ours}', rename it or {options.how_to_map(sign.ours, column.name)}. "
+        f"If not, remove it or {options.how_to_map(sign.ours, sign.ours if sign.ours in cells.headers else '')}"
+    )
+    cells.flag(limiting, None, complaint)
+
+
+def _fits(column: pl.Series, pattern: str) -> Bools:
+    text = _plain(column)
+    fits = matches(text, pattern)
+    return fits & ~is_empty(text) if fits.any() else fits
+
+
+def _plain(column: pl.Series) -> pl.Series:
+    return column.cast(pl.String).str.strip_chars().str.to_lowercase()
+
+
+@cache
+def _places() -> list[str]:
+    """A `state` may be part of an address."""
+    import pycountry
+
+    return [
+        text.lower()
+        for place in pycountry.subdivisions
+        for text in (place.name, place.code, place.code.partition("-")[2])
+        if not text.isdigit() and text.lower() != "off"
+    ]
