@@ -22,7 +22,7 @@ from autobid.core.campaigns.rollout import Rollout
 from autobid.core.campaigns.roster import Billing, Terms
 from autobid.core.campaigns.switches import Switch
 from autobid.core.decision import decide
-from autobid.core.events.batch import Events
+from autobid.core.events.batch import Events, EventType
 from autobid.core.events.timeliness import Arrival, Refused
 from autobid.core.market.plan import TrafficPlan
 from autobid.core.observation import take_stock
@@ -94,6 +94,9 @@ class Engine:
         if campaigns is not None:
             rows, edited = edits.update_campaigns(state, campaigns)
             edited = np.union1d(edited, state.budget_rows[rows])
+        curves, budgets, balances = map(
+            state.roster.respelled, (curves, budgets, balances)
+        )
         if budgets is not None:
             edited = np.union1d(edited, state.budgets.set_explicit_periods(budgets))
         self._place_again(edited)
@@ -115,6 +118,9 @@ class Engine:
     def observe(self, events: Events, arrival: Arrival | None = None) -> Refused:
         """Take events in any order, as often as they come. Do not change the batch after."""
         state = self.state
+        unknown = state.roster.index.rows(events.campaign) < 0
+        if (unknown & (events.type != EventType.HEARTBEAT)).any():
+            events = events.respelled(state.roster.float_spellings)
         return state.inbox.admit(
             events, state.tick_us, state.roster, state.policy, arrival
         )

@@ -95,10 +95,11 @@ def _flag(cells: Cells, column: pl.Series, sign: _Sign) -> None:
             limiting & ~_plain(column).is_in(_places()).fill_null(False).to_numpy()
         )
     options = cells.options
+    right_header, *_ = cells.headers.get(sign.ours, ("",))
     complaint = (
         f"{column.name!r} may limit spending, but is not a column that autobid reads. "
         f"If it is '{sign.ours}', rename it or {options.how_to_map(sign.ours, column.name)}. "
-        f"If not, remove it or {options.how_to_map(sign.ours, sign.ours if sign.ours in cells.headers else '')}"
+        f"If not, remove it or {options.how_to_map(sign.ours, right_header)}"
     )
     cells.flag(limiting, None, complaint)
 

@@ -128,7 +128,7 @@ def read_numerals(
 
 
 def plain_numerals(text: pl.Series) -> pl.Series:
-    """A column of amounts without their signs, grouping or one unit. Other cells stay as they are."""
+    """Amounts without their currency, grouping or shared unit. Other cells stay as they are."""
     is_odd = text.cast(pl.Float64, strict=False).is_null() & text.str.contains("[0-9]")
     given = text.filter(is_odd).unique()
     if given.is_empty():

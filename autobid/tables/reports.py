@@ -3,11 +3,10 @@
 import re
 from dataclasses import replace
 
-import numpy as np
 import polars as pl
 
 from autobid.core.base.instants import DAY_US
-from autobid.tables.cells import Cells
+from autobid.tables.cells import Cells, nullable
 from autobid.tables.headers import TableSchema
 from autobid.tables.units import words_of
 
@@ -66,11 +65,8 @@ def _days(cells: Cells, header: str) -> pl.Series:
     times = dated.time("date", wall_clock=True)
     if times.valid.any():
         dated.refuse_bad_rows()
-    return (
-        pl.Series(np.where(times.valid, times.us // DAY_US, np.nan), nan_to_null=True)
-        .fill_null(strategy="min")
-        .fill_null(0)
-    )
+    days = nullable("day", times.us // DAY_US, times.valid)
+    return days.fill_null(days.min() or 0)
 
 
 def _stretches(ids: pl.Series, days: pl.Series) -> pl.Series:

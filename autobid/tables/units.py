@@ -3,10 +3,9 @@
 import re
 
 # Each of these means an amount of money in every table that has it.
-MONEY = frozenset(
-    ["budget", "daily_cap", "cost", "spend", "spent", "price", "cpm", "target_cpc"]
-    + ["bid", "min_bid", "max_bid", "initial_bid"]
-)
+_AMOUNTS = ("budget", "daily_cap", "cost", "spend", "spent")
+_PRICES = ("price", "cpm", "target_cpc", "bid", "min_bid", "max_bid", "initial_bid")
+MONEY = frozenset(_AMOUNTS + _PRICES)
 # How many decimal places each unit lies below its currency.
 UNIT_PLACES = {"cents": 2, "millis": 3, "micros": 6}
 

@@ -19,6 +19,7 @@ from autobid.tables.headers import (
 from autobid.tables.limits import require_size
 from autobid.tables.source import Origin, ReadOptions, Rows
 
+_XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
 _ERROR_CELL = re.compile(rb'(<(?:\w+:)?c\s[^<>]*?\bt=)"e"')
 _UNCALCULATED_CELL = re.compile(
     rb'(<c r="\w+"(?: s="\d+")?)(?: t="n")?><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
@@ -38,7 +39,8 @@ def read_workbook(
 
     try:
         _require_bounded(file, source, options)
-        book = fastexcel.read_excel(_with_errors_as_text(file.read()))
+        data = file.read()
+        book = fastexcel.read_excel(_with_errors_as_text(data))
         sheets = [
             book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
             for name in book.sheet_names
@@ -66,9 +68,10 @@ def read_workbook(
             f"cannot read {source} as a workbook: {cause}. Save it again, or as CSV."
         ) from None
     position = find_header(heads[best], schema, options)
-    frame = pl.DataFrame(list(map(_unmistakable, texts[best], numeric))).slice(
-        position + 1
-    )
+    frame = pl.DataFrame(list(map(_unmistakable, texts[best], numeric)))
+    if data.startswith(_XLS_SIGNATURE):
+        frame = _with_xls_errors(frame, data, best, source)
+    frame = frame.slice(position + 1)
     frame.columns = name_columns(heads[best][position], source)
     return Rows(frame, np.arange(frame.height) + position + 2, source, Origin.WORKBOOK)
 
@@ -113,6 +116,27 @@ def _with_errors_as_text(data: bytes) -> bytes:
                 name, _retyped(part) if name.startswith("xl/worksheets/") else part
             )
     return copy.getvalue()
+
+
+def _with_xls_errors(
+    frame: pl.DataFrame, data: bytes, name: str, source: str
+) -> pl.DataFrame:
+    """The same for the old format, whose errors only xlrd tells from empty cells."""
+    import xlrd
+
+    try:
+        book = xlrd.open_workbook(file_contents=data, logfile=io.StringIO())
+    except (xlrd.XLRDError, xlrd.compdoc.CompDocError) as error:
+        raise InputError(f"cannot read {source}: {error}. Save it as .xlsx.") from None
+    sheet = book.sheet_by_name(name)
+    kinds = np.array([sheet.row_types(row) for row in range(sheet.nrows)])
+    # The frame starts at the first column that holds anything.
+    first = int((kinds != xlrd.XL_CELL_EMPTY).any(axis=0).argmax())
+    for row, column in np.argwhere(kinds == xlrd.XL_CELL_ERROR).tolist():
+        frame[row, column - first] = xlrd.error_text_from_code[
+            sheet.cell_value(row, column)
+        ]
+    return frame
 
 
 def _retyped(sheet: bytes) -> bytes:

@@ -39,7 +39,7 @@ def changed(**columns):
 
 def read(data, name="campaigns.csv", **options):
     upload = Upload(name, data.encode() if isinstance(data, str) else data)
-    frame = tables.read_campaigns(upload, ReadOptions(**options))
+    frame = tables.read_campaigns(upload, ReadOptions(**options, from_flags=True))
     return frame.select(
         "campaign_id",
         "budget_micros",
@@ -288,9 +288,11 @@ def test_a_near_miss_is_never_dropped_in_silence():
     for typo in ("max_bids", "max_bdi", "mx_bid"):
         with pytest.raises(InputError, match=f"'{typo}' but no 'max_bid'"):
             read(with_header(typo))
-    for relative in ("Maximum bid", "max_bid_micros", "Max CPC", "maxB"):
-        with pytest.warns(InputWarning, match="--column max_bid="):
-            assert read(with_header(relative))[0][4] is None
+    for relative in ("Maximum bid", "Max CPC"):
+        with pytest.raises(InputError, match="--column max_bid="):
+            read(with_header(relative))
+    with pytest.warns(InputWarning, match="--column max_bid="):
+        assert read(with_header("maxB"))[0][4] is None
     assert read(with_header("max_bids"), columns={"max_bid": ""})[0][4] is None
 
 

@@ -22,7 +22,7 @@ from autobid.core.base.money import MICROS, UNLIMITED_MICROS
 from autobid.core.base.reasons import Reason
 from autobid.core.base.resharding import per_campaign
 from autobid.core.base.stored import forget_cached, stored
-from autobid.core.campaigns.spellings import FloatSpellings
+from autobid.core.campaigns.spellings import FloatSpellings, as_known
 
 # A campaign with neither curve nor initial_bid starts at one unit of its currency, or at these.
 _UNITS_LIKE_A_DOLLAR = {
@@ -96,6 +96,12 @@ class Roster:
     def rows_of(self, campaign_ids: pl.Series) -> Ints:
         """Each campaign's row, or -1."""
         return self.index.rows(stable_hash(campaign_ids))
+
+    def respelled(self, table: pl.DataFrame | None) -> pl.DataFrame | None:
+        """The table with each `campaign_id` as it is known here."""
+        if table is None:
+            return None
+        return table.with_columns(as_known(table["campaign_id"], self.ids))
 
     def table(self, rows: Ints) -> pl.DataFrame:
         """The cells that `update` took, as the campaigns table has them."""

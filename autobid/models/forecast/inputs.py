@@ -177,7 +177,8 @@ def conform(
 def own_budgets(table: pl.DataFrame) -> pl.Series:
     if "budget" not in table:
         raise InputError(
-            "The features table has no 'budget' column. Add one, or give the budgets to forecast at."
+            "The features table has no 'budget' column. "
+            "Add one, or give the budgets to forecast at."
         )
     budgets = _as_number(table["budget"])
     if len(bad := (budgets.fill_null(-1) < 0).arg_true()):

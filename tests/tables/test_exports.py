@@ -1,0 +1,220 @@
+"""What ad platforms, spreadsheets and pandas export means what the clean table does."""
+
+import io
+from datetime import UTC, date, datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+
+from autobid import Pacer, tables
+from autobid.core.base.instants import to_us
+from autobid.errors import InputError
+from autobid.models import ctr
+from autobid.models.forecast.inputs import read_examples
+from autobid.service.intake.decoding import EventDecoder
+from autobid.service.settings.inputs import EventSettings
+from autobid.tables import InputWarning, ReadOptions, Upload
+
+CAMPAIGN = {"campaign_id": "a", "budget": 300, "start": "2027-03-01"}
+CLICK = {"event_id": "1", "campaign_id": "a", "time": "2027-03-15", "type": "click"}
+REPORT = ["a,x,10.50,5", "b,y,20,7", "c,z,40,9"]
+
+
+def upload(*lines):
+    return Upload("t.csv", ("\n".join(lines) + "\n").encode())
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"state": "PAUSED"},
+        {"effective_status": "CAMPAIGN_PAUSED", "status": "active"},
+        {"Zustand": "Pausiert"},
+        {"is_active": False},
+        {"max_cpc": 0.5},
+        {"daily_budget": 10},
+        {"spendCap": "$90"},
+        {"budget_type": "DAILY"},
+        {"kind": "lifetime"},
+        {"stop_time": "2027-03-09"},
+    ],
+)
+def test_a_column_that_may_limit_spending_is_refused(extra):
+    with pytest.raises(InputError, match=f"'{next(iter(extra))}' may limit spending"):
+        Pacer([CAMPAIGN | extra])
+
+
+def test_other_columns_are_ignored_and_a_limit_can_be_mapped_or_waived():
+    harmless = {"state": "CA", "name": "Paused", "clicks": 7, "max_cpc": None}
+    assert tables.read_campaigns([CAMPAIGN | harmless])["status"][0] == "active"
+    options = ReadOptions({"status": "state", "max_bid": ""})
+    row = CAMPAIGN | {"state": "PAUSED", "max_cpc": 2}
+    assert tables.read_campaigns([row], options)["status"][0] == "paused"
+
+
+def test_python_callers_are_advised_in_python():
+    with pytest.raises(
+        InputError, match=r"ReadOptions\(columns=\{'max_bid': 'max_cpc'"
+    ):
+        Pacer([CAMPAIGN | {"max_cpc": 2}])
+
+
+@pytest.mark.parametrize(
+    ("time", "clock"),
+    [
+        (2027031514, "14:00"),
+        ("202703151430", "14:30"),
+        (20270315143000, "14:30"),
+        (20270315143000250, "14:30:00.250"),
+        ("20270315143000250000", "14:30:00.250"),
+        ("20270315T153000+0100", "14:30"),
+        (46461, "00:00"),
+        ("46461.604167", "14:30"),
+        (1805121000, "14:30"),
+    ],
+)
+def test_digits_are_read_as_the_time_that_they_spell(time, clock):
+    events = tables.check_events([CLICK | {"time": time, "cost": 1}]).good
+    assert events["time_us"][0] == to_us(datetime.fromisoformat(f"2027-03-15T{clock}Z"))
+
+
+@pytest.mark.parametrize("time", [20271315143000, 20270315143, 202703151, 5])
+def test_an_implausible_epoch_is_refused(time):
+    checked = tables.check_events([CLICK | {"time": time, "cost": 1}])
+    assert "is not a date" in checked.bad["problem"][0]
+
+
+@pytest.mark.parametrize(
+    ("header", "amount"), [("cost_micros", 1340000), ("Cost (cents)", "134")]
+)
+def test_money_has_the_unit_that_its_header_names(header, amount):
+    for options in (None, ReadOptions({"cost": header})):
+        events = tables.check_events([CLICK | {header: amount}], options).good
+        assert events["cost_micros"][0] == 1_340_000
+    report = [{"campaign_id": "a", header: amount, "clicks": 1}]
+    assert (
+        tables.read_outcomes(report, ReadOptions({"spend": header}))["spend"][0] == 1.34
+    )
+
+
+def test_a_mapped_field_of_the_event_topic_has_its_unit_too():
+    decoder = EventDecoder(EventSettings(fields={"cost": "m.costMicros"}))
+    message = (
+        b'{"event_id": "1", "campaign_id": "a", "time": 1805121000, "type": "click",'
+        b' "m": {"costMicros": 1340000}}'
+    )
+    assert decoder.decode([message]).events["cost_micros"][0] == 1_340_000
+
+
+def test_columns_derived_from_the_outcome_are_no_features():
+    random = np.random.default_rng(0)
+    spend = random.uniform(100, 900, 60)
+    clicks = random.integers(50, 900, 60)
+    report = pl.DataFrame(
+        {
+            "campaign_id": [f"c{n}" for n in range(60)],
+            "spend": spend,
+            "clicks": clicks,
+            "Avg. CPC": spend / clicks,
+            "Preis": (spend / clicks).round(2),
+            "market_cpc_mean": spend / clicks * random.lognormal(0, 0.3, 60),
+        }
+    )
+    with pytest.warns(InputWarning, match="Avg. CPC, Preis"):
+        features = read_examples(report, report).features
+    assert features.columns == ["campaign_id", "market_cpc_mean"]
+
+
+@pytest.mark.parametrize(("days", "step", "rows"), [(30, 1, 1), (28, 7, 1), (60, 1, 2)])
+def test_a_report_by_day_or_week_is_summed_to_months(days, step, rows):
+    report = [
+        {"Day": date(2027, 3, 1) + timedelta(day), "campaign_id": name}
+        | {"spend": 2 * step, "clicks": step, "kind": name}
+        for day in range(0, days, step)
+        for name in "ab"
+    ]
+    examples = read_examples(report, report)
+    assert examples.outcomes["clicks"].to_list() == [days / rows] * 2 * rows
+    assert examples.features.columns == ["campaign_id", "kind"]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [*REPORT, "", "©2027 Example Corporation. All rights reserved."],
+        [*REPORT, "Totale: account,,70.50,21"],
+        [*REPORT, "Total: Search,--,30.50,12", "Total: Account,--,99,30"],
+        ["Yhteensä,,70.50,21", *REPORT],
+        [*REPORT[:2], "Subtotal,x,30.50,12", REPORT[2], ",,70.50,21"],
+        [REPORT[0], "campaign_id,kind,spend,clicks", *REPORT[1:]],
+    ],
+)
+def test_summary_rows_are_left_out_wherever_they_stand(lines):
+    outcomes = tables.read_outcomes(upload("campaign_id,kind,spend,clicks", *lines))
+    assert outcomes["campaign_id"].to_list() == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("last", ["Total - Brand,x,500,90", "Total,x,5,1"])
+def test_a_campaign_named_like_a_total_is_kept(last):
+    report = upload("campaign_id,kind,spend,clicks", *REPORT, last)
+    assert tables.read_outcomes(report).height == 4
+
+
+def test_an_id_written_as_a_float_stands_for_the_known_id():
+    pacer = Pacer([CAMPAIGN | {"campaign_id": name} for name in ("4711", "8", "8.0")])
+    clicks = [("4711.0", 1), ("4711", 1), ("8.0", 2)]
+    pacer.observe(
+        [CLICK | {"campaign_id": name, "cost": cost} for name, cost in clicks]
+    )
+    bids = pacer.tick(datetime(2027, 3, 15, 1, tzinfo=UTC))
+    assert bids["spent"].to_list() == [1, 0, 2]
+
+
+def test_hours_and_weekdays_are_read_as_reports_write_them():
+    rows = ["Monday,09:00-09:59,1", "Tue,23:00 - 00:00,1", "3,1 PM,1"]
+    traffic = tables.read_traffic(upload("Day of week,Hour of day,share", *rows))
+    assert traffic.select("weekday", "hour").rows() == [(1, 9), (2, 23), (3, 13)]
+    with pytest.raises(InputError, match="hour '09:00-11:59'"):
+        tables.read_traffic(upload("weekday,hour,share", "1,09:00-11:59,1"))
+
+
+def test_an_old_workbook_shows_its_formula_errors():
+    import xlwt
+
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("Campaigns")
+    for column, (header, cell) in enumerate(CAMPAIGN.items(), 1):
+        sheet.write(1, column, header)
+        sheet.write(2, column, cell)
+    sheet.write(1, 4, "max_bid")
+    sheet.row(2).set_cell_error(4, "#DIV/0!")
+    file = io.BytesIO()
+    book.save(file)
+    with pytest.raises(InputError, match="row 3: max_bid '#DIV/0!'"):
+        tables.read_campaigns(Upload("c.xls", file.getvalue()))
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"), [("0,3,chrome", "no header row"), ("1 3:0.5 9:1", "libsvm")]
+)
+def test_a_click_log_that_is_no_table_is_refused_with_the_cause(line, cause):
+    with pytest.raises(InputError, match=cause):
+        ctr.train(upload(line, line), "click")
+
+
+@pytest.mark.parametrize("form", ['"{:,.2f}"', '"${:,.2f}"', "{:.2f} ms", '"{:.2f} €"'])
+def test_a_click_log_with_written_amounts_and_last_commas_trains_the_same(form):
+    amounts = np.random.default_rng(0).uniform(1, 5000, 300)
+
+    def trained(form, end):
+        cells = [form.format(amount) for amount in amounts]
+        if "€" in form:
+            cells = [cell.replace(".", ",") for cell in cells]
+        rows = [f"{row % 2},{cell}{end}" for row, cell in enumerate(cells)]
+        log = upload(f"click,price{end}", *rows)
+        return ctr.train(log, "click", ctr.Settings(bits=10)).model
+
+    model = trained(form, ",")
+    assert model.columns == ["price"]
+    np.testing.assert_array_equal(model.state, trained("{:.2f}", "").state)
