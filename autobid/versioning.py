@@ -16,7 +16,8 @@ T = TypeVar("T")
 # `autobid replay --journal` shows these to explain a difference.
 RULE_CHANGES = {
     2: "a stop followed by a freeze stays a stop for a campaign that moves into the market; "
-    "a missing cost is estimated, and refunds go to their charges",
+    "a missing cost is estimated, and refunds go to their charges; "
+    "the id 4711.0 stands for a known campaign 4711",
 }
 DECISION_RULES = max(RULE_CHANGES)
 

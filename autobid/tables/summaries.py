@@ -37,7 +37,8 @@ def summary_rows(frame: pl.DataFrame, schema: TableSchema, *, is_log: bool) -> I
         return np.arange(0)
     if is_log and frame.height > 2 * _EDGE_ROWS:
         edges = np.r_[:_EDGE_ROWS, frame.height - _EDGE_ROWS : frame.height]
-        return edges[summary_rows(frame[edges], schema, is_log=True)]
+        found: Ints = edges[summary_rows(frame[edges], schema, is_log=True)]
+        return found
     texts = [column for column in frame if column.dtype == pl.String]
     labels = [
         column

@@ -270,3 +270,12 @@ async def test_configured_models_are_served_behind_the_guard(tmp_path):
         site.driver.bids["a"] / 1e6 * answer[0]["probability"], rel=1e-4
     )
     assert 0.3 < answer[0]["probability"] < 0.7
+
+
+@pytest.mark.filterwarnings("ignore::autobid.tables.InputWarning")
+async def test_the_caller_hears_of_unread_limits_and_of_warnings(site):
+    row = {"campaign_id": "n", "budget": 5, "start": "2027-01-01", "maxB": 1}
+    answer = await site.client.post("/campaigns", json=row | {"state": "PAUSED"})
+
+    assert "'state' may limit spending" in answer.json()["rows"][0]["problem"]
+    assert "'maxB' but no 'max_bid'" in answer.json()["warnings"][0]
