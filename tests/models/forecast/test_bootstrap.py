@@ -95,7 +95,7 @@ def test_other_currencies_and_conversion_bids_get_no_curve(forecaster, newcomers
     ]
     with pytest.warns(InputWarning, match="3 campaigns"):
         assert set(forecaster.bootstrap(campaigns, newcomers)["campaign_id"]) == {usd}
-    with pytest.raises(InputError, match=r"JPY, USD.*--currency"):
+    with pytest.raises(InputError, match=r"JPY, USD.*Name its currency"):
         replace(forecaster, currency=None).bootstrap(campaigns, newcomers)
 
 

@@ -130,5 +130,5 @@ def test_the_least_input_still_gives_features():
 
 
 def test_a_log_that_follows_every_start_warns():
-    with pytest.warns(InputWarning, match="--as-of"):
+    with pytest.warns(InputWarning, match="as-of"):
         build_features(LOG, CAMPAIGNS[:3])
