@@ -8,7 +8,7 @@ import polars as pl
 
 from autobid import tables
 from autobid.core.base.alerts import Alert
-from autobid.core.base.instants import to_us
+from autobid.core.base.instants import LONG_AGO_US, to_us
 from autobid.core.base.money import in_currency
 from autobid.core.base.reasons import reason_texts
 from autobid.core.engine import Engine
@@ -81,7 +81,9 @@ class Pacer:
         }
         if campaigns is not None:
             frames["campaigns"] = self._whole_rows(campaigns)
-        for campaign_id, problem in self._engine.update(**frames).iter_rows():
+        for campaign_id, problem in self._engine.update(
+            **frames, at_us=LONG_AGO_US
+        ).iter_rows():
             warnings.warn(
                 f"balances, campaign '{campaign_id}': {problem}",
                 InputWarning,
@@ -115,15 +117,20 @@ class Pacer:
         order = np.argsort(np.concatenate([checked.bad_rows, rows]))
         return pl.concat([checked.bad, more], how="diagonal_relaxed")[order]
 
-    def pending(self) -> pl.DataFrame:
-        """The stops that must not wait for a tick, each given once, in the columns of `tick`."""
-        stopped = self._engine.describe(self._engine.pending())
-        return stopped.select(
+    def pending(self, now: datetime | None = None) -> pl.DataFrame:
+        """The bids that must not wait for a tick, each given once, in the columns of `tick`.
+
+        These are stops, and what edits start or limit. Edits are held against dates and schedules
+        as of `now`, by default the last tick.
+        """
+        now_us = LONG_AGO_US if now is None else _instant_us(now, "now")
+        changed = self._engine.describe(self._engine.pending(now_us=now_us))
+        return changed.select(
             "campaign_id",
-            bid=in_currency(stopped["bid_micros"]),
+            bid=in_currency(changed["bid_micros"]),
             changed=pl.repeat(True, pl.len()),
             reason="reason",
-            spent=in_currency(stopped["spent_micros"]),
+            spent=in_currency(changed["spent_micros"]),
         )
 
     def tick(
@@ -151,7 +158,7 @@ class Pacer:
         )
 
     def explain(self) -> pl.DataFrame:
-        """The terms behind every campaign's latest bid: plan, curve, PID terms and guards."""
+        """The terms behind every campaign's latest bid: plan, spend in flight, curve and guards."""
         return self._engine.describe()
 
 

@@ -15,9 +15,16 @@ T = TypeVar("T")
 # Add a line whenever the same journal would give another bid, reason or spend than before.
 # `autobid replay --journal` shows these to explain a difference.
 RULE_CHANGES = {
-    2: "a stop followed by a freeze stays a stop for a campaign that moves into the market; "
-    "a missing cost is estimated, and refunds go to their charges; "
-    "the id 4711.0 stands for a known campaign 4711",
+    2: (
+        "spend in flight counts against budgets, a campaign at a floor serves part of the time, "
+        "silence raises a bid slowly, a missing cost is estimated, refunds go to their charges, "
+        "a refund undoes only what was charged, spend over a daily cap leaves the budget, "
+        "a flight keeps its total and its spend, carry-over passes through periods with no tick, "
+        "edits and switches start campaigns between ticks, "
+        "bids follow a blurred slope and aim a little higher, "
+        "the id 4711.0 stands for a known campaign 4711, "
+        "and a stop followed by a freeze stays a stop for a campaign that moves into the market"
+    ),
 }
 DECISION_RULES = max(RULE_CHANGES)
 

@@ -191,6 +191,30 @@ groups:
           summary: "A journal record made a shard fail, and was set aside."
           runbook: docs/runbook.md#autobidrecordsetaside
 
+      - alert: AutobidAheadOfPlan
+        expr: max(autobid_alert{kind="ahead_of_plan"}) > 0
+        for: 20m
+        labels: {severity: page}
+        annotations:
+          summary: "Some campaigns spend far ahead of their plan."
+          runbook: docs/runbook.md#autobidaheadofplan
+
+      - alert: AutobidAtBound
+        expr: max(autobid_alert{kind="at_bound"}) > 0
+        for: 1h
+        labels: {severity: ticket}
+        annotations:
+          summary: "Some bids sit at their bound and still spend too little."
+          runbook: docs/runbook.md#autobidatbound
+
+      - alert: AutobidFeedbackTooLate
+        expr: max(autobid_alert{kind="feedback_too_late"}) > 0
+        for: 1h
+        labels: {severity: ticket}
+        annotations:
+          summary: "Charges come too late to steer some campaigns' periods."
+          runbook: docs/runbook.md#autobidfeedbacktoolate
+
       - alert: AutobidBadRows
         expr: max(autobid_alert{kind="bad_rows"}) > 0
         labels: {severity: ticket}

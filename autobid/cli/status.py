@@ -69,11 +69,16 @@ def _figures(health: Health) -> list[tuple[str, str]]:
             (
                 f"Spent, {it.currency}",
                 f"{wording.money(it.spent_micros)} of {wording.money(it.budget_micros)}; "
+                f"{wording.money(it.in_flight_micros)} more in flight; "
                 f"{wording.money(it.planned_micros)} planned by now",
             )
             for it in health.money
         ),
         ("Feed lag", wording.duration(health.feed_lag_seconds)),
+        *(
+            (f"Delay of charges, {billing}", wording.delay(seconds))
+            for billing, seconds in health.charge_delay_seconds.items()
+        ),
         ("Records behind", behind or "0"),
         (
             "Propagation",

@@ -7,9 +7,14 @@ import numpy as np
 from autobid.core.base.alerts import Alert
 from autobid.core.base.arrays import Bools, Codes, Ints, Masks, Reals
 from autobid.core.base.columns import Columns, column
+from autobid.core.base.money import UNLIMITED_MICROS
 from autobid.core.base.reasons import NOT_RUNNING, OUT_OF_MONEY, Reason, is_among
+from autobid.core.feed.health import FeedState
 from autobid.core.guards.chain import EarlierBids
 from autobid.core.guards.limits import GuardedBids
+from autobid.core.strategy import SpendInFlight
+
+NO_DELAY_KNOWN = -1
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,38 @@ class Bids(Columns):
     ran_out: Bools = column(False, stored="ran_out")
     """The money ran out after that bid."""
     decided: Bools = column(False, stored="decided")
+    in_flight_micros: Ints = column(0, stored="in_flight_micros")
+    """Of this period, as of the last tick."""
+    in_flight_today_micros: Ints = column(0, stored="in_flight_today_micros")
+    charge_delay_us: Ints = column(NO_DELAY_KNOWN, stored="charge_delay_us")
+    started_micros: Ints = column(0, stored="started_micros")
+    """The bid at which an edit or switch has started it since the last tick, or 0."""
+    started_us: Ints = column(0, stored="started_us")
+    """When that last happened."""
+
+    @property
+    def restarted(self) -> Bools:
+        """Since the last tick. A first start is not among them: its strategy has yet to see it."""
+        restarted: Bools = (self.started_micros > 0) & (self.last_micros > 0)
+        return restarted
+
+    @property
+    def first_started(self) -> Bools:
+        """Since the last tick. Their next bid is a first bid still, with no step to keep."""
+        first_started: Bools = (self.started_micros > 0) & (self.last_micros == 0)
+        return first_started
+
+    @property
+    def served_micros(self) -> Ints:
+        """The bid that the strategy learns from at the next tick."""
+        if not self.started_micros.any():
+            return self.ticked_micros
+        return np.where(self.restarted, self.started_micros, self.ticked_micros)
+
+    @property
+    def holdable_micros(self) -> Ints:
+        """Where a freeze holds each bid."""
+        return np.where(self.started_micros > 0, self.started_micros, self.last_micros)
 
     def earlier(self, taken_over_micros: Ints) -> EarlierBids:
         served = self.ticked_micros > 0
@@ -56,6 +93,8 @@ class Bids(Columns):
     ) -> Bools:
         """Returns which bids are news."""
         changed: Bools = (bid_micros != self.bid_micros) | ~self.decided
+        # Both bid zero, but a revert must know a rest from a stop.
+        changed |= (reason == Reason.RESTING) != (self.reason == Reason.RESTING)
         serves = bid_micros > 0
         self.bid_micros = bid_micros.copy()
         self.reason = reason
@@ -65,7 +104,32 @@ class Bids(Columns):
         self.last_micros = np.where(serves, bid_micros, self.last_micros)
         self.ran_out = (self.ran_out | is_among(reason, OUT_OF_MONEY)) & ~serves
         self.decided.fill(True)
+        self.started_micros.fill(0)
         return changed
+
+    def note_resting_bids(self, resting: Bools, bid_micros: Ints) -> None:
+        """The bid that a resting campaign would have had is the one that it comes back to."""
+        self.last_micros[resting] = bid_micros[resting]
+
+    def record_in_flight(self, in_flight: SpendInFlight | None) -> None:
+        if in_flight is not None:
+            self.in_flight_micros = _whole(in_flight.period_micros)
+            self.in_flight_today_micros = _whole(in_flight.today_micros)
+
+    def record_delays(self, feed: FeedState, billing: Codes) -> None:
+        delays_us = [
+            delivery.delay_us if delivery.known else NO_DELAY_KNOWN
+            for delivery in feed.deliveries
+        ]
+        self.charge_delay_us = np.array(delays_us, np.int64).take(billing)
+
+    def record_starts(
+        self, rows: Ints, bid_micros: Ints, reason: Codes, now_us: int
+    ) -> Ints:
+        """Returns the rows whose bids changed."""
+        self.started_micros[rows] = bid_micros
+        self.started_us[rows] = now_us
+        return self.record_between_ticks(rows, bid_micros, reason)
 
     def record_between_ticks(self, rows: Ints, bid_micros: Ints, reason: Codes) -> Ints:
         """Returns the rows whose bids changed."""
@@ -73,3 +137,7 @@ class Bids(Columns):
         self.bid_micros[rows[changed]] = bid_micros[changed]
         self.reason[rows[changed]] = reason[changed]
         return rows[changed]
+
+
+def _whole(micros: Reals) -> Ints:
+    return np.minimum(micros, UNLIMITED_MICROS).astype(np.int64)

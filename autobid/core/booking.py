@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from autobid.core.base.arrays import Bools, Ints
-from autobid.core.base.instants import LONG_AGO_US, NEVER_US
+from autobid.core.base.instants import DAY_US, LONG_AGO_US, NEVER_US
+from autobid.core.budgets import settling
 from autobid.core.budgets.charges import Charges, charges_of
-from autobid.core.budgets.entries import Entries
 from autobid.core.events.batch import Events, EventType, Pricing
-from autobid.core.events.inbox import EVIDENCE_AGE_US
 from autobid.core.events.pricing import (
     in_foreign_currency,
     with_estimates,
@@ -38,18 +37,16 @@ class Due:
     events: Events
     rows: Ints
     """Each event's campaign."""
-    recent: Bools
-    """The events that are young enough to learn from."""
+    arrived: Events
+    """Those of unknown campaigns too, and heartbeats."""
+    arrived_rows: Ints
     charges: Charges
     charge_rows: Ints
-    newest_us: int | None
-    """Among all recent events, whichever their campaign."""
-    heartbeat: bool
     rolled: Ints
     """The budgets that have a new period."""
     new_period: Bools
     """Their campaigns."""
-    entries: Entries
+    booked: settling.Booked
     foreign: Events
     """Turned away, now that their campaigns' currencies are known."""
 
@@ -61,10 +58,19 @@ def book_due(state: State, moment: Moment) -> Due:
     state.opening.note_tick(now_us, arrived.time_us)
     foreign = arrived.take(in_foreign_currency(arrived, state.roster))
     state.inbox.turn_away(foreign)
-    events, rows = _of_known_campaigns(state, ready_to_count(state, arrived))
+    arrived = ready_to_count(state, arrived)
+    arrived_rows = state.roster.index.rows(arrived.campaign)
+    events, rows = _of_known_campaigns(state, arrived, arrived_rows)
 
     at = np.flatnonzero(events.is_for_ledger)
-    entries = state.budgets.book(events.take(at), state.budget_rows[rows[at]], now_us)
+    booked = settling.book(
+        state.budgets,
+        events.take(at),
+        state.budget_rows[rows[at]],
+        now_us,
+        state.policy,
+        state.inbox.charges_seen.charged_at_us,
+    )
     is_evidence = events.pricing != np.uint8(Pricing.REPLACING)
     if not is_evidence.all():
         events = events.take(is_evidence)
@@ -73,32 +79,29 @@ def book_due(state: State, moment: Moment) -> Due:
     at = np.flatnonzero(events.is_charge)
     charge_rows = rows[at]
     charges = charges_of(events, at, state.roster.terms.budget[charge_rows])
-    state.overruns.note_charges(charges, charge_rows, now_us)
+    as_bought = replace(charges, time_us=_bought_us(events, at))
+    state.overruns.note_charges(as_bought, charge_rows, now_us)
 
-    recent_from_us = moment.last_us - EVIDENCE_AGE_US
-    newest_us = int(arrived.time_us.max(initial=LONG_AGO_US))
-    heartbeats_us = arrived.time_us[arrived.type == EventType.HEARTBEAT]
     return Due(
         events=events,
         rows=rows,
-        recent=events.time_us > recent_from_us,
+        arrived=arrived,
+        arrived_rows=arrived_rows,
         charges=charges,
         charge_rows=charge_rows,
-        newest_us=newest_us if newest_us > recent_from_us else None,
-        heartbeat=bool((heartbeats_us > recent_from_us).any()),
         rolled=rolled,
         new_period=state.campaigns_of(rolled),
-        entries=entries,
+        booked=booked,
         foreign=foreign,
     )
 
 
 def ready_to_count(state: State, events: Events) -> Events:
-    """Those in the right currency, with missing costs estimated and refunds dated."""
+    """Those in the right currency, with missing costs estimated."""
     foreign = in_foreign_currency(events, state.roster)
     if foreign.size:
         events = events.take(np.delete(np.arange(len(events)), foreign))
-    events = _with_charge_times(state, without_moot_estimates(events))
+    events = without_moot_estimates(events)
     at = np.flatnonzero(events.is_estimated)
     if not at.size:
         return events
@@ -106,17 +109,6 @@ def ready_to_count(state: State, events: Events) -> Events:
     at = at[rows >= 0]
     bid_micros = _usual_bids(state, rows[rows >= 0])
     return with_estimates(events, at, bid_micros, state.roster)
-
-
-def _with_charge_times(state: State, events: Events) -> Events:
-    is_refund = events.type == np.uint8(EventType.REFUND)
-    if not is_refund.any():
-        return events
-    at = np.flatnonzero(is_refund & (events.charged_at_us == NEVER_US))
-    memory = state.inbox.charges_seen
-    charged_at_us = events.charged_at_us.copy()
-    charged_at_us[at] = memory.charged_at_us(events.key[at], events.campaign[at])
-    return replace(events, charged_at_us=charged_at_us)
 
 
 def _usual_bids(state: State, rows: Ints) -> Ints:
@@ -129,16 +121,27 @@ def _usual_bids(state: State, rows: Ints) -> Ints:
     return np.where(bid_micros > 0, bid_micros, initial_micros)
 
 
+def _bought_us(events: Events, at: Ints) -> Ints:
+    """A conversion that does not say when its click was may follow it by weeks."""
+    is_conversion = events.type[at] == EventType.CONVERSION
+    is_undated = is_conversion & (events.clicked_at_us[at] == NEVER_US)
+    return np.where(is_undated, LONG_AGO_US, events.served_us[at])
+
+
 def _roll_over(state: State, now_us: int) -> Ints:
     unknown = state.budget_rows[state.opening_missing()]
     rolled = state.budgets.advance(state.tick_us, now_us, state.policy)
-    state.budgets.ledger.forfeit_carry_over(np.intersect1d(rolled, unknown))
+    budgets = state.budgets
+    budgets.ledger.start_chains(np.intersect1d(rolled, unknown), budgets.current)
+    settling.note_rollovers(budgets, rolled)
+    settling.forget(budgets, now_us - state.policy.remember_days * DAY_US, state.policy)
     return rolled
 
 
-def _of_known_campaigns(state: State, events: Events) -> tuple[Events, Ints]:
+def _of_known_campaigns(
+    state: State, events: Events, rows: Ints
+) -> tuple[Events, Ints]:
     """Those events and their rows. The others' charges wait for their campaigns."""
-    rows = state.roster.index.rows(events.campaign)
     known = rows >= 0
     if known.all():
         return events, rows

@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from autobid.core.base.alerts import Alert, AlertKind, alert, alerts_for
-from autobid.core.base.arrays import ALL, Bools
+from autobid.core.base.arrays import ALL, Bools, Codes
 from autobid.core.base.instants import HOUR_US
 from autobid.core.base.reasons import Reason
 from autobid.core.bids import Decisions
 from autobid.core.booking import Due, Moment
 from autobid.core.event_alerts import event_alerts
+from autobid.core.feed.pipe import FeedStatus
 from autobid.core.guards.chain import guard
-from autobid.core.guards.limits import rounded_micros
-from autobid.core.market.feed_health import FeedStatus
+from autobid.core.guards.limits import GuardedBids, limit_to_ceilings, rounded_micros
 from autobid.core.observation import Observation, view_of
 from autobid.core.state import State
 from autobid.core.strategy import Proposal, Strategy, View
@@ -37,13 +37,22 @@ def decide(
     earlier = state.bids.earlier(handover.taken_over_micros)
     guarded = guard(proposal, view, earlier, state.breaker, state.policy)
     guarded.mark(opening_missing, Reason.OPENING_SPEND_MISSING)
+    stops = _with_spend_in_flight(observation.stops, view, proposal)
+    resting = _part_time(state, view, proposal, guarded, stops == 0)
     bid_micros = rounded_micros(guarded, view.terms, state.policy)
-    bid_micros, reason = state.overrule(
-        ALL, bid_micros, guarded.reason, observation.stops
-    )
+    currencies = state.roster.labels["currency"]
+    bid_micros = limit_to_ceilings(guarded, bid_micros, currencies, state.policy)
+    bid_micros, reason = state.overrule(ALL, bid_micros, guarded.reason, stops)
+    resting &= bid_micros > 0
+    state.bids.note_resting_bids(resting, bid_micros)
+    bid_micros[resting] = 0
+    reason[resting] = Reason.RESTING
 
     changed = state.bids.record_tick(bid_micros, reason, guarded, view.serving)
-    state.overruns.note_stops(liveness.live & (bid_micros == 0), moment.now_us)
+    state.bids.record_in_flight(proposal.in_flight)
+    state.bids.record_delays(view.feed, view.terms.billing)
+    stopped = liveness.live & (bid_micros == 0) & ~resting
+    state.overruns.note_stops(stopped, moment.now_us)
     return Decisions(
         bid_micros=bid_micros.copy(),
         changed=changed | switches_sides | handover.others_changed,
@@ -52,6 +61,31 @@ def decide(
         live=liveness.live,
         was_live=handover.was_live,
         alerts=_alerts(state, view, proposal, opening_missing),
+    )
+
+
+def _with_spend_in_flight(stops: Codes, view: View, proposal: Proposal) -> Codes:
+    """A stop on an estimate lasts only as long as the estimate does."""
+    in_flight = proposal.in_flight
+    if in_flight is None or not in_flight.period_micros.any():
+        return stops
+    spent_out = in_flight.period_micros >= view.left_micros
+    spent_out |= in_flight.today_micros >= view.left_today_micros
+    return np.where((stops == 0) & spent_out, np.uint8(Reason.SPENT_IN_FLIGHT), stops)
+
+
+def _part_time(
+    state: State, view: View, proposal: Proposal, guarded: GuardedBids, may_serve: Bools
+) -> Bools:
+    """Returns who rests until the next tick."""
+    part_time = state.part_time
+    is_new = part_time.set_shares(
+        proposal.serving_share, state.holds.is_held, view.feed.stalled
+    )
+    guarded.mark(part_time.share < 1, Reason.PART_TIME)
+    served = state.bids.served_micros > 0
+    return part_time.resting(
+        view.terms.key, is_new, view.traffic_past, served, may_serve
     )
 
 
@@ -72,7 +106,11 @@ def _checked_proposal(strategy: Strategy, view: View) -> Proposal:
 def _alerts(
     state: State, view: View, proposal: Proposal, opening_missing: Bools
 ) -> list[Alert]:
+    at_ceiling = state.bids.reason == Reason.AT_FLEET_CEILING
+    is_spoken = view.feed.status != FeedStatus.NEVER_SPOKE
     affected = proposal.alerts | {
+        AlertKind.AT_BOUND: proposal.alerts.get(AlertKind.AT_BOUND, False) | at_ceiling,
+        AlertKind.FEED_STALLED: view.feed.stalled & view.serving & is_spoken,
         AlertKind.SPEND_AFTER_STOP: state.overruns.recent(view.now_us),
         AlertKind.OPENING_SPEND_MISSING: opening_missing & view.serving,
     }
@@ -90,11 +128,8 @@ def _alerts(
 
 def _fleet_conditions(state: State, view: View) -> list[AlertKind]:
     conditions = []
-    if view.feed == FeedStatus.NEVER_SPOKE:
-        if view.bid_in_force_micros.any():
-            conditions.append(AlertKind.FEED_SILENT)
-    elif not view.feed.allows_raises:
-        conditions.append(AlertKind.FEED_STALLED)
+    if view.feed.status == FeedStatus.NEVER_SPOKE and view.bid_in_force_micros.any():
+        conditions.append(AlertKind.FEED_SILENT)
     if state.breaker.is_open:
         conditions.append(AlertKind.FLEET_BREAKER)
     return conditions

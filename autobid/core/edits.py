@@ -6,6 +6,7 @@ import polars as pl
 from autobid.core.base.arrays import Ints
 from autobid.core.base.categories import empty_at
 from autobid.core.base.keys import stable_hash
+from autobid.core.budgets.settling import note_edits
 from autobid.core.state import State
 from autobid.core.strategy import CurveLearner
 
@@ -21,14 +22,16 @@ def campaigns_table(state: State, campaign_ids: pl.Series) -> pl.DataFrame:
     return table.select(pl.all().gather(places))
 
 
-def update_campaigns(state: State, campaigns: pl.DataFrame) -> tuple[Ints, Ints]:
+def update_campaigns(
+    state: State, campaigns: pl.DataFrame, at_us: int
+) -> tuple[Ints, Ints]:
     """Returns the rows of the campaigns, and of the budgets, that are new or differ."""
     roster = state.roster
     size = len(roster)
     old_markets = roster.labels["market"]
     keys = stable_hash(campaigns["campaign_id"])
     # A campaign's own budget goes by the campaign's key.
-    edited_budgets = state.budgets.update(campaigns, keys)
+    edited_budgets = state.budgets.update(campaigns, keys, at_us)
     edited = roster.update(campaigns, keys, budgets=keys)
     new = np.arange(size, len(roster))
     if new.size:
@@ -36,7 +39,7 @@ def update_campaigns(state: State, campaigns: pl.DataFrame) -> tuple[Ints, Ints]
         state.opening.note_new_campaigns(new, state.inbox.lost_through_us)
     if edited.size:
         moved = np.flatnonzero(roster.labels["market"].head(size) != old_markets)
-        state.holds.admit(np.append(moved, new), roster, state.bids.last_micros)
+        state.holds.admit(np.append(moved, new), roster, state.bids.holdable_micros)
         state.liveness.select(state.rollout, roster)
     return edited, edited_budgets
 
@@ -45,7 +48,17 @@ def place_again(state: State, budget_rows: Ints) -> None:
     """Find the periods of edited budgets. Before the first tick there are none to find."""
     if budget_rows.size and state.tick_us is not None:
         state.budgets.place(budget_rows, state.tick_us, state.tick_us, state.policy)
+        note_edits(state.budgets, budget_rows, state.policy)
         state.breaker.disturb(state.campaigns_of(budget_rows), state.tick_us)
+
+
+def update_balances(state: State, balances: pl.DataFrame) -> pl.DataFrame:
+    """Returns those that are too late, with a `problem`."""
+    budgets = state.budgets
+    too_late = budgets.set_balances(balances)
+    rows = budgets.listed.index.rows(stable_hash(balances["campaign_id"].unique()))
+    note_edits(budgets, rows[rows >= 0], state.policy)
+    return too_late
 
 
 def update_curves(state: State, fresh: pl.DataFrame | None) -> None:

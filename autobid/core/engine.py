@@ -8,13 +8,14 @@ import polars as pl
 
 from autobid.core import edits, explanation
 from autobid.core.base.arrays import ALL, Bools, Ints, Keys
-from autobid.core.base.instants import from_us
+from autobid.core.base.instants import LONG_AGO_US, from_us
 from autobid.core.base.reasons import FINISHED, is_among
 from autobid.core.bids import Decisions
 from autobid.core.booking import Due, Moment, book_due
 from autobid.core.budgets.budgets import Headroom
 from autobid.core.budgets.entries import Entries
 from autobid.core.budgets.postings import postings
+from autobid.core.budgets.settling import Booked
 from autobid.core.campaigns.file import CampaignsFile
 from autobid.core.campaigns.holds import covered_by
 from autobid.core.campaigns.patches import patched
@@ -27,6 +28,7 @@ from autobid.core.events.timeliness import Arrival, Refused
 from autobid.core.market.plan import TrafficPlan
 from autobid.core.observation import take_stock
 from autobid.core.policy import Policy
+from autobid.core.starts import EditedBids, withdraw_unready
 from autobid.core.state import State
 from autobid.core.strategy import Strategy
 from autobid.core.urgent import UrgentStops
@@ -63,7 +65,8 @@ class Engine:
         self._plan: TrafficPlan | None = None
         self._urgent: UrgentStops | None = None
         self._check_everyone = True
-        self._entries = Entries()
+        self._edited = _NO_ROWS  # campaigns that `pending` has yet to look at
+        self._booked = Booked(Entries())
         self.foreign_events = Events()
         """Those that the last tick turned away, once their campaigns' currencies were known."""
 
@@ -83,30 +86,39 @@ class Engine:
         seasons: pl.DataFrame | None = None,
         budgets: pl.DataFrame | None = None,
         balances: pl.DataFrame | None = None,
+        at_us: int = LONG_AGO_US,
     ) -> pl.DataFrame:
         """Replace by campaign or market. Returns each refused `campaign_id` and `problem`.
 
-        `campaigns` are whole rows: see `patched`.
+        `campaigns` are whole rows: see `patched`. Terms change at `at_us`, or at the last tick.
         """
         state = self.state
         refused = _NONE_REFUSED
         edited = _NO_ROWS
+        at_us = at_us if state.tick_us is None else max(at_us, state.tick_us)
         if campaigns is not None:
-            rows, edited = edits.update_campaigns(state, campaigns)
+            rows, edited = edits.update_campaigns(state, campaigns, at_us)
             edited = np.union1d(edited, state.budget_rows[rows])
         curves, budgets, balances = map(
             state.roster.respelled, (curves, budgets, balances)
         )
         if budgets is not None:
-            edited = np.union1d(edited, state.budgets.set_explicit_periods(budgets))
+            edited = np.union1d(
+                edited, state.budgets.set_explicit_periods(budgets, at_us)
+            )
         self._place_again(edited)
+        if edited.size:
+            self._note_edited(np.flatnonzero(state.campaigns_of(edited)))
         if curves is not None or (edited.size and len(state.curves.unclaimed)):
             edits.update_curves(state, curves)
+            self._note_edited(np.flatnonzero(state.bids.first_started))
         if traffic is not None or seasons is not None:
             state.traffic.update(traffic, seasons)
             self._plan = None
         if balances is not None:
-            refused = state.budgets.set_balances(balances)
+            refused = edits.update_balances(state, balances)
+            stated = self.rows_of(balances["campaign_id"])
+            self._note_edited(stated[stated >= 0])
             self._recheck_stops()
         return refused
 
@@ -128,7 +140,9 @@ class Engine:
     def switch(self, switch: Switch) -> Ints:
         """Apply an operator's switch, and return the rows that it covers."""
         state = self.state
-        rows = state.holds.throw(switch, state.roster, state.bids.last_micros)
+        rows = state.holds.throw(switch, state.roster, state.bids.holdable_micros)
+        if switch.action in ("resume", "revert"):
+            self._note_edited(rows)
         if switch.action == "resume":
             state.breaker.disturb(rows, state.tick_us or 0)
             if switch.market is None and switch.campaign_id is None:
@@ -169,6 +183,10 @@ class Engine:
         if prorate_changed:
             self._place_again(np.arange(len(self.state.budgets)))
 
+    def withdraw_unready(self, since_us: int) -> None:
+        """Judge by the present policy the new campaigns that started from then on."""
+        withdraw_unready(self.state, since_us)
+
     # What it decides
 
     def tick(
@@ -195,24 +213,32 @@ class Engine:
         decisions = decide(state, observation, due, moment)
 
         state.tick_us = now_us
-        self._entries = due.entries
+        self._booked = due.booked
         self.foreign_events = due.foreign
         self._urgent = None
         self._check_everyone = False
+        self._edited = _NO_ROWS
         if stops_through_us is None:
             return decisions
         return self._with_stops(decisions, self.pending(stops_through_us))
 
-    def pending(self, through_us: int | None = None) -> Ints:
+    def pending(self, through_us: int | None = None, now_us: int = LONG_AGO_US) -> Ints:
         """Make the changes that must not wait for a tick, and return their rows.
 
-        Events dated after `through_us` are left for later.
+        Events dated after `through_us` are left for later. Edits are judged as of `now_us`, or of
+        the last tick if that is later.
         """
         if self.state.tick_us is None:
             return _NO_ROWS
         self._urgent = self._urgent or UrgentStops(self.state, self.state.tick_us)
         rows = self._urgent.change_bids(through_us, self._check_everyone)
         self._check_everyone = False
+        if not self._edited.size:
+            return rows
+        now_us = max(now_us, self.state.tick_us)
+        edited = EditedBids(self.state, self._urgent, self.traffic_plan, now_us)
+        rows = np.union1d(rows, edited.change_bids(self._edited))
+        self._edited = _NO_ROWS
         return rows
 
     # What it tells
@@ -221,10 +247,14 @@ class Engine:
         """The latest decision of each campaign, with the terms behind it."""
         chosen = ALL if rows is None else rows
         unbooked_micros: Ints | int = 0
+        in_flight_micros = self.state.bids.in_flight_micros[chosen]
         if self._urgent:
+            in_flight_micros = self._urgent.in_flight_micros(chosen)
             budget_rows = self.state.budget_rows[chosen]
             unbooked_micros = self._urgent.unbooked.period_micros[budget_rows]
-        return explanation.describe(self.state, chosen, unbooked_micros)
+        return explanation.describe(
+            self.state, chosen, unbooked_micros, in_flight_micros
+        )
 
     def curves(self, rows: Ints) -> pl.DataFrame:
         return explanation.curve_points(self.state, rows)
@@ -232,7 +262,7 @@ class Engine:
     def postings(self) -> pl.DataFrame:
         """What the last tick added to the ledger. Ask before the next edit or tick."""
         state = self.state
-        return postings(self._entries, state.budgets, state.roster, state.policy)
+        return postings(self._booked, state.budgets, state.roster, state.policy)
 
     def headroom(self) -> Headroom:
         """What each campaign may still spend today, as of the last tick."""
@@ -334,6 +364,10 @@ class Engine:
             edits.place_again(self.state, budget_rows)
             self._plan = None
             self._recheck_stops()
+
+    def _note_edited(self, rows: Ints) -> None:
+        if self.state.tick_us is not None:
+            self._edited = np.union1d(self._edited, rows)
 
     def _recheck_stops(self) -> None:
         self._urgent = None

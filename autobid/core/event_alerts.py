@@ -12,8 +12,12 @@ from autobid.core.state import State
 def event_alerts(state: State, now_us: int) -> list[Alert]:
     budgets = state.budgets
     faults = state.inbox.faults
+    refunds = budgets.ledger.refunds
     affected = {}
-    open_charges = {AlertKind.COST_MISSING: budgets.estimates.charges}
+    open_charges = {
+        AlertKind.COST_MISSING: budgets.estimates.charges,
+        AlertKind.REFUND_UNMATCHED: refunds.take(refunds.is_unmatched),
+    }
     for kind, charges in open_charges.items():
         if len(charges):
             rows = charges.lately(budgets.listed.index, budgets.current, now_us)

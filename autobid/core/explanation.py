@@ -6,14 +6,17 @@ import polars as pl
 from autobid.core.base.arrays import Ints, Reals, Rows
 from autobid.core.base.categories import texts_of
 from autobid.core.base.money import MICROS
-from autobid.core.base.reasons import guard_texts, reason_texts
+from autobid.core.base.reasons import Reason, guard_texts, reason_texts
+from autobid.core.bids import NO_DELAY_KNOWN
 from autobid.core.campaigns.roster import Billing
 from autobid.core.market.knots import WIDTH
 from autobid.core.state import State
 from autobid.core.strategy import Beliefs, CurveLearner
 
 
-def describe(state: State, rows: Rows, unbooked_micros: Ints | int) -> pl.DataFrame:
+def describe(
+    state: State, rows: Rows, unbooked_micros: Ints | int, in_flight_micros: Ints
+) -> pl.DataFrame:
     """Each campaign's latest decision, with its budget and what the strategy believes."""
     bid_micros = state.bids.bid_micros[rows].copy()
     live = state.liveness.live[rows].copy()
@@ -26,6 +29,7 @@ def describe(state: State, rows: Rows, unbooked_micros: Ints | int) -> pl.DataFr
         "bid_in_force_micros": np.where(live, bid_micros, others_micros),
     }
     terms = decision | _budget(state, rows, unbooked_micros) | _steps(state, rows)
+    terms |= _lateness(state, rows, in_flight_micros) | _part_time(state, rows)
     labels = state.roster.labels.select("campaign_id", "market", "currency")
     return labels[rows].hstack(pl.DataFrame(terms))
 
@@ -75,6 +79,23 @@ def _steps(state: State, rows: Rows) -> dict[str, object]:
         "i": beliefs.integral[rows].copy(),
         "d": np.zeros(len(curve_bid_micros)),
         "guards": guard_texts(state.bids.guards[rows]),
+    }
+
+
+def _lateness(state: State, rows: Rows, in_flight_micros: Ints) -> dict[str, object]:
+    delay_us = pl.Series(state.bids.charge_delay_us[rows].copy())
+    return {
+        "in_flight_micros": in_flight_micros.copy(),
+        "charge_delay_us": delay_us.set(delay_us == NO_DELAY_KNOWN, None),
+    }
+
+
+def _part_time(state: State, rows: Rows) -> dict[str, object]:
+    last_micros = pl.Series(state.bids.last_micros[rows].copy())
+    is_awake = pl.Series(state.bids.reason[rows] != Reason.RESTING)
+    return {
+        "serving_share": state.part_time.share[rows].copy(),
+        "resting_bid_micros": last_micros.set(is_awake, None),
     }
 
 

@@ -5,17 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from autobid.core.base.arrays import ALL, Bools, Codes, Ints, Reals
-from autobid.core.base.instants import HOUR_US
+from autobid.core.base.instants import LONG_AGO_US, NEVER_US, QUARTER_HOUR_US
 from autobid.core.base.reasons import Reason
 from autobid.core.booking import Due, Moment
+from autobid.core.campaigns.roster import Billing
 from autobid.core.events.batch import EventType
+from autobid.core.events.inbox import EVIDENCE_AGE_US
 from autobid.core.events.totals import (
+    USUAL_PAID_SHARE,
     EventTotals,
     reported_bids,
-    sum_by_row,
     sum_events,
 )
-from autobid.core.market.feed_health import Arrivals, FeedStatus
+from autobid.core.feed.health import Bought, FeedState, Heard
+from autobid.core.feed.stream import Interval
 from autobid.core.market.plan import TrafficPlan, TrafficProgress
 from autobid.core.state import State
 from autobid.core.strategy import View
@@ -29,7 +32,7 @@ class Observation:
     in_force_micros: Reals
     progress: TrafficProgress
     seen: EventTotals
-    backlog_micros: Reals
+    feed: FeedState
 
 
 def take_stock(
@@ -41,24 +44,15 @@ def take_stock(
     budget_stops = state.budgets.stops(ALL, moment.now_us).take(state.budget_rows)
     stops = state.roster.with_own_stops(ALL, budget_stops)
     cut_short = (stops != 0) | _ran_out_before_rollover(state, due.rolled)
+    cut_short |= state.bids.restarted
     stops[~progress.on_schedule & (stops == 0)] = Reason.OFF_SCHEDULE
 
-    evidence_from_us = state.observed.evidence_from_us
-    usable = due.recent & (due.events.time_us >= evidence_from_us.take(due.rows))
-    in_force_micros = _bids_in_force(state, due)
-    billing = state.roster.terms.billing
-    seen = sum_events(due.events, due.rows, usable, billing, in_force_micros)
-    _judge_feed(state, plan, due, in_force_micros * ~cut_short, progress, moment)
-    # What a stall hid arrives as a flood. It counts in the ledger, but must not pass for a rate.
-    unwatched = (in_force_micros == 0) | state.feed.status.is_blind
-    evidence_from_us[unwatched] = moment.now_us
-
-    charged_micros = np.maximum(due.charges.amount_micros, 0)
-    billed_micros = sum_by_row(due.charge_rows, charged_micros, len(stops))
-    backlog_micros = billed_micros - seen.billed_micros
-    return Observation(
-        stops, cut_short, in_force_micros, progress, seen, backlog_micros
+    in_force_micros = _bids_in_force(state, due, moment)
+    seen = _sum_evidence(state, due, in_force_micros, moment)
+    feed = _judge_feed(
+        state, due, in_force_micros * ~cut_short, progress, seen, moment, plan
     )
+    return Observation(stops, cut_short, in_force_micros, progress, seen, feed)
 
 
 def view_of(state: State, observation: Observation, due: Due, moment: Moment) -> View:
@@ -71,8 +65,8 @@ def view_of(state: State, observation: Observation, due: Due, moment: Moment) ->
     initial_bid_micros, new_initial_bid = state.liveness.initial_bids(own_micros)
     return View(
         now_us=moment.now_us,
-        hours=(moment.now_us - moment.last_us) / HOUR_US,
-        feed=state.feed.status,
+        last_us=moment.last_us,
+        feed=observation.feed,
         inputs_suspect=suspect,
         curves=state.curves,
         terms=state.roster.terms,
@@ -80,11 +74,16 @@ def view_of(state: State, observation: Observation, due: Due, moment: Moment) ->
         serving=serving,
         new_period=due.new_period,
         cut_short=observation.cut_short,
-        budget_micros=budgets.budget_micros().take(rows),
+        budget_micros=budgets.allowed_micros().take(rows),
+        over_cap_micros=budgets.ledger.standing.over_cap_micros.take(rows),
         spent_micros=budgets.spent_micros().take(rows),
         left_today_micros=budgets.left_today_micros().take(rows),
         period_start_us=budgets.current.start_us.take(rows),
         period_end_us=budgets.current.end_us.take(rows),
+        is_last_period=(budgets.current.rolls_us == NEVER_US).take(rows),
+        day_start_us=budgets.current.day_start_us.take(rows),
+        balance_us=budgets.ledger.spend.as_of_us.take(rows),
+        share_done=progress.share_done.astype(np.float32),
         bid_in_force_micros=observation.in_force_micros,
         initial_bid_micros=initial_bid_micros,
         new_initial_bid=new_initial_bid,
@@ -93,7 +92,7 @@ def view_of(state: State, observation: Observation, due: Due, moment: Moment) ->
         traffic_left=progress.left,
         traffic_left_today=progress.left_today,
         seen=observation.seen,
-        backlog_micros=observation.backlog_micros,
+        cheapest_micros=state.feed.winning.cheapest_micros,
     )
 
 
@@ -103,15 +102,17 @@ def _ran_out_before_rollover(state: State, rolled: Ints) -> Bools:
     return state.campaigns_of(rolled[ran_out])
 
 
-def _bids_in_force(state: State, due: Due) -> Reals:
+def _bids_in_force(state: State, due: Due, moment: Moment) -> Reals:
     """What events report, else our own last bid, or in shadow the other system's."""
     liveness = state.liveness
-    reported = reported_bids(due.events, due.rows, due.recent, len(liveness))
+    # A late event reports a bid that is no longer in force.
+    recent = due.events.served_us > moment.last_us - QUARTER_HOUR_US
+    reported = reported_bids(due.events, due.rows, recent, len(liveness))
     if reported is not None:
         rows = np.flatnonzero(reported)
         liveness.note_others(rows, np.rint(reported[rows]))
     others_micros = liveness.others_micros * state.bids.decided
-    known = np.where(liveness.live, state.bids.ticked_micros, others_micros)
+    known = np.where(liveness.live, state.bids.served_micros, others_micros)
     in_force = known.astype(np.float32)
     if reported is None:
         return in_force
@@ -119,32 +120,78 @@ def _bids_in_force(state: State, due: Due) -> Reals:
     return np.where(is_reported, reported.astype(np.float32), in_force)
 
 
+def _sum_evidence(
+    state: State, due: Due, in_force_micros: Reals, moment: Moment
+) -> EventTotals:
+    events = due.events
+    billing = state.roster.terms.billing
+    evidence_from_us = state.observed.evidence_from_us
+    usable = events.served_us >= evidence_from_us.take(due.rows)
+    usable &= ~state.feed.written_off(events, billing.take(due.rows))
+    # Our own zero is a known bid: late charges of the bids before it still count.
+    has_bid = state.liveness.live & (state.bids.last_micros > 0)
+    evidence_from_us[(in_force_micros == 0) & ~has_bid] = moment.now_us
+    return sum_events(events, due.rows, usable, billing, in_force_micros)
+
+
 def _judge_feed(
     state: State,
-    plan: TrafficPlan,
     due: Due,
     bid_micros: Reals,
     progress: TrafficProgress,
+    seen: EventTotals,
     moment: Moment,
-) -> None:
-    kind = due.events.type
-    is_traffic = (kind == EventType.IMPRESSION) | (kind == EventType.CLICK)
-    counts = due.events.count * (due.recent & is_traffic)
-    arrivals = Arrivals(
-        events=sum_by_row(due.rows, counts, len(bid_micros)),
+    plan: TrafficPlan,
+) -> FeedState:
+    health = state.feed
+    arrived = due.arrived
+    recent = arrived.time_us > moment.last_us - EVIDENCE_AGE_US
+    heartbeat = (recent & (arrived.type == EventType.HEARTBEAT)).any()
+    is_news = arrived.time_us > health.pipe.last_heard_us - EVIDENCE_AGE_US
+    health.pipe.judge(
+        moment.now_us,
+        bool((recent | is_news).any()),
+        bool(heartbeat),
+        moment.complete_through_us,
+        moment.blind,
+    )
+    through_us = moment.complete_through_us
+    interval = Interval(
+        moment.last_us,
+        moment.now_us,
+        complete_through_us=LONG_AGO_US
+        if through_us is None
+        else min(through_us, moment.now_us),
+        pipe_open=health.pipe.status.allows_raises,
+    )
+    heard = Heard(
+        events=arrived,
+        rows=due.arrived_rows,
+        billing=state.roster.terms.billing,
         bid_micros=bid_micros,
         traffic=progress.past,
-        newest_us=due.newest_us,
-        heartbeat=due.heartbeat,
+        bought_conversions=_bought_conversions(state, bid_micros, progress, seen),
     )
-    flow = state.feed.judge(
-        moment.now_us, arrivals, moment.complete_through_us, moment.blind
-    )
-    if flow is None:
-        return
-    # A campaign's first events have no usual rate to be compared with.
-    observed = flow.observed * (flow.expected > 0)
-    plan.learn(moment.last_us, moment.now_us, observed, flow.expected)
+    feed, flows = health.judge(heard, interval)
+    health.winning.note_prices(due.events, due.rows, bid_micros, moment.last_us)
+    for flow in flows:
+        plan.learn(flow)
     # A shape renewed in the middle of a stall would explain the stall away.
-    if state.feed.status == FeedStatus.FLOWING:
+    if not feed.stalled.any():
         plan.relearn(moment.now_us)
+    return feed
+
+
+def _bought_conversions(
+    state: State, bid_micros: Reals, progress: TrafficProgress, seen: EventTotals
+) -> Bought | None:
+    per_conversion = state.roster.terms.billing == Billing.CPA
+    if not per_conversion.any():
+        return None
+    spend_micros = state.curves.spend_at(bid_micros) * progress.past
+    cost_micros = USUAL_PAID_SHARE * np.maximum(bid_micros, 1)
+    by_curves = (spend_micros / cost_micros).sum(
+        where=per_conversion & (bid_micros > 0)
+    )
+    by_impressions = seen.expected_clicks.sum(where=per_conversion)
+    return Bought(float(by_impressions), float(by_curves))

@@ -7,6 +7,7 @@ from autobid.errors import InputError
 
 # Yesterday's charges still arrive today, and must be recognized if they come twice.
 _FEWEST_REMEMBERED_DAYS = 2
+_HIGHEST_CEILING = 1e12  # as for any amount
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Policy:
     """Keep a campaign in shadow while the spend from before the first event is unknown."""
     max_waiting_charges: int = stored("max_waiting_charges", 1_000_000)
     """How many charges may wait for campaigns that are not known yet."""
+    bid_ceilings: dict[str, float] = stored("bid_ceilings", factory=dict)
+    """By currency, the most that any campaign bids, such as `{ USD = 20, JPY = 3000 }`."""
 
     def __post_init__(self) -> None:
         self._require("step_ratio", self.step_ratio > 1, "above 1")
@@ -45,8 +48,18 @@ class Policy:
             "bid_increment_micros", self.bid_increment_micros >= 1, "1 or more"
         )
         self._require("max_waiting_charges", self.max_waiting_charges >= 0, "0 or more")
+        self._require(
+            "bid_ceilings",
+            all(map(_is_ceiling, self.bid_ceilings.items())),
+            "amounts above 0 by currency code, such as { USD = 20 }",
+        )
 
     def _require(self, name: str, valid: bool, rule: str) -> None:
         if not valid:
             value = getattr(self, name)
             raise InputError(f"The setting {name} is {value}; it must be {rule}.")
+
+
+def _is_ceiling(entry: tuple[str, float]) -> bool:
+    currency, amount = entry
+    return len(currency) == len("USD") and 0 < amount < _HIGHEST_CEILING

@@ -18,10 +18,11 @@ from autobid.core.campaigns.holds import Holds
 from autobid.core.campaigns.rollout import Liveness, Rollout
 from autobid.core.campaigns.roster import Roster
 from autobid.core.events.inbox import Inbox
+from autobid.core.feed.health import FeedHealth
 from autobid.core.guards.breaker import Breaker
 from autobid.core.guards.overruns import Overruns
+from autobid.core.guards.part_time import PartTime
 from autobid.core.market.curves import Curves
-from autobid.core.market.feed_health import FeedHealth
 from autobid.core.market.traffic import Traffic
 from autobid.core.pacing.strategy import PidStrategy
 from autobid.core.policy import Policy
@@ -33,7 +34,7 @@ class Observed(Columns):
     """What `observation` keeps from tick to tick."""
 
     evidence_from_us: Ints = column(NEVER_US, stored="evidence_from_us")
-    """Earlier events happened under conditions that the strategy did not see."""
+    """Earlier events happened at bids that the strategy did not see."""
     planned_share: Floats = column(0.0, stored="planned_share")
 
 
@@ -62,6 +63,7 @@ class State:
     strategy: Strategy = stored("strategy", factory=PidStrategy, kind=PidStrategy)
     """Any strategy bids, but a checkpoint holds only the `kind` that the daemon runs."""
     breaker: Breaker = stored("breaker", factory=Breaker)
+    part_time: PartTime = stored("part_time", factory=PartTime, reshard=per_campaign)
     overruns: Overruns = stored("overruns", factory=Overruns, reshard=per_campaign)
     bids: Bids = stored("bids", factory=Bids, reshard=per_campaign)
 

@@ -4,13 +4,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol, runtime_checkable
 
+import numpy as np
+
 from autobid.core.base.alerts import AlertKind
 from autobid.core.base.arrays import Bools, Ints, Reals
+from autobid.core.base.instants import HOUR_US
+from autobid.core.base.money import UNLIMITED_MICROS
 from autobid.core.base.reasons import Reason
 from autobid.core.campaigns.roster import Billing, Terms
 from autobid.core.events.totals import EventTotals
+from autobid.core.feed.health import FeedState
 from autobid.core.market.curves import Curves
-from autobid.core.market.feed_health import FeedStatus
 
 
 @dataclass(frozen=True)
@@ -21,9 +25,9 @@ class View:
     """
 
     now_us: int
-    hours: float
-    """Since the last tick; 0 at the first."""
-    feed: FeedStatus
+    last_us: int
+    """Of the last tick; `now_us` at the first."""
+    feed: FeedState
     inputs_suspect: bool
     """The fleet breaker doubts the predicted click rates, so nothing should be learned."""
     curves: Curves
@@ -33,13 +37,22 @@ class View:
     """May serve from now on. The others bid zero, whatever the strategy proposes."""
     new_period: Bools
     cut_short: Bools
-    """Was stopped since the last tick, so `seen` covers only part of that time."""
+    """Was stopped or started again since the last tick, so `seen` covers only part of that time."""
     budget_micros: Ints
+    """What `spent_micros` may come to: the budget, and `over_cap_micros`."""
+    over_cap_micros: Ints
+    """Spend that lay over a daily cap, which does not use up the budget."""
     spent_micros: Ints
     left_today_micros: Ints
     """Under the daily cap. Without one, more than any budget."""
     period_start_us: Ints
     period_end_us: Ints
+    is_last_period: Bools
+    day_start_us: Ints
+    balance_us: Ints
+    """An imported balance holds all spend up to this time."""
+    share_done: Reals
+    """Of the period's traffic."""
     bid_in_force_micros: Reals
     """Since the last tick: 0 if the campaign did not serve, or served at an unknown bid."""
     initial_bid_micros: Ints
@@ -51,8 +64,24 @@ class View:
     traffic_left: Reals
     traffic_left_today: Reals
     seen: EventTotals
-    backlog_micros: Reals
-    """Charges that came since the last tick but are too late to be in `seen`."""
+    """What came since the last tick, however late."""
+    cheapest_micros: Reals
+    """About the lowest price that a click has cost lately, or infinity."""
+
+    @property
+    def hours(self) -> float:
+        """Since the last tick."""
+        return (self.now_us - self.last_us) / HOUR_US
+
+    @cached_property
+    def has_daily_cap(self) -> Bools:
+        return self.left_today_micros < UNLIMITED_MICROS // 2
+
+    @cached_property
+    def charge_delay_hours(self) -> Reals:
+        """The median, for each campaign's kind of charge."""
+        delays_us = np.array([one.delay_us for one in self.feed.deliveries], np.float32)
+        return (delays_us / np.float32(HOUR_US)).take(self.terms.billing)
 
     @cached_property
     def left_micros(self) -> Ints:
@@ -75,6 +104,20 @@ class GuardAdvice:
     """Where a campaign resumes after its money ran out."""
     holds: dict[Reason, Bools] = field(default_factory=dict)
     """The campaigns that must keep their last bid."""
+    overspending: Bools | None = None
+    """Well ahead of its plan, so that no hold may keep its bid from falling."""
+    reserve_micros: Reals | None = None
+    """A lower bid wins nothing."""
+    starts_afresh: Bools | None = None
+    """Its earlier bids were a mistake, and no step is measured from them."""
+
+
+@dataclass(frozen=True)
+class SpendInFlight:
+    """What has probably been spent, but has not been reported yet."""
+
+    period_micros: Reals
+    today_micros: Reals
 
 
 @dataclass(frozen=True)
@@ -85,6 +128,10 @@ class Proposal:
     advice: GuardAdvice | None = None
     """With it, the step limit, deadband, stall hold, breaker and handover apply too."""
     alerts: dict[AlertKind, Bools] = field(default_factory=dict)
+    in_flight: SpendInFlight | None = None
+    """It counts toward the stops at the budget and the daily cap."""
+    serving_share: Reals | None = None
+    """Of the time. For the rest, the campaign bids zero."""
 
 
 class Strategy(Protocol):
@@ -114,3 +161,23 @@ class CurveLearner(Protocol):
         ...
 
     def beliefs(self) -> Beliefs: ...
+
+
+@dataclass(frozen=True)
+class Restart:
+    """Campaigns that an edit or switch starts between two ticks."""
+
+    rows: Ints
+    last_micros: Ints
+    """Each one's latest bid above zero, or 0 if it never served."""
+    ran_out: Bools
+    """Its money ran out after that bid."""
+    needed_micros: Reals
+    """By row of the whole fleet: the spend per 30 days, for one that starts from its curve."""
+
+
+@runtime_checkable
+class Starter(Protocol):
+    """A strategy that can name a bid between ticks may add this. It must change no state."""
+
+    def start_bids(self, restart: Restart, curves: Curves, terms: Terms) -> Reals: ...

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from autobid.core.base.arrays import Ints
+from autobid.core.base.arrays import Codes, Ints, Rows
 from autobid.core.base.instants import NEVER_US, QUARTER_HOUR_US
 from autobid.core.booking import ready_to_count
-from autobid.core.budgets.charges import charges_of
 from autobid.core.budgets.unbooked import UnbookedSpend
 from autobid.core.events.batch import Events
 from autobid.core.state import State
@@ -19,8 +18,12 @@ class UrgentStops:
         self._tick_us = tick_us
         self._batches_read = 0
         self._later_read = 0
-        self._ahead = Events()
-        self.unbooked = UnbookedSpend(state.budgets)
+        # Charges that have waited for their campaign count as soon as it comes.
+        self._ahead = state.inbox.waiting
+        charge_times = state.inbox.charges_seen.charged_at_us
+        self.unbooked = UnbookedSpend(state.budgets, charge_times)
+        # The part of that from before the tick, which the spend in flight stood for.
+        self._landed = UnbookedSpend(state.budgets, charge_times)
 
     def change_bids(self, through_us: int | None, everyone: bool) -> Ints:
         """Change the bids that must change now, and return their rows."""
@@ -28,15 +31,47 @@ class UrgentStops:
         bids = state.bids
         charged = self._add_charges(through_us)
         rows = np.arange(len(bids)) if everyone else np.unique(charged)
-        # Only a tick starts a campaign again: it alone knows the schedule and the next bid.
+        # Only a tick, an edit or a switch starts a campaign again: see `starts`.
         rows = rows[bids.bid_micros[rows] > 0]
-        budget_rows = state.budget_rows[rows]
-        budget_stops = self.unbooked.stops(budget_rows, self._tick_us, state.policy)
+        # One that has been started since the tick may have had its `start` since then too.
+        at_us = np.maximum(bids.started_us[rows], self._tick_us)
+        budget_stops = self.budget_stops(rows, at_us)
         stops = state.roster.with_own_stops(rows, budget_stops)
         bid_micros, reason = state.overrule(
             rows, bids.bid_micros[rows], bids.reason[rows], stops
         )
         return bids.record_between_ticks(rows, bid_micros, reason)
+
+    def in_flight_micros(self, rows: Rows) -> Ints:
+        """The last tick's estimate for the period, less the charges that have landed since."""
+        landed_micros = self._landed.period_micros[self._state.budget_rows[rows]]
+        left_micros: Ints = self._state.bids.in_flight_micros[rows] - landed_micros
+        return left_micros.clip(0)
+
+    def uncounted_micros(self, rows: Ints) -> tuple[Ints, Ints]:
+        """The spend that the ledger lacks, unbooked or in flight: in the period, and today."""
+        budget_rows = self._state.budget_rows[rows]
+        today_micros = self._in_flight_today_micros(rows)
+        return (
+            self.unbooked.period_micros[budget_rows] + self.in_flight_micros(rows),
+            self.unbooked.today_micros[budget_rows] + today_micros,
+        )
+
+    def budget_stops(self, rows: Ints, now_us: Ints | int) -> Codes:
+        """Why these campaigns' budgets allow no bid, with the spend in flight counted."""
+        return self.unbooked.stops(
+            self._state.budget_rows[rows],
+            now_us,
+            self._state.policy,
+            self.in_flight_micros(rows),
+            self._in_flight_today_micros(rows),
+        )
+
+    def _in_flight_today_micros(self, rows: Ints) -> Ints:
+        state = self._state
+        landed_micros = self._landed.today_micros[state.budget_rows[rows]]
+        left_micros: Ints = state.bids.in_flight_today_micros[rows] - landed_micros
+        return left_micros.clip(0)
 
     def _add_charges(self, through_us: int | None) -> Ints:
         """Count those whose time has come, and return their campaigns."""
@@ -48,8 +83,12 @@ class UrgentStops:
         rows = state.roster.index.rows(events.campaign)
         at = np.flatnonzero(rows >= 0)
         rows = rows[at]
-        charges = charges_of(events, at, state.roster.terms.budget[rows])
-        self.unbooked.add(charges, state.budget_rows[rows])
+        events = events.take(at)
+        budget_rows = state.budget_rows[rows]
+        self.unbooked.add(events, budget_rows)
+        landed = events.served_us <= self._tick_us
+        if landed.any():
+            self._landed.add(events.take(landed), budget_rows[landed])
         return rows
 
     def _unread_charges(self, through_us: int | None) -> list[Events]:

@@ -130,11 +130,14 @@ def in_words(explanation: Explanation) -> dict[str, str]:
         "Budget": wording.money(decision.budget_micros, currency),
         "Figures as of": wording.when(decision.time),
         "Spent": wording.money(decision.spent_micros, currency),
+        "In flight": wording.money(decision.in_flight_micros, currency),
+        "Delay of charges": wording.delay(decision.charge_delay_seconds),
         "Planned": f"{planned} (spend is off by {off_plan} of the budget)",
         "Curve's bid": wording.bid(decision.curve_bid_micros, currency),
         "Correction": _correction_in_words(decision),
         "Wanted bid": wording.bid(decision.wanted_bid_micros, currency),
         "Guards": decision.guards or "none",
+        **_part_time_in_words(decision),
         "Spent at last tick": wording.money(explanation.spent_now_micros, currency),
         "In the index now": _ads_in_words(explanation.ads, currency),
     }
@@ -147,6 +150,15 @@ def _rollout_in_words(decision: Decision) -> str:
     if decision.bid_in_force_micros:
         live_bid = wording.bid(decision.bid_in_force_micros, decision.currency)
     return f"in shadow, so not written; the live bid is {live_bid}"
+
+
+def _part_time_in_words(decision: Decision) -> dict[str, str]:
+    if decision.serving_share is None or decision.serving_share >= 1:
+        return {}
+    words = f"{wording.share(decision.serving_share)} of the time"
+    if decision.resting_bid_micros:
+        words += f", at {wording.bid(decision.resting_bid_micros, decision.currency)}"
+    return {"Serves": words}
 
 
 def _switch_in_words(explanation: Explanation) -> str:

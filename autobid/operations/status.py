@@ -41,6 +41,7 @@ class Money:
     budget_micros: int
     planned_micros: int
     spent_micros: int
+    in_flight_micros: int
 
 
 @dataclass
@@ -55,6 +56,8 @@ class Health:
     live: int = 0
     changed: int = 0
     feed_lag_seconds: float | None = None  # from the newest event to the last tick
+    # By billing: the median, in the shard where it is longest.
+    charge_delay_seconds: dict[str, float] = field(default_factory=dict)
     lag_records: dict[str, int] = field(default_factory=dict)
     index_backlog: int = 0
     propagation_seconds: float | None = None
@@ -170,6 +173,7 @@ def _add_shards(health: Health, shards: Sequence[ShardStatus]) -> None:
     health.off_plan = off_plan[:_MOST_OFF_PLAN]
     health.reasons = dict(reasons.most_common())
     health.money = _money(shards)
+    health.charge_delay_seconds = _charge_delays(shards)
     health.last_tick = max((shard.time for shard in shards), default=None)
     if newest_events_us and health.last_tick:
         lag_us = to_us(health.last_tick) - max(newest_events_us)
@@ -191,6 +195,14 @@ def _late_shards(
     ]
 
 
+def _charge_delays(shards: Sequence[ShardStatus]) -> dict[str, float]:
+    longest: dict[str, float] = {}
+    for shard in shards:
+        for billing, delay_us in shard.status.charge_delays_us.items():
+            longest[billing] = max(longest.get(billing, 0.0), delay_us / SECOND_US)
+    return dict(sorted(longest.items()))
+
+
 def _money(shards: Sequence[ShardStatus]) -> list[Money]:
     """The currency with the most campaigns comes first."""
     sums_by_currency: dict[str, Counter[str]] = defaultdict(Counter)
@@ -201,6 +213,7 @@ def _money(shards: Sequence[ShardStatus]) -> list[Money]:
                 budget_micros=totals.budget_micros,
                 planned_micros=totals.planned_micros,
                 spent_micros=totals.spent_micros,
+                in_flight_micros=totals.in_flight_micros,
             )
     money = [Money(currency, **sums) for currency, sums in sums_by_currency.items()]
     return sorted(money, key=lambda sums: -sums.campaigns)

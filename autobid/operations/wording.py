@@ -72,6 +72,13 @@ def duration(seconds: float | None) -> str:
     return f"{seconds * _MILLISECONDS:.0f} ms"
 
 
+def delay(seconds: float | None) -> str:
+    """Of charges. Those that come by the next tick count as prompt."""
+    if seconds is None:
+        return "not known yet"
+    return f"about {duration(seconds)}" if seconds else "none"
+
+
 def count(number: int, noun: str) -> str:
     plural = "" if number == 1 else "s"
     return f"{number:,} {noun}{plural}"

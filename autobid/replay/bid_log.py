@@ -8,13 +8,15 @@ import polars as pl
 from autobid.core.base.arrays import Codes, Ints
 from autobid.core.base.columns import Columns, column
 from autobid.core.base.money import MICROS
-from autobid.core.base.reasons import Reason
+from autobid.core.base.reasons import Reason, reason_texts
 from autobid.tables import TableWriter
 
-PERIOD_OVER = len(Reason)
+PERIOD_OVER = max(Reason) + 1
 """The ad server's own reason, for a period that ends between two ticks."""
 
-_REASONS = pl.Series([*(reason.text for reason in Reason), "its period has ended"])
+_REASONS = pl.Series(
+    [*reason_texts(np.arange(PERIOD_OVER, dtype=np.uint8)), "its period has ended"]
+)
 _BUFFERED_ROWS = 500_000
 
 

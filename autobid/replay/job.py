@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from autobid.core.base.arrays import Ints
-from autobid.core.base.instants import QUARTER_HOUR_US, from_us
+from autobid.core.base.instants import LONG_AGO_US, QUARTER_HOUR_US, from_us
 from autobid.core.engine import Engine
 from autobid.core.pacing.strategy import PidStrategy
 from autobid.core.policy import Policy
@@ -44,7 +44,7 @@ class Job:
 
     def engine(self, strategy: str) -> Engine:
         engine = Engine(Policy(), strategy=self.strategies[strategy]())
-        engine.update(campaigns=self.campaigns, **self.other_tables)
+        engine.update(campaigns=self.campaigns, **self.other_tables, at_us=LONG_AGO_US)
         return engine
 
     @property

@@ -192,3 +192,17 @@ print(sorted({"alembic", "polars", "sqlalchemy"} & sys.modules.keys()))
     output, errors = start_python(program, history_url).communicate()
 
     assert output == "['sqlalchemy']\n", errors
+
+
+def test_the_first_releases_decisions_have_no_known_spend_in_flight(released, database):
+    write(database)
+    history = SqlHistory(database)
+
+    shards = history.shards()
+    decisions = [history.campaign("bakery"), *shards[0].off_plan]
+
+    assert {(it.in_flight_micros, it.serving_share) for it in decisions} == {
+        (None, None)
+    }
+    assert {it.in_flight_micros for it in shards[0].status.totals} == {0}
+    assert shards[0].status.charge_delays_us == {}

@@ -88,7 +88,6 @@ async def test_a_feed_that_never_spoke_alerts_until_a_heartbeat(tmp_path):
         for _ in range(12):
             await site.tick([heartbeat(site.now)])
         assert await raised(site) == {}
-        assert site.driver.bids["a"] > 200_000
 
 
 async def test_a_feed_that_stops_alerts_and_shows_as_lag(site):

@@ -238,7 +238,7 @@ async def test_records_that_expired_unread_raise_no_bid_until_recovery(tmp_path,
         await rig.load(campaigns=[campaign("c0", 30_000)])
 
         for _ in range(2):
-            await rig.send([heartbeat(rig.now + TICK / 2)])
+            await rig.send(traffic_at(first, rig.now))
             await rig.driver.start()
             await asyncio.sleep(0.2)
             assert (await rig.tick())["c0"] <= first["c0"]
@@ -246,7 +246,7 @@ async def test_records_that_expired_unread_raise_no_bid_until_recovery(tmp_path,
             await rig.driver.stop()
 
         assert "expired" in (await recover(rig.context)).accepted_losses[0]
-        await rig.send([heartbeat(rig.now + TICK / 2)])
+        await rig.send(traffic_at(first, rig.now))
         assert (await rig.tick())["c0"] > first["c0"]
         assert gap not in rig.alerts
 

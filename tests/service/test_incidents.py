@@ -178,7 +178,7 @@ async def test_with_intake_down_a_tick_goes_ahead_but_raises_nothing(tmp_path):
     ) as rig:
         await rig.load(**fleet(2))
         first = await rig.tick()
-        await rig.send([heartbeat(rig.now)])
+        await rig.send(traffic_at(first, rig.now) + traffic_at(first, rig.now + TICK))
         await rig.edit("campaigns", campaign("c0", 30_000))
         await rig.load(campaigns=[campaign("c1", 30_000)])
 
@@ -258,8 +258,9 @@ async def test_a_bid_that_wins_nothing_rises_only_if_the_feed_is_alive(
         await rig.load(campaigns=[campaign(budget=30_000, initial_bid=0.2)])
         first = await rig.tick()
         for _ in range(12):
-            await rig.send([heartbeat(rig.now + TICK / 2)] * alive)
-            last = await rig.tick()
+            now = rig.now + timedelta(hours=5)
+            await rig.send([heartbeat(now)] * alive)
+            last = await rig.tick(now)
 
     assert last["c"] > 2 * first["c"] if alive else last["c"] <= first["c"]
     assert ("feed_silent" in rig.alerts) != alive

@@ -152,16 +152,22 @@ async def check_switches(rig, expected):
 
 def check_decisions(rig, stored_rows, earlier_rows):
     step_ratio = rig.context.settings.pacing.step_ratio
-    last_micros = {row["campaign_id"]: row["bid_micros"] for row in earlier_rows}
+    earlier = {row["campaign_id"]: row for row in earlier_rows}
     for stored in stored_rows:
         name = stored["campaign_id"]
         found = rig.rows[name]
-        is_fixed = stored["bid_micros"] == 0 or stored["reason"] in HELD
-        pinned = (*FACTS, "bid_micros", "reason") if is_fixed else FACTS
+        before = earlier.get(name, found)
+        is_stopped = stored["bid_micros"] == 0
+        is_held = stored["reason"] in HELD
+        pinned = (*FACTS, "reason") if is_stopped or is_held else FACTS
         for column in pinned:
             assert found[column] == stored[column], (name, column)
-        if not is_fixed:
-            last = last_micros.get(name) or found["bid_micros"]
+        if is_stopped:
+            assert found["bid_micros"] == 0, name
+        elif is_held and before["reason"] in HELD:
+            assert found["bid_micros"] == before["bid_micros"], name
+        else:
+            last = before["bid_micros"] or found["bid_micros"]
             assert 0 < last / step_ratio <= found["bid_micros"], name
             assert found["bid_micros"] <= last * step_ratio, name
 

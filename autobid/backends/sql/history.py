@@ -106,7 +106,8 @@ class SqlHistory:
         ids = schema.campaigns.c.campaign_id
         # In shadow, 0 says that the other system's bid is unknown.
         others_bid = func.nullif(bids.bid_in_force_micros, 0)
-        in_force = case((bids.live, bids.bid_micros), else_=others_bid)
+        own_bid = func.coalesce(bids.resting_bid_micros, bids.bid_micros)
+        in_force = case((bids.live, own_bid), else_=others_bid)
         then = _newest_first(select(in_force), ids, time).limit(1).scalar_subquery()
         query = _within(select(ids, then), market, campaign_id)
         with self._database.reading() as connection:

@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, time
 from typing import Any
 
 import polars as pl
-from sqlalchemy import Connection, Select
+from sqlalchemy import Connection, Select, func
 
 from autobid.backends.sql import frames
 from autobid.backends.sql.schema import ledger, periods
@@ -28,11 +28,11 @@ _LEDGER_COLUMNS = (
 )
 
 
-def book(connection: Connection, entries: pl.DataFrame) -> None:
+def book(connection: Connection, postings: pl.DataFrame) -> None:
     """The caller must be writing alone, since this stores what it works out from what it loads."""
     # Ids must match those that are loaded.
-    entries = frames.as_stored(connection, entries)
-    for run in billing_moves.split_at_moves(entries):
+    postings = frames.as_stored(connection, postings)
+    for run in billing_moves.split_at_moves(postings):
         moves = billing_moves.moves_among(run)
         if len(moves):
             transfers = billing_moves.transfers(moves, _load_days(connection, moves))
@@ -54,28 +54,32 @@ def read_ledger(
         yield billing.with_billable(days).filter(is_wanted).select(_LEDGER_COLUMNS)
 
 
-def _load_days(connection: Connection, entries: pl.DataFrame) -> pl.DataFrame:
-    keys = entries.select("campaign_id")
+def _load_days(connection: Connection, postings: pl.DataFrame) -> pl.DataFrame:
+    keys = postings.select("campaign_id")
     return frames.fetch_matching(connection, ledger, keys, billing.DAYS)
 
 
-def _load_periods(connection: Connection, entries: pl.DataFrame) -> pl.DataFrame:
-    keys = entries.select(billing.PERIOD)
+def _load_periods(connection: Connection, postings: pl.DataFrame) -> pl.DataFrame:
+    keys = postings.select(billing.PERIOD)
     return frames.fetch_matching(connection, periods, keys, billing.PERIODS)
 
 
-def _store(connection: Connection, entries: pl.DataFrame, held: pl.DataFrame) -> None:
-    """`held` is the entries' periods as the books have them."""
-    added = billing.added_to_days(entries)
+def _store(connection: Connection, postings: pl.DataFrame, held: pl.DataFrame) -> None:
+    """`held` is the postings' periods as the books have them."""
+    added = billing.added_to_days(postings)
     if len(added):
         _add_to_days(connection, added)
-    updated = billing.periods_after(held, entries)
+    updated = billing.periods_after(held, postings)
     frames.insert_frame(connection, upsert_into(connection, periods), updated)
 
 
 def _add_to_days(connection: Connection, added: pl.DataFrame) -> None:
     insert = insert_into(connection, ledger)
-    sums = {name: ledger.c[name] + insert.excluded[name] for name in billing.AMOUNTS}
+    sums: dict[str, Any] = {
+        name: ledger.c[name] + insert.excluded[name] for name in billing.AMOUNTS
+    }
+    over_cap = func.coalesce(insert.excluded.over_cap_micros, ledger.c.over_cap_micros)
+    sums["over_cap_micros"] = over_cap
     add = insert.on_conflict_do_update(index_elements=ledger.primary_key, set_=sums)
     frames.insert_frame(connection, add, added)
     metrics.HISTORY_ROWS.labels("ledger").inc(len(added))

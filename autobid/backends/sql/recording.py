@@ -26,8 +26,8 @@ def record(connection: Connection, reports: Sequence[Report]) -> None:
     _store_bids(connection, decisions)
     _store_campaigns(connection, decisions, _rows_of("standing", fresh))
     postings = _rows_of("postings", fresh)
-    if len(decisions) or len(postings):
-        ledger.book(connection, billing.entries_of(decisions, postings))
+    if len(postings):
+        ledger.book(connection, billing.in_order(postings))
     _store_curves(connection, _rows_of("curves", fresh))
     record_ticks(connection, [report for report in fresh if report.kind == "status"])
 

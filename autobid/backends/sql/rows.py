@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from autobid.core.base.instants import from_us
+from autobid.core.base.instants import SECOND_US, from_us
 from autobid.service.ports.history import Decision
 
 # PostgreSQL's text cannot hold NUL, even in a query.
@@ -23,6 +23,7 @@ def moment(time_us: int | None) -> datetime | None:
 
 
 def decision(row: Mapping[Any, Any]) -> Decision:
+    delay_us = row["charge_delay_us"]
     return Decision(
         campaign_id=row["campaign_id"],
         time=from_us(row["time_us"]),
@@ -45,6 +46,10 @@ def decision(row: Mapping[Any, Any]) -> Decision:
         i=row["i"],
         d=row["d"],
         guards=row["guards"],
+        in_flight_micros=row["in_flight_micros"],
+        charge_delay_seconds=None if delay_us is None else delay_us / SECOND_US,
+        serving_share=row["serving_share"],
+        resting_bid_micros=row["resting_bid_micros"],
     )
 
 

@@ -16,7 +16,7 @@ from sqlalchemy import (
 )
 
 # Rises with each revision: whenever a table, the JSON in one, or their meaning changes.
-VERSION = 1
+VERSION = 2
 
 metadata = MetaData()
 
@@ -52,6 +52,10 @@ def _decision_columns() -> list[Column[Any]]:
         Column("p", Double),
         Column("i", Double),
         Column("d", Double),
+        Column("in_flight_micros", BigInteger),
+        Column("charge_delay_us", BigInteger),
+        Column("serving_share", Double),
+        Column("resting_bid_micros", BigInteger),
     ]
 
 
@@ -93,6 +97,7 @@ ledger = _table(
     Column("currency", Text),
     Column("delivered_micros", BigInteger),
     Column("refunded_micros", BigInteger),
+    Column("over_cap_micros", BigInteger),
 )
 
 periods = _table(
@@ -102,6 +107,8 @@ periods = _table(
     Column("net_micros", BigInteger),
     Column("ceiling_micros", BigInteger),
     Column("time_us", BigInteger),
+    Column("kept_micros", BigInteger),
+    Column("terms_since_us", BigInteger),
 )
 
 # The newest report of each shard that is in the books, which makes a repeat harmless.

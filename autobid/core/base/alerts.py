@@ -17,6 +17,9 @@ class AlertKind(StrEnum):
     FLEET_BREAKER = "fleet_breaker"
     CLICK_SPIKE = "click_spike"
     SUSPECT_CURVE = "suspect_curve"
+    AT_BOUND = "at_bound"
+    AHEAD_OF_PLAN = "ahead_of_plan"
+    FEEDBACK_TOO_LATE = "feedback_too_late"
     SPEND_AFTER_STOP = "spend_after_stop"
     OPENING_SPEND_MISSING = "opening_spend_missing"
     UNKNOWN_CAMPAIGN = "unknown_campaign"
@@ -49,6 +52,17 @@ _MESSAGES = {
     ),
     AlertKind.SUSPECT_CURVE: (
         "A fresh spend curve asks for a very different bid. Check the job that made it."
+    ),
+    AlertKind.AT_BOUND: (
+        "Bids sit at their bound and still spend too little. "
+        "Correct initial_bid, set max_bid, or lower the budget."
+    ),
+    AlertKind.AHEAD_OF_PLAN: (
+        "Spend is far ahead of its plan. Check the first bid, the curve and the charges."
+    ),
+    AlertKind.FEEDBACK_TOO_LATE: (
+        "Charges come too late to steer so short a period, or none has come. "
+        "Bids rest on curves and earlier periods. Send impressions, or lengthen the period."
     ),
     AlertKind.SPEND_AFTER_STOP: (
         "Spend goes on after a stop. Check that the ad server honours stops."

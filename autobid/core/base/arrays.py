@@ -10,6 +10,7 @@ Codes = NDArray[np.uint8]
 Floats = NDArray[np.float64]
 Reals = NDArray[np.floating[Any]]
 """Estimates, most of which are in single precision."""
+Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
 Keys = NDArray[np.uint64]
 Masks = NDArray[np.uint64]

@@ -60,6 +60,11 @@ class Columns:
         for spec in fields(self):
             getattr(self, spec.name)[rows] = getattr(other, spec.name)
 
+    def reset(self, rows: Ints) -> None:
+        """Make `rows` as new ones are."""
+        for spec in fields(self):
+            getattr(self, spec.name)[rows] = spec.metadata["fill"]
+
     def differs(self, rows: Ints, other: Self) -> Bools:
         """Which of `rows` `put` would change."""
         differs = np.zeros(len(rows), np.bool_)

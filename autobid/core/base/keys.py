@@ -1,10 +1,12 @@
 """64-bit keys for text ids, and the look-up from a key to its row or shard."""
 
+from functools import cached_property
+
 import numpy as np
 import polars as pl
 from xxhash import xxh3_64_intdigest
 
-from autobid.core.base.arrays import Ints, Keys
+from autobid.core.base.arrays import Bools, Ints, Keys
 
 ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 """Spreads numbers over all keys. Being odd, it keeps distinct numbers distinct."""
@@ -48,6 +50,17 @@ class KeyIndex:
         rows: Ints = self._rows.take(at)
         rows[found != keys] = -1
         return rows
+
+    def may_hold(self, keys: Keys) -> Bools:
+        """Quickly false for most keys that a small index lacks, and true for all that it has."""
+        return self._sieve.take(keys.astype(np.uint16))
+
+    @cached_property
+    def _sieve(self) -> Bools:
+        """Which endings of 16 bits occur. It fits the processor's cache."""
+        sieve = np.zeros(np.iinfo(np.uint16).max + 1, np.bool_)
+        sieve[self._keys.astype(np.uint16)] = True
+        return sieve
 
     def rows_or_next(self, keys: Keys) -> Ints:
         """As `rows`, but distinct keys that are new get the rows after the last."""

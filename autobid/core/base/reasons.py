@@ -29,8 +29,17 @@ class Reason(IntEnum):
     DAILY_CAP_PACED = 3, "pacing to the daily cap"
     PERIOD_ENDING = 4, "no late burst: the period is nearly over"
     CANNOT_ABSORB = 5, "bounded: the market cannot absorb the budget"
+    SEARCHING = 26, "winning nothing: looking slowly for a bid that does"
+    AWAITING_CHARGES = 27, "rising no further until late charges show what it spends"
 
     # Guards
+    AT_RESERVE = 28, "at the lowest bid that wins"
+    AT_FLEET_CEILING = 29, "at the fleet's ceiling"
+    PART_TIME = 30, "serving part of the time: its lowest bid would spend too fast"
+    RESTING = (
+        31,
+        "resting, to serve part of the time: its lowest bid would spend too fast",
+    )
     AT_MAX_BID = 6, "at the maximum bid: the market cannot absorb the budget below it"
     AT_MIN_BID = 7, "at the minimum bid"
     STEP_LIMITED = 8, "moving by the largest step allowed"
@@ -41,6 +50,7 @@ class Reason(IntEnum):
     DEADBAND = 13, "pacing: the change would be too small to write"
     HANDOVER = 14, "taking over at the bid that was live"
     OPENING_SPEND_MISSING = 15, "not live until its opening spend is imported"
+    STARTED = 40, "started by an edit or switch, and paced from the next tick"
 
     # Switches
     FROZEN = 16, "frozen by an operator"
@@ -51,17 +61,19 @@ class Reason(IntEnum):
     OFF_SCHEDULE = 19, "outside its schedule"
     DAILY_CAP_REACHED = 20, "daily cap reached"
     BUDGET_SPENT = 21, "budget exhausted"
+    SPENT_IN_FLIGHT = 32, "budget or daily cap probably reached, with charges in flight"
     NOT_STARTED = 22, "not started yet"
     ENDED = 23, "ended"
     PAUSED = 24, "paused"
     DELETED = 25, "deleted"
 
 
-OUT_OF_MONEY = (Reason.DAILY_CAP_REACHED, Reason.BUDGET_SPENT)
+OUT_OF_MONEY = (Reason.DAILY_CAP_REACHED, Reason.BUDGET_SPENT, Reason.SPENT_IN_FLIGHT)
 FINISHED = (Reason.ENDED, Reason.DELETED)
 NOT_RUNNING = (Reason.NOT_STARTED, Reason.PAUSED, *FINISHED)
 
-_TEXTS = pl.Series("reason", [reason.text for reason in sorted(Reason)])
+_TEXT_OF = {int(reason): reason.text for reason in Reason}
+_TEXTS = pl.Series("reason", [_TEXT_OF.get(code) for code in range(max(Reason) + 1)])
 
 
 def is_among(codes: Codes, reasons: tuple[Reason, ...]) -> Bools:

@@ -7,9 +7,10 @@ Each tick's *postings* (`Engine.postings`) say what to add. The books hold two t
 
 The rules:
 
-1. A period bills its net spend, up to its *ceiling*. With no budget it bills nothing.
-2. The ceiling is the period's latest budget. But a cut does not undo what was billable already,
-   so the ceiling never falls below that.
+1. A period bills its net spend, less what lay over a daily cap, up to its *ceiling*. With no
+   budget it bills nothing.
+2. The engine says what the ceiling is, and what lay over a cap. But one that was upgraded or has
+   lost its state does not know the earlier cuts, so what was billable before it is *kept*.
 3. A day bills what it adds to its period's bill, with the days taken in order. So the day that
    crosses the ceiling bills only a part, and a day of refunds can bill less than nothing. This is
    worked out on reading, because a late charge or a raised budget changes days that are past.
@@ -28,7 +29,7 @@ import polars as pl
 PERIOD = ["campaign_id", "period_start_us"]
 AMOUNTS = ["delivered_micros", "refunded_micros"]
 NET = pl.col("delivered_micros") - pl.col("refunded_micros")
-IS_POSTING = pl.col("day").is_not_null()
+_OVER_CAP = pl.col("over_cap_micros")
 
 DAYS = pl.Schema(
     {
@@ -38,6 +39,7 @@ DAYS = pl.Schema(
         "currency": pl.String,
         "delivered_micros": pl.Int64,
         "refunded_micros": pl.Int64,
+        "over_cap_micros": pl.Int64,  # null is none
     }
 )
 PERIODS = pl.Schema(
@@ -46,11 +48,12 @@ PERIODS = pl.Schema(
         "period_start_us": pl.Int64,
         "net_micros": pl.Int64,
         "ceiling_micros": pl.Int64,  # null while no budget is known
-        "time_us": pl.Int64,  # of the tick that last made an entry
+        "time_us": pl.Int64,  # of the tick that last made a posting
+        "kept_micros": pl.Int64,
+        "terms_since_us": pl.Int64,  # as in that posting
     }
 )
-# An *entry* is a posting, or a decision, which has no day or amount and only gives the budget.
-ENTRIES = pl.Schema(
+POSTINGS = pl.Schema(
     {
         "campaign_id": pl.String,
         "period_start_us": pl.Int64,
@@ -58,46 +61,46 @@ ENTRIES = pl.Schema(
         "currency": pl.String,
         "delivered_micros": pl.Int64,
         "refunded_micros": pl.Int64,
-        "budget_micros": pl.Int64,  # null if the engine no longer knows it
-        "spent_micros": pl.Int64,  # the period's net spend with this entry, if the engine knows it
+        "budget_micros": pl.Int64,  # the ceiling, or null if there is no budget
+        "spent_micros": pl.Int64,  # the period's net spend with this one, if the engine knows it
         "stated": pl.Boolean,  # that spend rests on an imported balance
-        "since_us": pl.Int64,  # when the earliest of the entry's charges happened
+        "since_us": pl.Int64,  # when the earliest of the posting's charges happened
         "moved_from_us": pl.Int64,  # where the period began before an edit
+        "over_cap_micros": pl.Int64,  # of the whole day, or null if it is as before
+        "terms_since_us": pl.Int64,  # null if the engine has only inferred the budget
         "time_us": pl.Int64,  # of the tick
         "version": pl.Int64,  # of the tick, which gives the order
     }
 )
 
 
-def entries_of(decisions: pl.DataFrame, postings: pl.DataFrame) -> pl.DataFrame:
-    """Both as entries, in the order of their ticks. Either frame may be empty."""
-    parts = [ENTRIES.to_frame()]
-    if len(decisions):
-        budgets = decisions.select(*PERIOD, "budget_micros", "time_us", "version")
-        parts.append(budgets.drop_nulls("period_start_us"))
-    if len(postings):
-        parts.append(postings.select(ENTRIES.names()))
-    entries = pl.concat(parts, how="diagonal_relaxed")
-    return entries.sort("version", maintain_order=True)
+def in_order(postings: pl.DataFrame) -> pl.DataFrame:
+    return postings.select(POSTINGS.names()).sort("version", maintain_order=True)
 
 
-def added_to_days(entries: pl.DataFrame) -> pl.DataFrame:
-    """What the entries add to each day, as `DAYS`."""
-    by_day = entries.filter(IS_POSTING).group_by(*PERIOD, "day")
-    return by_day.agg(pl.col("currency").last(), pl.col(AMOUNTS).sum())
+def added_to_days(postings: pl.DataFrame) -> pl.DataFrame:
+    """What the postings add to each day, as `DAYS`."""
+    by_day = postings.group_by(*PERIOD, "day")
+    return by_day.agg(
+        pl.col("currency").last(), pl.col(AMOUNTS).sum(), _OVER_CAP.drop_nulls().last()
+    )
 
 
-def periods_after(periods: pl.DataFrame, entries: pl.DataFrame) -> pl.DataFrame:
-    """The `PERIODS` with these entries booked. One that the books lack is opened."""
-    for turn in _turns(entries):
+def periods_after(periods: pl.DataFrame, postings: pl.DataFrame) -> pl.DataFrame:
+    """The `PERIODS` with these postings booked. One that the books lack is opened."""
+    for turn in _turns(postings):
         before = turn.join(periods.drop("time_us"), on=PERIOD, how="left")
         net = pl.col("net_micros").fill_null(0)
-        ceiling = _ceiling(net, pl.col("ceiling_micros"), pl.col("budget_micros"))
+        ceiling = pl.col("ceiling_micros")
+        is_successor = pl.col("known_us").ne_missing(pl.col("terms_since_us"))
+        kept = pl.when(is_successor).then(_bill(net, ceiling)).otherwise("kept_micros")
         after = before.select(
             *PERIOD,
             net_micros=net + pl.col("added_micros"),
-            ceiling_micros=ceiling,
+            ceiling_micros=_ceiling(ceiling, kept),
             time_us="time_us",
+            kept_micros=kept,
+            terms_since_us="known_us",
         )
         untouched = periods.join(after, on=PERIOD, how="anti")
         periods = pl.concat([untouched, after])
@@ -109,12 +112,16 @@ def with_billable(days: pl.DataFrame) -> pl.DataFrame:
 
     The days of a period must be in order, from its first.
     """
-    days = days.with_columns(net_so_far=NET.cum_sum().over(PERIOD))
-    ceiling = pl.col("ceiling_micros")
-    bill_after = _bill(pl.col("net_so_far"), ceiling)
-    bill_before = _bill(pl.col("net_so_far") - NET, ceiling)
-    days = days.with_columns(billable_micros=bill_after - bill_before)
-    return days.drop("net_so_far", "ceiling_micros")
+    over_cap = pl.min_horizontal(_OVER_CAP.fill_null(0), NET).clip(0)
+    net_so_far = NET.cum_sum().over(PERIOD)
+    # A refund that does not say when it was charged may be for what lay over a cap.
+    over_so_far = pl.min_horizontal(over_cap.cum_sum().over(PERIOD), net_so_far).clip(0)
+    days = days.with_columns(
+        bill=_bill(net_so_far - over_so_far, pl.col("ceiling_micros"))
+    )
+    before = pl.col("bill").shift(fill_value=0).over(PERIOD)
+    days = days.with_columns(billable_micros=pl.col("bill") - before)
+    return days.drop("bill", "ceiling_micros")
 
 
 def _bill(net: pl.Expr, ceiling: pl.Expr) -> pl.Expr:
@@ -122,24 +129,23 @@ def _bill(net: pl.Expr, ceiling: pl.Expr) -> pl.Expr:
     return pl.min_horizontal(net, ceiling.fill_null(0))
 
 
-def _ceiling(net: pl.Expr, ceiling: pl.Expr, budget: pl.Expr) -> pl.Expr:
-    """Rule 2: the ceiling under `budget`, from the net spend and the ceiling before it."""
-    billable_already = _bill(net, ceiling)
-    new_ceiling = pl.max_horizontal(budget, billable_already)
-    # A late charge to a closed period comes without a budget.
-    return pl.when(budget.is_null()).then(ceiling).otherwise(new_ceiling)
+def _ceiling(ceiling: pl.Expr, kept: pl.Expr) -> pl.Expr:
+    """Rule 2. A budget that is only inferred does not replace one that the books have."""
+    budget = pl.col("budget_micros")
+    is_known = budget.is_not_null() & pl.col("known_us").is_not_null()
+    known = pl.max_horizontal(budget, kept)
+    return pl.when(is_known).then(known).otherwise(pl.coalesce(ceiling, budget))
 
 
-def _turns(entries: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """Each period's entries under its first budget, summed. Then those under its second, and so on.
-
-    What a cut leaves billable depends on the spend before it, so the budgets must go in turn.
-    """
-    by_period = entries.sort(PERIOD, maintain_order=True)
-    same_budget = pl.struct(*PERIOD, "budget_micros").rle_id().alias("same_budget")
-    waiting = by_period.group_by(same_budget, maintain_order=True).agg(
-        pl.col(*PERIOD, "budget_micros").first(),
+def _turns(postings: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Each period's postings from one engine, summed. Then those from its successor, and so on."""
+    by_period = postings.sort(PERIOD, maintain_order=True)
+    same_engine = pl.struct(*PERIOD, "terms_since_us").rle_id().alias("same_engine")
+    waiting = by_period.group_by(same_engine, maintain_order=True).agg(
+        pl.col(PERIOD).first(),
+        pl.col("budget_micros").drop_nulls().last(),
         pl.col("time_us").max(),
+        known_us=pl.col("terms_since_us").first(),
         added_micros=NET.sum(),
     )
     is_next = pl.struct(PERIOD).is_first_distinct()

@@ -18,21 +18,21 @@ from autobid.core.budgets.billing import AMOUNTS, NET
 _IS_MOVE = pl.col("moved_from_us").is_not_null()
 
 
-def split_at_moves(entries: pl.DataFrame) -> list[pl.DataFrame]:
+def split_at_moves(postings: pl.DataFrame) -> list[pl.DataFrame]:
     """Cut before each tick that moves a period. A move needs all before it to be in the books."""
     version = pl.col("version")
     tick_has_move = version.is_in(version.filter(_IS_MOVE).implode())
     starts_run = tick_has_move & version.is_first_distinct()
-    runs = entries.with_columns(run=starts_run.cum_sum())
+    runs = postings.with_columns(run=starts_run.cum_sum())
     return runs.partition_by("run", include_key=False)
 
 
-def moves_among(entries: pl.DataFrame) -> pl.DataFrame:
-    return entries.filter(_IS_MOVE)
+def moves_among(postings: pl.DataFrame) -> pl.DataFrame:
+    return postings.filter(_IS_MOVE)
 
 
 def transfers(moves: pl.DataFrame, days: pl.DataFrame) -> pl.DataFrame:
-    """Entries that take spend out of other periods, and put the same into those that have moved.
+    """Postings that take spend out of other periods, and put the same into those that have moved.
 
     `days` is all that the books hold of the moves' campaigns.
     """
@@ -43,6 +43,7 @@ def transfers(moves: pl.DataFrame, days: pl.DataFrame) -> pl.DataFrame:
         "currency",
         "time_us",
         "version",
+        "terms_since_us",
         new_start_us="period_start_us",
         first_day="day",
         # The move's own amounts are not in the books yet.

@@ -4,7 +4,7 @@ Each posting says what the engine takes its period's net spend to be. As long as
 postings are booked as they are. Where the two differ:
 
 - A count that rests on an imported balance is the truth, and the books are brought to it.
-- Charges from before the period's last entry may be in the books already. They are booked only as
+- Charges from before the period's last posting may be in the books already. They are booked only as
   far as the engine's count is ahead. Nothing is erased, since the engine may lack spend.
 - Later charges are new, and are booked whole.
 """
@@ -16,32 +16,32 @@ from typing import Any
 
 import polars as pl
 
-from autobid.core.budgets.billing import IS_POSTING, NET, PERIOD
+from autobid.core.budgets.billing import NET, PERIOD
 
 _Posting = dict[str, Any]
 
 
-def without_repeats(entries: pl.DataFrame, periods: pl.DataFrame) -> pl.DataFrame:
-    """The entries, less the delivered amounts that these periods hold already."""
-    doubtful = _doubtful_postings(entries, periods)
+def without_repeats(postings: pl.DataFrame, periods: pl.DataFrame) -> pl.DataFrame:
+    """The postings, less the delivered amounts that these periods hold already."""
+    doubtful = _doubtful_postings(postings, periods)
     if doubtful.is_empty():
-        return entries
+        return postings
     amounts: list[int] = []
-    for _, postings in groupby(doubtful.iter_rows(named=True), itemgetter(*PERIOD)):
-        amounts.extend(_new_amounts(list(postings)))
-    delivered = entries["delivered_micros"].clone()
-    return entries.with_columns(delivered.scatter(doubtful["row"], amounts))
+    for _, of_period in groupby(doubtful.iter_rows(named=True), itemgetter(*PERIOD)):
+        amounts.extend(_new_amounts(list(of_period)))
+    delivered = postings["delivered_micros"].clone()
+    return postings.with_columns(delivered.scatter(doubtful["row"], amounts))
 
 
-def _doubtful_postings(entries: pl.DataFrame, periods: pl.DataFrame) -> pl.DataFrame:
+def _doubtful_postings(postings: pl.DataFrame, periods: pl.DataFrame) -> pl.DataFrame:
     """Every posting of each period on whose spend the engine and the books differ, by period."""
     books = periods.select(*PERIOD, booked_micros="net_micros", booked_us="time_us")
-    postings = entries.with_row_index("row").filter(IS_POSTING)
-    postings = postings.join(books, on=PERIOD, how="left", maintain_order="left")
-    postings = postings.with_columns(pl.col("booked_micros", "booked_us").fill_null(0))
+    numbered = postings.with_row_index("row")
+    numbered = numbered.join(books, on=PERIOD, how="left", maintain_order="left")
+    numbered = numbered.with_columns(pl.col("booked_micros", "booked_us").fill_null(0))
     net_if_booked = pl.col("booked_micros") + NET.cum_sum().over(PERIOD)
-    differing = postings.filter(net_if_booked != pl.col("spent_micros"))
-    return postings.join(differing, on=PERIOD, how="semi").sort(*PERIOD, "row")
+    differing = numbered.filter(net_if_booked != pl.col("spent_micros"))
+    return numbered.join(differing, on=PERIOD, how="semi").sort(*PERIOD, "row")
 
 
 def _new_amounts(postings: list[_Posting]) -> Iterator[int]:

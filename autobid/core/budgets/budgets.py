@@ -6,18 +6,17 @@ import numpy as np
 import polars as pl
 
 from autobid.core.base.arrays import ALL, Bools, Codes, Ints, Keys, Rows
-from autobid.core.base.instants import DAY_US, LONG_AGO_US
+from autobid.core.base.instants import LONG_AGO_US, NEVER_US
 from autobid.core.base.reasons import Reason
 from autobid.core.base.resharding import grow, per_budget
 from autobid.core.base.stored import stored
 from autobid.core.budgets.calendar import Span
-from autobid.core.budgets.charges import charges_of
-from autobid.core.budgets.entries import Entries, Posted
+from autobid.core.budgets.entries import Posted
 from autobid.core.budgets.estimates import Estimates
 from autobid.core.budgets.ledger import Ledger, balance_applies
+from autobid.core.budgets.past import Past, PeriodsAt
 from autobid.core.budgets.periods import CurrentPeriods, Located, Periods
-from autobid.core.budgets.terms import BudgetList, BudgetTerms
-from autobid.core.events.batch import Events
+from autobid.core.budgets.terms import BudgetList, BudgetTerms, PeriodKind, terms_of
 from autobid.core.policy import Policy
 
 _BALANCE_TOO_LATE = (
@@ -43,6 +42,7 @@ class Budgets:
     periods: Periods = stored("periods", factory=Periods)
     ledger: Ledger = stored("ledger", factory=Ledger)
     estimates: Estimates = stored("estimates", factory=Estimates)
+    past: Past = stored("past", factory=Past)
     posted: Posted = stored("posted", factory=Posted, reshard=per_budget)
 
     def __len__(self) -> int:
@@ -63,6 +63,10 @@ class Budgets:
     def budget_micros(self, rows: Rows = ALL) -> Ints:
         return self.ledger.budget_micros(self.current, rows)
 
+    def allowed_micros(self, rows: Rows = ALL) -> Ints:
+        """What `spent_micros` may come to: spend over a daily cap does not use up the budget."""
+        return self.budget_micros(rows) + self.ledger.standing.over_cap_micros[rows]
+
     def left_today_micros(self, rows: Rows = ALL) -> Ints:
         """Under the daily cap."""
         today_micros = self.ledger.spend.today_micros[rows]
@@ -72,29 +76,39 @@ class Budgets:
     def locate(self, rows: Ints, at_us: Ints, policy: Policy) -> Located:
         return self.periods.locate(rows, at_us, self.listed, policy.prorate)
 
+    def periods_at(self, rows: Ints, at_us: Ints, prorate: bool) -> PeriodsAt:
+        """For instants up to the end of the current periods."""
+        return self.past.periods_at(
+            rows, at_us, self.periods, self.ledger.previous, self.listed, prorate
+        )
+
     def stops(
         self,
         rows: Rows,
-        now_us: int,
+        now_us: Ints | int,
         unbooked_micros: Ints | int = 0,
         unbooked_today_micros: Ints | int = 0,
     ) -> Codes:
         """Why nothing may be spent from each budget, or `Reason.TRACKING` if it may."""
         terms = self.terms
-        capped = unbooked_today_micros >= self.left_today_micros(rows)
-        spent_micros = self.spent_micros(rows) + unbooked_micros
+        left_today_micros = self.left_today_micros(rows)
+        capped = unbooked_today_micros >= left_today_micros
+        over_cap_micros = (unbooked_today_micros - left_today_micros.clip(0)).clip(0)
+        spent_micros = self.spent_micros(rows) + unbooked_micros - over_cap_micros
         closed = now_us < self.current.closed_until_us[rows]
         stops = np.zeros(len(closed), np.uint8)
         # Each outranks those above it.
         stops[capped] = Reason.DAILY_CAP_REACHED
-        stops[closed | (spent_micros >= self.budget_micros(rows))] = Reason.BUDGET_SPENT
-        stops[now_us < terms.start_us[rows]] = Reason.NOT_STARTED
+        stops[closed | (spent_micros >= self.allowed_micros(rows))] = (
+            Reason.BUDGET_SPENT
+        )
+        stops[now_us < terms.serves_from_us[rows]] = Reason.NOT_STARTED
         stops[now_us >= terms.end_us[rows]] = Reason.ENDED
         return stops
 
     def headroom(self, rows: Ints, now_us: int) -> Headroom:
         current = self.current
-        period_micros = self.budget_micros(rows) - self.spent_micros(rows)
+        period_micros = self.allowed_micros(rows) - self.spent_micros(rows)
         left_micros = np.minimum(period_micros, self.left_today_micros(rows)).clip(0)
         by_daily_cap = left_micros < period_micros
         until_us = np.where(
@@ -107,17 +121,24 @@ class Budgets:
         """Treat what is left of the budget or the day's cap, whichever is less, as spent."""
         self.current.closed_until_us[rows] = self.headroom(rows, now_us).until_us
 
-    def update(self, table: pl.DataFrame, keys: Keys) -> Ints:
-        """Add or replace budgets. Returns the rows that must be placed again."""
+    def update(self, table: pl.DataFrame, keys: Keys, at_us: int) -> Ints:
+        """Add or replace budgets as of a time. Returns the rows that must be placed again."""
         size = len(self)
-        edited = self.listed.update(table, keys)
+        terms = terms_of(table, keys)
+        rows = self.listed.index.rows(keys)
+        known = np.flatnonzero(rows >= 0)
+        rows = rows[known]
+        terms.start_us[known] = self._held_starts(rows, terms.take(known), at_us)
+        self._note_terms(rows[self.terms.differs(rows, terms.take(known))], at_us)
+        edited = self.listed.update(table, terms)
         if len(self) > size:
             grow(self, per_budget, len(self))
         return edited
 
-    def set_explicit_periods(self, table: pl.DataFrame) -> Ints:
+    def set_explicit_periods(self, table: pl.DataFrame, at_us: int) -> Ints:
         """Take the `budgets` table. Returns the rows that must be placed again."""
         rows = self.listed.index.rows(self.periods.set_explicit(table))
+        self._note_terms(rows[rows >= 0], at_us)
         return rows[rows >= 0]
 
     def set_balances(self, balances: pl.DataFrame) -> pl.DataFrame:
@@ -134,35 +155,22 @@ class Budgets:
             self.current.start_us[rows],
         )
         self.ledger.recount(rows[in_time], self.terms.key, self.current)
-        self._count_estimates()
+        self.count_estimates()
         too_late = news.filter(~in_time)
         return too_late.select("campaign_id", problem=pl.lit(_BALANCE_TOO_LATE))
 
     def advance(self, last_us: int | None, now_us: int, policy: Policy) -> Ints:
         """Roll over what has ended since the last tick. Returns the rows with a new period."""
+        self.past.known_from_us = min(self.past.known_from_us, now_us)
         rolled = np.flatnonzero(self.current.rolls_us <= now_us)
         if rolled.size:
+            self._note_closing(rolled)
             self.place(rolled, last_us, now_us, policy)
         new_day = np.flatnonzero(self.current.day_end_us <= now_us)
         if new_day.size:
             self.periods.place_days(new_day, now_us, self.listed)
             self.ledger.spend.today_micros[new_day] = 0
-        horizon_us = now_us - policy.remember_days * DAY_US
-        self.ledger.forget(horizon_us, self.listed.index, self.current)
-        self.estimates.forget(horizon_us, self.listed.index, self.current.start_us)
         return rolled
-
-    def book(self, events: Events, rows: Ints, now_us: int) -> Entries:
-        """Count a tick's charges, the i-th in `rows[i]`. Returns what the history must be told."""
-        ledger = self.ledger
-        keys = self.terms.key[rows]
-        self.estimates.take_news(events, keys, now_us)
-        self._count_estimates()
-        priced = np.flatnonzero(events.is_charge & ~events.is_estimated)
-        charges = charges_of(events, priced, keys[priced])
-        rows = rows[priced]
-        ledger.book(charges, rows, self.current, now_us)
-        return self.posted.take_entries(charges, rows, ledger, self.current, now_us)
 
     def place(
         self, rows: Ints, last_us: int | None, now_us: int, policy: Policy
@@ -180,19 +188,50 @@ class Budgets:
         self._close(rows[succeeded], ended, old_budget_micros[succeeded])
         spend = self.ledger.spend
         spend.today_micros[rows[new.day_start_us != old.day_start_us]] = 0
-        remembered = new.start_us >= now_us - policy.remember_days * DAY_US
-        spend.forgotten_micros[rows[remembered & (new.start_us > old.start_us)]] = 0
+        self.ledger.start_chains(rows[old.start_us == LONG_AGO_US], self.current)
         booked_us = LONG_AGO_US if last_us is None else last_us
         self._recount_moved(rows, old, new, succeeded, booked_us)
-        self._count_estimates()
+        self.count_estimates()
 
-    def _count_estimates(self) -> None:
+    def count_estimates(self) -> None:
         as_of_us = self.ledger.spend.as_of_us
         self.estimates.recount(self.listed.index, self.current, as_of_us)
 
+    def _held_starts(self, rows: Ints, new: BudgetTerms, at_us: int) -> Ints:
+        """Only a start at or after a flight's end begins a new one."""
+        old = self.terms.take(rows)
+        previous = self.ledger.previous.take(rows)
+        is_flight = self.current.kind[rows] == PeriodKind.FLIGHT
+        goes_on = is_flight & (old.start_us <= at_us) & (new.start_us < old.end_us)
+        start_us = np.minimum(new.start_us, np.where(goes_on, old.start_us, NEVER_US))
+        goes_back = is_flight & (start_us < previous.end_us)
+        held_us: Ints = np.minimum(
+            start_us, np.where(goes_back, previous.start_us, NEVER_US)
+        )
+        return held_us
+
+    def _note_terms(self, rows: Ints, until_us: int) -> None:
+        if rows.size:
+            self.past.note(rows, np.full(len(rows), until_us), self.terms, self.current)
+
+    def _note_closing(self, rows: Ints) -> None:
+        """Where the terms alone will not say what a period was. An edit since its end has said."""
+        keys = self.terms.key[rows]
+        former = self.past.former
+        end_us = self.current.end_us[self.listed.index.rows(former.key)]
+        start_us = self.current.start_us[self.listed.index.rows(former.key)]
+        is_irregular = np.isin(keys, former.key[former.period_end_us > start_us])
+        is_irregular |= np.isin(keys, self.periods.explicit["key"].to_numpy())
+        rows = rows[
+            is_irregular & ~np.isin(keys, former.key[former.until_us >= end_us])
+        ]
+        self.past.note(rows, self.current.end_us[rows], self.terms, self.current)
+
     def _close(self, rows: Ints, ended: Span, budget_micros: Ints) -> None:
         unposted_micros = self.posted.close(rows, self.ledger)
-        self.ledger.close(rows, ended, budget_micros, unposted_micros)
+        self.ledger.close(
+            rows, self.terms.key[rows], ended, budget_micros, unposted_micros
+        )
 
     def _recount_moved(
         self,

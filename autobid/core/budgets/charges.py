@@ -4,11 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autobid.core.base.arrays import Ints, Keys
+from autobid.core.base.arrays import Bools, Ints, Keys
 from autobid.core.base.columns import Columns, column
+from autobid.core.base.instants import DAY_US
+from autobid.core.base.keys import KeyIndex
 from autobid.core.base.money import UNLIMITED_MICROS
 from autobid.core.budgets.periods import CurrentPeriods
 from autobid.core.events.batch import Events, EventType
+
+_ALERT_US = DAY_US  # and for as long as its period runs
 
 
 @dataclass
@@ -19,6 +23,31 @@ class Charges(Columns):
     """The instant that picks the period: for a refund, when the charge was made."""
     amount_micros: Ints = column(0, stored="amount_micros")
     """Negative for a refund."""
+
+    def is_among(self, budgets: KeyIndex, from_us: Ints) -> Bools:
+        """Which belong to these budgets, and count from each one's time on."""
+        among = budgets.may_hold(self.budget)
+        at = np.flatnonzero(among)
+        rows = budgets.rows(self.budget[at])
+        among[at] = (rows >= 0) & (self.counts_at_us[at] >= from_us[rows])
+        return among
+
+    def as_charges(self) -> "Charges":
+        return Charges(self.budget, self.time_us, self.counts_at_us, self.amount_micros)
+
+
+@dataclass
+class OpenCharges(Charges):
+    """Charges whose amount a later event can still change."""
+
+    key: Keys = column(0, np.uint64, stored="key")
+    booked_us: Ints = column(0, stored="booked_us")
+
+    def lately(self, index: KeyIndex, current: CurrentPeriods, now_us: int) -> Ints:
+        """The budgets of those that are worth an alert."""
+        rows = index.rows(self.budget)
+        is_current = self.counts_at_us >= current.start_us[rows]
+        return rows[is_current | (self.booked_us > now_us - _ALERT_US)]
 
 
 def charges_of(events: Events, at: Ints, budgets: Keys) -> Charges:

@@ -49,18 +49,10 @@ class Posted(Columns):
         self.adjustment_micros[rows] = ledger.spend.adjustment_micros[rows]
 
     def take_entries(
-        self,
-        charges: Charges,
-        rows: Ints,
-        ledger: Ledger,
-        current: CurrentPeriods,
-        now_us: int,
+        self, ledger: Ledger, current: CurrentPeriods, now_us: int
     ) -> Entries:
-        """A tick's charges and all other news, which from now on count as told."""
-        delivered_micros = np.maximum(charges.amount_micros, 0)
-        refunded_micros = np.maximum(-charges.amount_micros, 0)
+        """All news but charges, which from now on count as told."""
         parts = [
-            Entries(rows, charges.counts_at_us, delivered_micros, refunded_micros),
             self._adjustments(ledger, current),
             _previous_adjustments(ledger),
             self._edited_budgets(ledger, current, now_us),
@@ -96,6 +88,16 @@ class Posted(Columns):
         from_us = self.moved_from_us[rows]
         self.moved_from_us[rows] = LONG_AGO_US
         return Entries(rows, self.moved_to_us[rows], moved_from_us=from_us)
+
+
+def charge_entries(charges: Charges, rows: Ints, refunds: bool) -> Entries:
+    entries = Entries(rows, charges.counts_at_us)
+    if refunds:
+        entries.refunded_micros = -charges.amount_micros
+    else:
+        entries.delivered_micros = charges.amount_micros
+    entries.grow(len(rows))
+    return entries
 
 
 def _previous_adjustments(ledger: Ledger) -> Entries:

@@ -6,29 +6,12 @@ import numpy as np
 
 from autobid.core.base.arrays import Ints, Keys
 from autobid.core.base.columns import Columns, column
-from autobid.core.base.instants import DAY_US
 from autobid.core.base.keys import KeyIndex
 from autobid.core.base.resharding import by_key, per_budget
 from autobid.core.base.stored import stored
-from autobid.core.budgets.charges import Charges, add_micros, attribute
+from autobid.core.budgets.charges import OpenCharges, add_micros, attribute
 from autobid.core.budgets.periods import CurrentPeriods
 from autobid.core.events.batch import Events, Pricing
-
-_ALERT_US = DAY_US  # and for as long as its period runs
-
-
-@dataclass
-class OpenCharges(Charges):
-    """Charges whose amount a later event can still change."""
-
-    key: Keys = column(0, np.uint64, stored="key")
-    booked_us: Ints = column(0, stored="booked_us")
-
-    def lately(self, index: KeyIndex, current: CurrentPeriods, now_us: int) -> Ints:
-        """The budgets of those that are worth an alert."""
-        rows = index.rows(self.budget)
-        is_current = self.counts_at_us >= current.start_us[rows]
-        return rows[is_current | (self.booked_us > now_us - _ALERT_US)]
 
 
 @dataclass

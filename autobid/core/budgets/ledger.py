@@ -6,16 +6,16 @@
 its time, so the `adjustment` is that balance less the events that it stands for.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from autobid.core.base.arrays import ALL, Bools, Ints, Keys, Rows
 from autobid.core.base.columns import Columns, column
-from autobid.core.base.instants import DAY_US, LONG_AGO_US
+from autobid.core.base.instants import DAY_US, LONG_AGO_US, NEVER_US
 from autobid.core.base.keys import KeyIndex, stable_hash
-from autobid.core.base.resharding import Share, by_key, per_budget
+from autobid.core.base.resharding import by_key, per_budget
 from autobid.core.base.stored import stored
 from autobid.core.budgets.calendar import Span
 from autobid.core.budgets.charges import (
@@ -23,23 +23,18 @@ from autobid.core.budgets.charges import (
     add_micros,
     amounts_between,
     attribute,
-    carried_micros,
 )
+from autobid.core.budgets.pages import ChargePage, add_page, own_pages
 from autobid.core.budgets.periods import CurrentPeriods
+from autobid.core.budgets.refunds import Refunds
 
 _BALANCES = {"key": pl.UInt64, "as_of_us": pl.Int64, "spent_micros": pl.Int64}
-# Pages of like size merge, so that there are few. One is forgotten whole, so it spans a day.
-_LIKE_SIZE_RATIO = 2
-_MAX_PAGE_SPAN_US = DAY_US
-
-
-@dataclass
-class ChargePage:
-    """Charges that never change once written, so a checkpoint stores each page only once."""
-
-    charges: Charges = stored("charges")
-    first_booked_us: int = stored("first_booked_us")
-    last_booked_us: int = stored("last_booked_us")
+_CLOSED_BALANCES = {
+    "key": pl.UInt64,
+    "start_us": pl.Int64,
+    "as_of_us": pl.Int64,
+    "balance_micros": pl.Int64,
+}
 
 
 @dataclass
@@ -47,10 +42,9 @@ class PeriodSpend(Columns):
     charged_micros: Ints = column(0, stored="charged_micros")
     """This period's events, net of refunds."""
     today_micros: Ints = column(0, stored="today_micros")
-    forgotten_micros: Ints = column(0, stored="forgotten_micros")
-    """The part of `charged_micros` whose pages are gone, in a very long period."""
     as_of_us: Ints = column(LONG_AGO_US, stored="as_of_us")
     """A balance stands for all events of this period up to here."""
+    balance_micros: Ints = column(0, stored="balance_micros")
     adjustment_micros: Ints = column(0, stored="adjustment_micros")
 
 
@@ -67,14 +61,21 @@ class PreviousPeriods(Columns):
     """Adjustments that the history has not been told of."""
 
 
-def _own_pages(shards: list[list[ChargePage]], share: Share) -> list[ChargePage]:
-    pages = []
-    for of_shard in shards:
-        for page in of_shard:
-            charges = page.charges.take(share.owns(page.charges.budget))
-            if len(charges):
-                pages.append(replace(page, charges=charges))
-    return sorted(pages, key=lambda page: page.last_booked_us)
+@dataclass
+class Standing(Columns):
+    """What reviews of a budget found, and what the next one starts from."""
+
+    over_cap_micros: Ints = column(0, stored="over_cap_micros")
+    """Spend of this period that lay over a daily cap, and so does not use up its budget."""
+    passed_micros: Ints = column(0, stored="passed_micros")
+    """What earlier periods add to this one's budget, or take from it."""
+    chain_from_us: Ints = column(NEVER_US, stored="chain_from_us")
+    """Earlier periods carry `chain_carried_micros` into the one that starts here, for good."""
+    chain_carried_micros: Ints = column(0, stored="chain_carried_micros")
+    whole_from_us: Ints = column(LONG_AGO_US, stored="whole_from_us")
+    """No charge from here on has been forgotten."""
+    unsettled_from_us: Ints = column(NEVER_US, stored="unsettled_from_us")
+    """The next tick reviews the periods from here on."""
 
 
 @dataclass
@@ -85,7 +86,16 @@ class Ledger:
     previous: PreviousPeriods = stored(
         "previous", factory=PreviousPeriods, reshard=per_budget
     )
-    pages: list[ChargePage] = stored("pages", factory=list, reshard=_own_pages)
+    pages: list[ChargePage] = stored("pages", factory=list, reshard=own_pages)
+    sums: Charges = stored("sums", factory=Charges, reshard=by_key("budget"))
+    """Of the charges that have left the pages, while their period matters."""
+    refunds: Refunds = stored("refunds", factory=Refunds, reshard=by_key("budget"))
+    standing: Standing = stored("standing", factory=Standing, reshard=per_budget)
+    closed_balances: pl.DataFrame = stored(
+        "closed_balances",
+        factory=pl.Schema(_CLOSED_BALANCES).to_frame,
+        reshard=by_key("key"),
+    )
     balances: pl.DataFrame = stored(
         "balances", factory=pl.Schema(_BALANCES).to_frame, reshard=by_key("key")
     )
@@ -94,28 +104,53 @@ class Ledger:
         return self.spend.charged_micros[rows] + self.spend.adjustment_micros[rows]
 
     def budget_micros(self, current: CurrentPeriods, rows: Rows = ALL) -> Ints:
-        """With the carry-over, which a late charge of the period before still lowers."""
-        budget_micros = current.budget_micros[rows]
-        carries = current.carry_over[rows]
-        if not carries.any():
-            return budget_micros
-        previous = self.previous.take(rows)
-        follows: Bools = previous.end_us == current.start_us[rows]
-        unspent_micros = carried_micros(previous.budget_micros, previous.spent_micros)
-        return budget_micros + unspent_micros * (carries & follows)
+        """With what earlier periods pass on."""
+        return current.budget_micros[rows] + self.standing.passed_micros[rows]
 
     def book(
         self, charges: Charges, rows: Ints, current: CurrentPeriods, now_us: int
     ) -> None:
         """Count new charges, the i-th of which belongs to `rows[i]`."""
-        if not len(charges):
-            return
+        if len(charges):
+            self.count(charges, rows, current)
+            add_page(self.pages, ChargePage(charges, now_us, now_us))
+
+    def count(self, charges: Charges, rows: Ints, current: CurrentPeriods) -> None:
         self._add_to_current(charges, rows, current)
         self._add_to_previous(charges, rows)
-        self._add_page(ChargePage(charges, now_us, now_us))
+
+    def remembered(self, budgets: KeyIndex, from_us: Ints) -> Charges:
+        """These budgets' charges that count from each one's time on, without the refunds."""
+        earliest_us = from_us.min()
+        pages = [it.charges for it in self.pages if it.last_booked_us >= earliest_us]
+        parts = [self.sums, *pages]
+        return Charges.concat([it.take(it.is_among(budgets, from_us)) for it in parts])
+
+    def stated(
+        self, rows: Ints, keys: Keys, start_us: Ints, current: CurrentPeriods
+    ) -> pl.DataFrame:
+        """The `as_of_us` and `balance_micros` of these periods."""
+        asked = pl.DataFrame({"key": keys, "start_us": start_us})
+        closed = asked.join(
+            self.closed_balances, on=asked.columns, how="left", maintain_order="left"
+        )
+        is_current = start_us == current.start_us[rows]
+        as_of_us = closed["as_of_us"].fill_null(LONG_AGO_US).to_numpy()
+        micros = closed["balance_micros"].fill_null(0).to_numpy()
+        spend = self.spend
+        columns = {
+            "as_of_us": np.where(is_current, spend.as_of_us[rows], as_of_us),
+            "balance_micros": np.where(is_current, spend.balance_micros[rows], micros),
+        }
+        return pl.DataFrame(columns)
 
     def close(
-        self, rows: Ints, closed: Span, budget_micros: Ints, unposted_micros: Ints
+        self,
+        rows: Ints,
+        keys: Keys,
+        closed: Span,
+        budget_micros: Ints,
+        unposted_micros: Ints,
     ) -> None:
         """Start these budgets on a new period."""
         spend = self.spend
@@ -129,29 +164,35 @@ class Ledger:
         )
         self.previous.put(rows, ended)
         spend.charged_micros[rows] = 0
-        spend.forgotten_micros[rows] = 0
+        self._close_balances(rows, keys, closed.start_us)
+        self.standing.over_cap_micros[rows] = 0
+        self.standing.passed_micros[rows] = 0
+        spend.balance_micros[rows] = 0
         spend.adjustment_micros[rows] = 0
         spend.as_of_us[rows] = LONG_AGO_US
 
-    def forfeit_carry_over(self, rows: Ints) -> None:
-        """What the period before left is unknown, so it is taken to be nothing."""
-        self.previous.spent_micros[rows] += self.previous.budget_micros[rows]
+    def start_chains(self, rows: Ints, current: CurrentPeriods) -> None:
+        """What earlier periods left is unknown, so nothing is carried into these."""
+        self.standing.chain_from_us[rows] = current.start_us[rows]
+        self.standing.chain_carried_micros[rows] = 0
 
     def recount(self, rows: Ints, keys: Keys, current: CurrentPeriods) -> None:
         """Add these budgets up again, after an edit moved their period or brought a balance."""
         if not rows.size:
             return
         spend = self.spend
-        spend.charged_micros[rows] = spend.forgotten_micros[rows]
+        spend.charged_micros[rows] = 0
+        spend.balance_micros[rows] = 0
         spend.today_micros[rows] = 0
         spend.adjustment_micros[rows] = 0
         spend.as_of_us[rows] = LONG_AGO_US
         index = KeyIndex(keys[rows])
         at = index.rows(self.balances["key"].to_numpy())
         self._apply_balances(self.balances.filter(at >= 0), rows[at[at >= 0]], current)
-        for page in self.pages:
-            at = index.rows(page.charges.budget)
-            self._add_to_current(page.charges.take(at >= 0), rows[at[at >= 0]], current)
+        from_us = np.minimum(current.start_us[rows], current.day_start_us[rows])
+        refunds = self.refunds.take(self.refunds.is_among(index, from_us))
+        for charges in (self.remembered(index, from_us), refunds):
+            self._add_to_current(charges, rows[index.rows(charges.budget)], current)
 
     def set_balances(self, balances: pl.DataFrame) -> pl.DataFrame:
         """Keep each budget's latest balance. Returns those that are news, with their `key`."""
@@ -163,13 +204,47 @@ class Ledger:
         self.balances = in_order.unique("key", keep="last", maintain_order=True)
         return news.join(self.balances, on=same, how="semi", maintain_order="left")
 
-    def forget(self, before_us: int, index: KeyIndex, current: CurrentPeriods) -> None:
-        """Drop old pages, but keep their sum for the periods that are still running."""
+    def take_older(self, before_us: int) -> Charges:
+        """Remove the pages that were booked before a time, and then the refunds too."""
+        old = []
         while self.pages and self.pages[0].last_booked_us < before_us:
-            charges = self.pages.pop(0).charges
-            rows = index.rows(charges.budget)
-            counted = attribute(charges, rows, current, self.spend.as_of_us)
-            add_micros(self.spend.forgotten_micros, rows, counted.period_micros)
+            old.append(self.pages.pop(0).charges)
+        is_old = self.refunds.booked_us < before_us - (0 if old else DAY_US)
+        if is_old.any():
+            old.append(self.refunds.take(is_old).as_charges())
+            self.refunds = self.refunds.take(~is_old)
+        return Charges.concat(old)
+
+    def keep_sums(
+        self, sums: Charges, index: KeyIndex, from_us: Ints, horizon_us: int
+    ) -> None:
+        """Add these, and drop all that is older than each budget's time."""
+        sums = Charges.concat([self.sums, sums])
+        rows = index.rows(sums.budget)
+        kept = sums.counts_at_us >= from_us[rows]
+        gone_us = sums.counts_at_us[~kept] + 1
+        np.maximum.at(self.standing.whole_from_us, rows[~kept], gone_us)
+        self.sums = sums.take(kept)
+        closed = self.closed_balances
+        rows = index.rows(closed["key"].to_numpy())
+        start_us = closed["start_us"].to_numpy()
+        kept = (start_us >= from_us[rows]) | (
+            closed["as_of_us"].to_numpy() >= horizon_us
+        )
+        np.maximum.at(self.standing.whole_from_us, rows[~kept], start_us[~kept] + 1)
+        self.closed_balances = closed.filter(kept)
+
+    def _close_balances(self, rows: Ints, keys: Keys, start_us: Ints) -> None:
+        as_of_us = self.spend.as_of_us[rows]
+        if (as_of_us > LONG_AGO_US).any():
+            columns = [keys, start_us, as_of_us, self.spend.balance_micros[rows]]
+            closed = pl.DataFrame(columns, _CLOSED_BALANCES, orient="col")
+            both = pl.concat(
+                [self.closed_balances, closed.filter(as_of_us > LONG_AGO_US)]
+            )
+            self.closed_balances = both.unique(
+                ["key", "start_us"], keep="last", maintain_order=True
+            )
 
     def _apply_balances(
         self, balances: pl.DataFrame, rows: Ints, current: CurrentPeriods
@@ -183,8 +258,8 @@ class Ledger:
         as_of_us = as_of_us[applies]
         at_start = as_of_us == current.start_us[rows]
         self.spend.as_of_us[rows] = np.where(at_start, as_of_us - 1, as_of_us)
-        forgotten_micros = self.spend.forgotten_micros[rows]
-        self.spend.adjustment_micros[rows] = spent_micros[applies] - forgotten_micros
+        self.spend.balance_micros[rows] = spent_micros[applies]
+        self.spend.adjustment_micros[rows] = spent_micros[applies]
 
     def _add_to_current(
         self, charges: Charges, rows: Ints, current: CurrentPeriods
@@ -203,19 +278,6 @@ class Ledger:
         is_stated = charges.time_us <= previous.as_of_us[rows]
         add_micros(previous.spent_micros, rows, late_micros * ~is_stated)
         add_micros(previous.unposted_micros, rows, -late_micros * is_stated)
-
-    def _add_page(self, page: ChargePage) -> None:
-        while self.pages and _worth_merging(self.pages[-1], page):
-            older = self.pages.pop()
-            charges = Charges.concat([older.charges, page.charges])
-            page = ChargePage(charges, older.first_booked_us, page.last_booked_us)
-        self.pages.append(page)
-
-
-def _worth_merging(older: ChargePage, newer: ChargePage) -> bool:
-    like_size = len(older.charges) <= _LIKE_SIZE_RATIO * len(newer.charges)
-    span_us = newer.last_booked_us - older.first_booked_us
-    return like_size and span_us <= _MAX_PAGE_SPAN_US
 
 
 def balance_applies(as_of_us: Ints, spent_micros: Ints, start_us: Ints) -> Bools:

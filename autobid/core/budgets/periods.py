@@ -1,6 +1,6 @@
 """Each budget's current period and local day, kept up through edits and rollovers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -111,15 +111,21 @@ class Periods:
         self.current.day_end_us[rows] = today.end_us
 
     def locate(
-        self, rows: Ints, at_us: Ints, budgets: BudgetList, prorate: bool
+        self,
+        rows: Ints,
+        at_us: Ints,
+        budgets: BudgetList,
+        prorate: bool,
+        terms: BudgetTerms | None = None,
     ) -> Located:
-        """The period around each instant."""
-        terms = budgets.terms.take(rows)
-        kind = self.current.kind[rows]
+        """The period around each instant, under these terms or those in force."""
+        if terms is None:
+            terms = replace(budgets.terms, kind=self.current.kind).take(rows)
+        kind = terms.kind
         at_us = np.clip(at_us, terms.start_us, terms.end_us - 1)
         whole, cut = self._own_period(rows, at_us, terms, budgets)
         holding = self._trim_to_explicit(cut, terms.key, at_us)
-        budget_micros = terms.budget_micros
+        budget_micros = terms.budget_micros.copy()
         if prorate:
             zones = budgets.zones.take(rows)
             budget_micros = prorated_micros(budget_micros, cut, whole, kind, zones)
@@ -136,7 +142,7 @@ class Periods:
         self, rows: Ints, at_us: Ints, terms: BudgetTerms, budgets: BudgetList
     ) -> tuple[Span, Span]:
         """The period that the whole budget is for, and the part of it within the dates."""
-        kind = self.current.kind[rows]
+        kind = terms.kind
         since_us = self.current.since_us[rows]
         sliver_end_us = since_us + _sliver_us(kind)
         succeeds = at_us >= since_us

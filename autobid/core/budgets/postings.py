@@ -6,14 +6,17 @@ import numpy as np
 import polars as pl
 
 from autobid.core.base.arrays import Bools, Ints
-from autobid.core.base.instants import DAY_US, LONG_AGO_US
+from autobid.core.base.instants import LONG_AGO_US
 from autobid.core.budgets.budgets import Budgets
 from autobid.core.budgets.calendar import day_number
 from autobid.core.budgets.entries import Entries
+from autobid.core.budgets.past import NO_BUDGET
+from autobid.core.budgets.review import Review
+from autobid.core.budgets.settling import Booked
 from autobid.core.campaigns.roster import Roster
 from autobid.core.policy import Policy
 
-_UNKNOWN_BUDGET = -1
+_DAY = ["row", "day", "period_start_us"]
 
 
 @dataclass(frozen=True)
@@ -25,16 +28,20 @@ class _PeriodTotals:
 
 
 def postings(
-    entries: Entries, budgets: Budgets, roster: Roster, policy: Policy
+    booked: Booked, budgets: Budgets, roster: Roster, policy: Policy
 ) -> pl.DataFrame:
     """Amounts to add, with what lets the history notice that it holds them already.
 
     `spent_micros` is the period's net spend up to and with the row, if the ledger still counts it.
     `stated` says that this is the whole, and rests on a balance. `since_us` is the time of the
     earliest entry. `moved_from_us` is where the period began before an edit, on the row of its new
-    first day.
+    first day. `budget_micros` is the most that the period may bill, by the terms known since
+    `terms_since_us`. `over_cap_micros` replaces the day's, unless it is null.
     """
-    days = _by_day(_placed(entries, budgets, policy))
+    days = _by_day(_placed(booked.entries, budgets, policy))
+    if booked.review is not None:
+        days = _with_review(days, booked.review, budgets, policy)
+    days = _with_running_totals(days)
     owners = roster.index.rows(budgets.terms.key[days["row"].to_numpy()])
     labels = roster.labels.select("campaign_id", "currency")[owners]
     return labels.hstack(days.drop("row"))
@@ -43,31 +50,75 @@ def postings(
 def _placed(entries: Entries, budgets: Budgets, policy: Policy) -> pl.DataFrame:
     rows = entries.rows
     day = day_number(entries.at_us, budgets.listed.zones.take(rows))
-    start_us, budget_micros = _periods_of(budgets, rows, entries.at_us, policy)
+    start_us = budgets.periods_at(rows, entries.at_us, policy.prorate).start_us
+    # A review gives the ceiling of any other period.
+    budget_micros = np.where(
+        start_us == budgets.current.start_us[rows],
+        budgets.budget_micros(rows),
+        budgets.ledger.previous.budget_micros[rows],
+    )
     totals = _totals_of(budgets, rows, start_us)
     is_uncounted = pl.Series(~totals.is_counted)
     columns = {
         "row": rows,
         "day": pl.Series(day.astype(np.int32)).cast(pl.Date),
         "period_start_us": start_us,
-        "budget_micros": pl.Series(budget_micros).replace(_UNKNOWN_BUDGET, None),
+        "budget_micros": budget_micros,
         "delivered_micros": entries.delivered_micros,
         "refunded_micros": entries.refunded_micros,
         "spent_micros": pl.Series(totals.spent_micros).set(is_uncounted, None),
         "stated": totals.is_stated,
         "since_us": entries.at_us,
         "moved_from_us": pl.Series(entries.moved_from_us).replace(LONG_AGO_US, None),
+        "over_cap_micros": pl.repeat(None, len(rows), dtype=pl.Int64, eager=True),
+        "terms_since_us": np.full(len(rows), budgets.past.known_from_us),
     }
     return pl.DataFrame(columns)
 
 
 def _by_day(placed: pl.DataFrame) -> pl.DataFrame:
-    days = placed.group_by("row", "day", "period_start_us").agg(
+    return placed.group_by("row", "day", "period_start_us").agg(
         pl.max("budget_micros"),
         pl.sum("delivered_micros", "refunded_micros"),
         pl.first("spent_micros", "stated"),
         pl.min("since_us", "moved_from_us"),
+        pl.first("over_cap_micros", "terms_since_us"),
     )
+
+
+def _with_review(
+    days: pl.DataFrame, review: Review, budgets: Budgets, policy: Policy
+) -> pl.DataFrame:
+    """The reviewed days are posted even with no amount, since their limits may have changed."""
+    reviewed = review.days
+    blank = Entries(reviewed["row"].to_numpy(), reviewed["at_us"].to_numpy())
+    blank.grow(len(blank))
+    stated = _placed(blank, budgets, policy).with_columns(reviewed["over_cap_micros"])
+    days = days.update(stated.select(*_DAY, "over_cap_micros"), on=_DAY)
+    days = pl.concat([days, stated.join(days, on=_DAY, how="anti")])
+
+    # The books may hold a period from before the first tick, which has no running total.
+    is_counted = pl.col("is_whole") & (pl.col("start_us") < budgets.past.known_from_us)
+    periods = review.periods.select(
+        "row",
+        "is_inferred",
+        period_start_us="start_us",
+        ceiling="ceiling_micros",
+        counted=pl.when(is_counted & (pl.col("as_of_us") == LONG_AGO_US)).then(
+            "net_micros"
+        ),
+    )
+    ceiling = pl.coalesce("ceiling", "budget_micros")
+    is_known = ~pl.col("is_inferred").fill_null(False)
+    joined = days.join(periods, on=["row", "period_start_us"], how="left")
+    return joined.with_columns(
+        budget_micros=pl.when(ceiling != NO_BUDGET).then(ceiling),
+        spent_micros=pl.coalesce("spent_micros", "counted"),
+        terms_since_us=pl.when(is_known).then("terms_since_us"),
+    ).select(days.columns)
+
+
+def _with_running_totals(days: pl.DataFrame) -> pl.DataFrame:
     days = days.sort("row", "period_start_us", "day")
     # Each row has its period's whole spend so far. The later days' part comes off.
     period = pl.struct("row", "period_start_us").rle_id()
@@ -80,28 +131,6 @@ def _by_day(placed: pl.DataFrame) -> pl.DataFrame:
         pl.col("stated") & is_last,
     )
     return days.drop("period", "running")
-
-
-def _periods_of(
-    budgets: Budgets, rows: Ints, at_us: Ints, policy: Policy
-) -> tuple[Ints, Ints]:
-    """The start of each entry's period, and its budget if that is still known."""
-    previous = budgets.ledger.previous.take(rows)
-    start_us = budgets.current.start_us[rows]
-    budget_micros = budgets.budget_micros(rows)
-    earlier = at_us < start_us
-    in_previous = earlier & (at_us >= previous.start_us) & (at_us < previous.end_us)
-    start_us[in_previous] = previous.start_us[in_previous]
-    budget_micros[in_previous] = previous.budget_micros[in_previous]
-    older = np.flatnonzero(earlier & ~in_previous)
-    if older.size:
-        own_start_us = budgets.locate(rows[older], at_us[older], policy).span.start_us
-        # A charge from before the start belongs to no period, so it stands under its UTC day.
-        utc_day_us = at_us[older] // DAY_US * DAY_US
-        before_start = at_us[older] < own_start_us
-        start_us[older] = np.where(before_start, utc_day_us, own_start_us)
-        budget_micros[older] = _UNKNOWN_BUDGET
-    return start_us, budget_micros
 
 
 def _totals_of(budgets: Budgets, rows: Ints, start_us: Ints) -> _PeriodTotals:

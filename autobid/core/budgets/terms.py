@@ -39,6 +39,9 @@ class BudgetTerms(Columns):
     budget_micros: Ints = column(0, stored="budget_micros")
     daily_cap_micros: Ints = column(UNLIMITED_MICROS, stored="daily_cap_micros")
     start_us: Ints = column(0, stored="start_us")
+    """A flight that has begun keeps its start, so that no edit sheds its spend."""
+    serves_from_us: Ints = column(0, stored="serves_from_us")
+    """The `start` as it was given."""
     end_us: Ints = column(NEVER_US, stored="end_us")
     kind: Codes = column(0, np.uint8, stored="kind")
 
@@ -62,11 +65,10 @@ class BudgetList:
         """Of the current period. An edited zone takes over with the next one."""
         return categories(self.timezones["zone_in_force"])
 
-    def update(self, table: pl.DataFrame, keys: Keys) -> Ints:
+    def update(self, table: pl.DataFrame, terms: BudgetTerms) -> Ints:
         """Add or replace budgets. Returns the rows that are new or differ."""
-        terms = _terms_of(table, keys)
         zones = table.select(pl.col("timezone").fill_null(""))
-        rows = self.index.rows_or_next(keys)
+        rows = self.index.rows_or_next(terms.key)
         new = rows >= len(self)
         if new.any():
             self.terms.grow(int(rows.max()) + 1)
@@ -85,7 +87,7 @@ class BudgetList:
             "timezone",
             budget_micros=pl.Series(terms.budget_micros),
             daily_cap_micros=empty_at(terms.daily_cap_micros, UNLIMITED_MICROS),
-            start_us=pl.Series(terms.start_us),
+            start_us=pl.Series(terms.serves_from_us),
             end_us=empty_at(terms.end_us, NEVER_US),
             period=texts_of(terms.kind, PeriodKind),
         )
@@ -101,13 +103,14 @@ class BudgetList:
             forget_cached(self, "zones")
 
 
-def _terms_of(table: pl.DataFrame, keys: Keys) -> BudgetTerms:
+def terms_of(table: pl.DataFrame, keys: Keys) -> BudgetTerms:
     daily_cap_micros = table["daily_cap_micros"].fill_null(UNLIMITED_MICROS)
     return BudgetTerms(
         key=keys,
         budget_micros=table["budget_micros"].to_numpy(),
         daily_cap_micros=daily_cap_micros.to_numpy(),
-        start_us=table["start_us"].to_numpy(),
+        start_us=table["start_us"].to_numpy().copy(),
+        serves_from_us=table["start_us"].to_numpy(),
         end_us=table["end_us"].fill_null(NEVER_US).to_numpy(),
         kind=codes_of(table["period"], PeriodKind),
     )

@@ -43,6 +43,11 @@ class Holds:
     standing: list[Switch] = stored("standing", factory=list, reshard=from_first)
     """Oldest first, for the campaigns that are yet to come or to change market."""
 
+    @property
+    def is_held(self) -> Bools:
+        is_held: Bools = self.held.reason != _FREE
+        return is_held
+
     def throw(self, switch: Switch, roster: Roster, last_bid_micros: Ints) -> Ints:
         """Apply a switch. Returns the rows that it covers."""
         self.standing = standing_after(self.standing, switch)

@@ -22,21 +22,9 @@ from autobid.core.base.money import MICROS, UNLIMITED_MICROS
 from autobid.core.base.reasons import Reason
 from autobid.core.base.resharding import per_campaign
 from autobid.core.base.stored import forget_cached, stored
+from autobid.core.campaigns.currencies import USUAL_BID_MICROS
 from autobid.core.campaigns.spellings import FloatSpellings, as_known
 
-# A campaign with neither curve nor initial_bid starts at one unit of its currency, or at these.
-_UNITS_LIKE_A_DOLLAR = {
-    10: "CNY HKD MXN NOK SEK DKK CZK THB TRY TWD ZAR",
-    50: "EGP INR PHP RUB UAH BDT KES",
-    100: "JPY HUF ISK KZT LKR PKR",
-    1_000: "ARS CLP COP KRW NGN",
-    10_000: "IDR UZS VND",
-}
-_USUAL_BID_MICROS = {
-    currency: units * MICROS
-    for units, currencies in _UNITS_LIKE_A_DOLLAR.items()
-    for currency in currencies.split()
-}
 _LABELS = dict.fromkeys(("campaign_id", "market", "currency", "schedule"), pl.String)
 
 
@@ -145,7 +133,7 @@ class Roster:
 
 def _terms_of(campaigns: pl.DataFrame, keys: Keys, budgets: Keys) -> Terms:
     usual_bid = pl.col("currency").replace_strict(
-        _USUAL_BID_MICROS, default=MICROS, return_dtype=pl.Int64
+        USUAL_BID_MICROS, default=MICROS, return_dtype=pl.Int64
     )
     amounts = campaigns.select(
         pl.col("min_bid_micros", "target_cpc_micros").fill_null(0),

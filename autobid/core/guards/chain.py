@@ -5,16 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from autobid.core.base.arrays import Bools, Floats, Ints
+from autobid.core.base.instants import HOUR_US
 from autobid.core.base.reasons import Reason
+from autobid.core.feed.pipe import FeedStatus
 from autobid.core.guards import limits
 from autobid.core.guards.breaker import Breaker
 from autobid.core.guards.limits import GuardedBids
-from autobid.core.market.feed_health import FeedStatus
 from autobid.core.policy import Policy
 from autobid.core.strategy import GuardAdvice, Proposal, View
 
 # In a period's last tenth, bids move together for reasons of their own.
 _ORDINARY_DONE_OVER_LEFT = 9
+_SHORT_PERIOD_US = 23 * HOUR_US  # a day can lose an hour to a clock change
+_MOST_STEPS_AT_ONCE = 6
 
 
 @dataclass(frozen=True)
@@ -63,24 +66,52 @@ def _smooth(
     breaker.check_bids(view.now_us, bids.bid_micros, last_micros, ordinary)
     breaker.note_settled(advice.settled)
 
-    limits.limit_step(bids, last_micros, policy)
     limits.hold_small_changes(bids, last_micros, policy)
-    if view.feed == FeedStatus.NEVER_SPOKE:
-        limits.hold_raises(bids, last_micros, Reason.FEED_SILENT)
-    elif not view.feed.allows_raises:
-        limits.hold_raises(bids, last_micros, Reason.FEED_STALLED)
-    had_bid = last_micros > 0
+    if advice.reserve_micros is not None and advice.reserve_micros.any():
+        limits.lift_to_reserve(bids, advice.reserve_micros, policy)
+    limits.limit_step(bids, last_micros, _step_ratio(view, policy), policy)
+    # Missing events look like underspend.
+    if view.feed.stalled.any():
+        is_silent = view.feed.status == FeedStatus.NEVER_SPOKE
+        reason = Reason.FEED_SILENT if is_silent else Reason.FEED_STALLED
+        limits.hold_raises(bids, view.feed.stalled, last_micros, reason)
     for reason, held in advice.holds.items():
-        bids.replace(held & had_bid, last_micros, reason)
+        _hold(bids, held, last_micros, advice, reason)
     if breaker.is_open:
-        bids.replace(had_bid & breaker.calm(view.now_us), last_micros, Reason.BREAKER)
+        _hold(bids, breaker.calm(view.now_us), last_micros, advice, Reason.BREAKER)
     bids.replace(earlier.taken_over_micros > 0, last_micros, Reason.HANDOVER)
+
+
+def _hold(
+    bids: GuardedBids,
+    held: Bools,
+    last_micros: Floats,
+    advice: GuardAdvice,
+    reason: Reason,
+) -> None:
+    """No hold keeps a bid from falling while its campaign overspends."""
+    if not held.any():
+        return
+    if advice.overspending is not None:
+        held = held & ~(advice.overspending & (bids.bid_micros < last_micros))
+    bids.replace(held & (last_micros > 0), last_micros, reason)
+
+
+def _step_ratio(view: View, policy: Policy) -> Floats | float:
+    """A period under a day has few ticks, so each may go further."""
+    period_us = view.period_end_us - view.period_start_us
+    if period_us.min(initial=_SHORT_PERIOD_US) >= _SHORT_PERIOD_US:
+        return policy.step_ratio
+    steps = np.clip(_SHORT_PERIOD_US / period_us, 1, _MOST_STEPS_AT_ONCE)
+    return np.asarray(policy.step_ratio**steps)
 
 
 def _starting_points(advice: GuardAdvice, view: View, earlier: EarlierBids) -> Floats:
     last_micros = earlier.last_micros.astype(np.float64)
     resuming = np.flatnonzero(earlier.ran_out & view.serving & (last_micros > 0))
     last_micros[resuming] = np.rint(advice.usual_bid_micros[resuming])
+    if advice.starts_afresh is not None:
+        last_micros[advice.starts_afresh] = 0
     taken_over = earlier.taken_over_micros > 0
     last_micros[taken_over] = earlier.taken_over_micros[taken_over]
     return last_micros

@@ -29,5 +29,8 @@ class Overruns(Columns):
         since_us = np.minimum(self.stopped_us, now_us)
         self.stopped_us = np.where(stopped, since_us, NEVER_US)
 
+    def note_starts(self, rows: Ints) -> None:
+        self.stopped_us[rows] = NEVER_US
+
     def recent(self, now_us: int) -> Bools:
         return self.overrun_us > now_us - _ALERT_US

@@ -96,6 +96,12 @@ class Curves:
         return _Lookup(self.knots.size, self.knots.log_bid, self.knots.log_spend)
 
     @cached_property
+    def log_spend_beside(self) -> tuple[_Lookup, _Lookup]:
+        """For bids a little lower, and a little higher. Each lookup remembers its segments."""
+        points = (self.knots.size, self.knots.log_bid, self.knots.log_spend)
+        return _Lookup(*points), _Lookup(*points)
+
+    @cached_property
     def log_bid_for(self) -> _Lookup:
         return _Lookup(self.knots.size, self.knots.log_spend, self.knots.log_bid)
 
@@ -106,6 +112,13 @@ class Curves:
     def spend_at(self, bid_micros: Reals | Ints) -> Reals:
         log_bid = np.log(np.maximum(bid_micros, 1.0))
         return np.exp(self.log_spend_at(log_bid))
+
+    def log_spend_of(self, rows: Ints, log_bid: Reals) -> Reals:
+        """For these campaigns only."""
+        size = self.knots.size[rows]
+        return _Lookup(size, self.knots.log_bid[rows], self.knots.log_spend[rows])(
+            log_bid
+        )
 
     def bid_for(self, spend_micros: Reals | Ints, rows: Rows = ALL) -> Reals:
         """The bids of `rows`, given every campaign's spend."""

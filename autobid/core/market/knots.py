@@ -38,6 +38,12 @@ class Knots(Columns):
     """The standard deviation of log spend."""
     full_bid_micros: Floats = column(np.inf, stored="full_bid_micros")
     """Where the curve goes flat for good, if it does."""
+    top_bid_micros: Floats = column(0.0, stored="top_bid_micros")
+    """The highest bid that still spends more."""
+    winning_bid_micros: Floats = column(0.0, stored="winning_bid_micros")
+    """The lowest that spends anything."""
+    losing_bid_micros: Floats = column(0.0, stored="losing_bid_micros")
+    """The highest that spends nothing, if the curve has one."""
 
 
 def elasticity_from(paid_share: Reals) -> Reals:
@@ -72,13 +78,17 @@ def fit_knots(points: pl.DataFrame) -> tuple[Ints, Knots]:
     below, above = _outer_slopes(log_bid, log_spend, used, paid_share[middle])
     above[goes_flat] = _SLOPES_ABOVE[0]
     uncertainty = kept["uncertainty"].fill_null(DEFAULT_UNCERTAINTY).to_numpy()
+    top_bid_micros = bid[first + count - 1] * MICROS
     return rows, Knots(
         size=used + 2,
         log_bid=_with_outer_knots(log_bid, used),
         log_spend=_with_outer_knots(log_spend, used, below, above),
         log_cpc=_with_outer_knots(log_bid + np.log(paid_share)[picked], used),
         uncertainty=uncertainty[middle],
-        full_bid_micros=np.where(goes_flat, bid[first + count - 1] * MICROS, np.inf),
+        full_bid_micros=np.where(goes_flat, top_bid_micros, np.inf),
+        top_bid_micros=top_bid_micros,
+        winning_bid_micros=np.ceil(bid[first] * MICROS),
+        losing_bid_micros=kept["losing_bid"].to_numpy()[first] * MICROS,
     )
 
 
@@ -90,6 +100,7 @@ def _usable(points: pl.DataFrame) -> pl.DataFrame:
     full_bid = bid.filter(is_highest).first().over("row")
     return (
         points.lazy()
+        .with_columns(losing_bid=(bid * (spend.cum_max() <= 0)).max().over("row"))
         .filter((spend > 0) & (bid > 0))
         .with_columns(spend.cum_max().over("row"))
         .with_columns(full_bid=full_bid, last_bid=bid.last().over("row"))

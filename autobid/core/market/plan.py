@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from autobid.core.base.arrays import Bools, Floats, Ints, Reals
-from autobid.core.base.categories import categories
+from autobid.core.base.categories import Categories, categories
 from autobid.core.base.instants import DAY_US, HOUR_US, QUARTER_HOUR_US, WEEK_US
 from autobid.core.base.zones import to_local
 from autobid.core.budgets.budgets import Budgets
@@ -18,6 +18,7 @@ from autobid.core.campaigns.schedule import (
     QUARTERS_A_WEEK,
     parse_schedule,
 )
+from autobid.core.feed.stream import Flow
 from autobid.core.market.traffic import LEAST_TOTAL, Traffic
 
 UNIT_HOURS = 30 * 24
@@ -111,18 +112,27 @@ class TrafficPlan:
             share_done=done / (done + left),
         )
 
-    def learn(
-        self, last_us: int, now_us: int, observed: Reals, expected: Reals
-    ) -> None:
-        """Take each campaign's events since the last tick, and how many the shape foretold."""
-        if not self._learning.any() or now_us - last_us > HOUR_US:
+    def learn(self, flow: Flow) -> None:
+        """Take the events of a stretch of time, and how many the shape foretold."""
+        if not self._learning.any():
             return
-        hour = _slot_of_week(self._local_us((last_us + now_us) // 2), HOUR_US)
+        observed = self._group_shares(flow.observed)
+        expected = self._group_shares(flow.expected)
+        if not (observed.any() and expected.any()):
+            observed = expected
+        learned = self._traffic.learned
+        local_us = self._local_us(flow.first_quarter * QUARTER_HOUR_US)
+        later_us = QUARTER_HOUR_US * np.arange(len(flow.observed_by_quarter))
+        hour = _slot_of_week(local_us + later_us[:, None], HOUR_US)
         cell = (self._market, hour)
-        by_group = np.bincount(self._group, observed, len(self._groups))
-        foretold = np.bincount(self._group, expected, len(self._groups))
-        np.add.at(self._traffic.learned.observed, cell, by_group)
-        np.add.at(self._traffic.learned.expected, cell, foretold / self._shapes[cell])
+        foretold = np.outer(flow.expected_by_quarter, expected)
+        np.add.at(learned.observed, cell, np.outer(flow.observed_by_quarter, observed))
+        np.add.at(learned.expected, cell, foretold / self._shapes[cell])
+
+    def _group_shares(self, amounts: Reals) -> Floats:
+        by_group = np.bincount(self._group, amounts, len(self._groups))
+        shares: Floats = by_group / max(by_group.sum(), LEAST_TOTAL)
+        return shares
 
     def relearn(self, now_us: int) -> None:
         if self._learning.any() and self._traffic.learned.relearn(now_us):
@@ -184,6 +194,13 @@ class TrafficPlan:
         this_quarter = self._quarters.take(cell) * (into_us / QUARTER_HOUR_US)
         position: Floats = weeks * _WEEK + self._before.take(cell) + this_quarter
         return position
+
+
+def on_schedule(schedules: Categories, zones: Categories, now_us: int) -> Bools:
+    """For a few campaigns, without a plan."""
+    local_us = to_local(np.full(len(zones.code), now_us), zones.code, zones.names)
+    quarter = _slot_of_week(local_us, QUARTER_HOUR_US)
+    return _open_quarters(schedules.names)[schedules.code, quarter]
 
 
 def _open_quarters(schedules: list[str]) -> Bools:

@@ -3,36 +3,31 @@
 import numpy as np
 
 from autobid.core.base.arrays import Bools, Reals
-from autobid.core.base.money import UNLIMITED_MICROS
-from autobid.core.pacing.spend_model import SpendModel
+from autobid.core.pacing.outlook import Outlook
 from autobid.core.strategy import View
 
 # Budget left at the end is lost, so the aim is a little high, and higher when few charges remain.
 _MARGIN = 0.002
-_MARGIN_SIGMAS = 0.15
+_MARGIN_SIGMAS = 0.35
 # Running dry loses the cheapest clicks too, so the plan ends a moment after the period does.
 _SPARE_TICKS = 0.5
 _MAX_SPARE_SHARE = 0.006  # of the traffic so far
 
 
-def needed_rate(
-    view: View, model: SpendModel, started: Bools, hidden_micros: Reals
-) -> tuple[Reals, Bools]:
+def needed_rate(view: View, outlook: Outlook) -> tuple[Reals, Bools]:
     """The rate for the budget, or for the day's cap if that is less; and where it is."""
-    evidence = model.evidence
-    share = np.where(
-        view.per_impression, evidence.impression_share, evidence.paid_share
-    )
-    charge_micros = share * np.exp(model.point.log_bid) * started
+    charge_micros = outlook.charge_micros
     spare_traffic = np.minimum(
         _SPARE_TICKS * view.traffic_past, _MAX_SPARE_SHARE * view.traffic_done
     )
-    left_micros = view.left_micros.astype(np.float32) - hidden_micros
+    left_micros = view.left_micros.astype(np.float32) - outlook.cautious_micros
     aim_micros = _with_margin(left_micros, charge_micros)
     needed_micros = aim_micros / (view.traffic_left + spare_traffic)
 
-    rows = np.flatnonzero(view.left_today_micros < UNLIMITED_MICROS // 2)
-    left_today_micros = view.left_today_micros[rows] - hidden_micros[rows]
+    rows = np.flatnonzero(view.has_daily_cap)
+    left_today_micros = (
+        view.left_today_micros[rows] - outlook.cautious_today_micros[rows]
+    )
     traffic_today = np.minimum(view.traffic_left_today[rows], view.traffic_left[rows])
     today_micros = _with_margin(left_today_micros, charge_micros[rows]) / traffic_today
     by_daily_cap = np.zeros(len(needed_micros), np.bool_)

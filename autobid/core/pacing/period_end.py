@@ -5,7 +5,7 @@ import numpy as np
 from autobid.core.base.arrays import Bools, Reals
 from autobid.core.base.instants import DAY_US
 from autobid.core.events.totals import USUAL_PAID_SHARE
-from autobid.core.pacing.spend_model import ENDING_SHARE
+from autobid.core.pacing.spend_model import ending_share
 from autobid.core.strategy import View
 
 ENDING_RATIO = 1.6
@@ -16,7 +16,8 @@ _LAST_CLICK_REACH = 1.5  # times what is left, on top of the usual cost of a cli
 
 
 def is_ending(view: View) -> Bools:
-    return view.traffic_left * (1 - ENDING_SHARE) < ENDING_SHARE * view.traffic_done
+    share = ending_share(view)
+    return view.traffic_left * (1 - share) < share * view.traffic_done
 
 
 def mind_last_click(view: View, wanted_micros: Reals, usual_micros: Reals) -> None:

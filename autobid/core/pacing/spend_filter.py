@@ -27,7 +27,7 @@ _ArrayPID: Any = PID
 _NO_CURVE_VARIANCE = 1.0  # a guess may be off by a factor of e
 _TRAFFIC_NOISE = 0.006  # of a tick's traffic, which no number of events averages out
 _SWING_VARIANCE = 0.05  # traffic swings by about a fifth
-_SWING_HOURS = 4.0  # and fades in this time
+SWING_HOURS = 4.0  # and fades in this time
 _DRIFT_PER_30_DAYS = 0.03
 _DRIFT_PER_PERIOD = 0.07  # a short period has no time to wait out a drift
 _SHARED_VARIANCE = 0.01  # of the error that all curves of a market have in common
@@ -84,20 +84,15 @@ class SpendFilter(Columns):
     error_sum_variance: Reals = estimate(0.0, stored="error_sum_variance")
 
     @property
-    def present(self) -> Reals:
-        """The log of real spend over the curve's, now."""
-        return self.integral + self.swing
-
-    @property
     def correction(self) -> Reals:
-        """The same, over the rest of the period."""
+        """The log of real spend over the curve's, for the rest of the period."""
         return self.integral + self.proportional
 
     def advance(
         self, hours: float, traffic: Reals, period_traffic: Reals, price_effect: Reals
     ) -> None:
         """Let time pass. `price_effect` is log spend's change for a unit rise in log prices."""
-        keep = math.exp(-hours / _SWING_HOURS)
+        keep = math.exp(-hours / SWING_HOURS)
         self.swing *= keep
         self.integral_swing *= keep
         self.swing_price *= keep
@@ -110,7 +105,7 @@ class SpendFilter(Columns):
         self._doubt_prices(ALL, _PRICE_DRIFT_PER_30_DAYS * traffic, price_effect)
 
     def look_ahead(self, traffic_left: Reals) -> None:
-        swing_traffic = _SWING_HOURS / UNIT_HOURS
+        swing_traffic = SWING_HOURS / UNIT_HOURS
         share_covered = swing_traffic / (swing_traffic + traffic_left)
         self.proportional = self.swing * share_covered
 

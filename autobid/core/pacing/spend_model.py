@@ -4,19 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autobid.core.base.arrays import Bools, Reals
+from autobid.core.base.arrays import Bools, Ints, Reals
 from autobid.core.base.columns import Columns, estimate
+from autobid.core.base.instants import HOUR_US
 from autobid.core.base.resharding import per_campaign
 from autobid.core.base.stored import stored
 from autobid.core.market.curves import Curves, micros_of
 from autobid.core.market.knots import elasticity_from
+from autobid.core.pacing.blurred_slope import BLUR, blurred_elasticity
 from autobid.core.pacing.evidence import Evidence
 from autobid.core.pacing.spend_filter import SpendFilter
 from autobid.core.strategy import View
 
-ENDING_SHARE = 0.05
-"""The last part of a period's traffic, in which bids are no guide to the usual one."""
-
+_LEAST_ENDING_SHARE = 0.05
+_MOST_ENDING_SHARE = 0.25
 _SETTLED_CHARGES = 10.0  # the correction is then known to about a third
 _ELASTICITY_RANGE = (1.0, 2.5)  # without a curve
 _STRONGEST_PRICE_EFFECT = -2.0
@@ -51,36 +52,55 @@ class SpendModel:
         """The log of billed spend over the curve's, for the rest of the period."""
         return self.filter.correction + np.log(self.evidence.bias)
 
-    def present_rate_micros(self) -> Reals:
-        """Spend per 30 days at the bid in force, now, in the evidence's own measure."""
-        return micros_of(self.point.log_curve_spend + self.filter.present)
+    def lasting_rate_micros(self) -> Reals:
+        """Spend per 30 days at the bid in force, in the evidence's own measure, without swing."""
+        return micros_of(self.point.log_curve_spend + self.filter.integral)
+
+    def rate_at(self, curves: Curves, rows: Ints, bid_micros: Reals) -> Reals:
+        """What these campaigns would be billed per 30 days at other bids."""
+        point = self.point.take(rows)
+        log_spend = curves.log_spend_of(rows, np.log(bid_micros).astype(np.float32))
+        log_change = (log_spend - point.log_curve_spend) * point.elasticity_ratio
+        return micros_of(point.log_curve_spend + log_change + self.log_gain[rows])
 
     def bid_for(self, curves: Curves, log_needed: Reals) -> Reals:
         """The bid at which billed spend per 30 days is as needed."""
         point = self.point
         log_change = log_needed - self.log_gain - point.log_curve_spend
         log_curve_spend = point.log_curve_spend + log_change / point.elasticity_ratio
-        return micros_of(curves.log_bid_for(log_curve_spend), np.float64)
+        far_step = curves.log_bid_for(log_curve_spend) - point.log_bid
+        near_step = log_change / self._elasticity(curves)
+        # A slope holds only nearby. Further off, the curve's own shape is the better guide.
+        is_near = np.abs(near_step) < BLUR
+        far_step = np.copysign(np.maximum(np.abs(far_step), BLUR), near_step)
+        step = np.where(is_near, near_step, far_step)
+        return micros_of(point.log_bid + step, np.float64)
 
     def follow_bid(self, view: View) -> None:
         """Carry the correction to the bid that was really in force, and let time pass."""
         point = self.point
         served = view.bid_in_force_micros > 0
         log_bid = np.log(np.maximum(view.bid_in_force_micros, 1.0))
+        step = (log_bid - point.log_bid) * served
+        elasticity = self._elasticity(view.curves)
         point.log_bid = np.where(served, log_bid, point.log_bid)
         log_curve_spend = view.curves.log_spend_at(point.log_bid)
         log_change = log_curve_spend - point.log_curve_spend
-        self.filter.integral += (point.elasticity_ratio - 1) * log_change
+        near_change = elasticity * step
+        far_change = point.elasticity_ratio * log_change
+        real_change = np.where(np.abs(step) < BLUR, near_change, far_change)
+        self.filter.integral += real_change - log_change
         point.log_curve_spend = log_curve_spend
 
         period_traffic = view.traffic_done + view.traffic_left
-        ending_traffic = ENDING_SHARE * period_traffic
+        ending_traffic = ending_share(view) * period_traffic
         ordinary = served & (view.traffic_left > ending_traffic)
         weight = np.minimum(view.traffic_past / ending_traffic, 1.0) * ordinary
         point.usual_log_bid += weight * (point.log_bid - point.usual_log_bid)
-        self.filter.advance(
-            view.hours, view.traffic_past, period_traffic, price_effect(view.curves)
+        effect = (
+            np.maximum(1 - elasticity, _STRONGEST_PRICE_EFFECT) * view.curves.present
         )
+        self.filter.advance(view.hours, view.traffic_past, period_traffic, effect)
 
     def learn_elasticity(self, curves: Curves) -> None:
         """Without a curve, what clicks cost tells how fast spend grows with the bid."""
@@ -88,6 +108,21 @@ class SpendModel:
         elasticity = np.clip(elasticity, *_ELASTICITY_RANGE)
         learned = ~curves.present & (self.evidence.paid_counted > 0)
         self.point.elasticity_ratio = 1 + (elasticity - 1) * learned
+
+    def _elasticity(self, curves: Curves) -> Reals:
+        point = self.point
+        blurred = blurred_elasticity(curves, point.log_bid, point.log_curve_spend)
+        return blurred * point.elasticity_ratio
+
+
+def ending_share(view: View) -> Reals:
+    """The last part of a period's traffic, in which bids are no guide to the usual one.
+
+    It is longer by the delay of charges, because nothing that is bought in it can be learned from.
+    """
+    period_us = (view.period_end_us - view.period_start_us).astype(np.float32)
+    delay_share = view.charge_delay_hours * HOUR_US / np.maximum(period_us, 1)
+    return np.minimum(_LEAST_ENDING_SHARE + delay_share, _MOST_ENDING_SHARE)
 
 
 def price_effect(curves: Curves) -> Reals:

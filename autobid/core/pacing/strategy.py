@@ -7,20 +7,33 @@ import numpy as np
 from autobid.core.base.alerts import AlertKind
 from autobid.core.base.arrays import Bools, Ints, Reals
 from autobid.core.base.columns import Columns, column, estimate
+from autobid.core.base.instants import HOUR_US
 from autobid.core.base.money import UNLIMITED_MICROS
 from autobid.core.base.reasons import Reason
 from autobid.core.base.resharding import per_campaign
 from autobid.core.base.stored import stored
+from autobid.core.campaigns.roster import Terms
 from autobid.core.goals.cost_per_click import CostPerClickGoal
 from autobid.core.market.curves import Curves, micros_of
-from autobid.core.pacing import bounds, period_end
+from autobid.core.pacing import bounds, floors, period_end
+from autobid.core.pacing.bounds import Bounds
 from autobid.core.pacing.curve_swaps import swap_curves
-from autobid.core.pacing.first_bid import FirstBids
-from autobid.core.pacing.hidden_spend import HiddenSpend
-from autobid.core.pacing.learning import learn
+from autobid.core.pacing.first_bid import FirstBids, from_curves, within_terms
+from autobid.core.pacing.learning import Learner, Sources
 from autobid.core.pacing.needed_rate import needed_rate
+from autobid.core.pacing.outlook import Outlook, outlook_of
 from autobid.core.pacing.spend_model import SpendModel
-from autobid.core.strategy import Beliefs, GuardAdvice, Proposal, View
+from autobid.core.strategy import Beliefs, GuardAdvice, Proposal, Restart, View
+
+_PROMPT_HOURS = 0.25
+# Times the bid that the latest charges were bought at. How much a higher one spends is a guess.
+_UNTRIED_RATIO = 1.6
+# Times the usual bid. At a lower one, a feed that is back might not show it.
+_STALLED_RATIO = 0.5
+_FEW_CHARGES = 15
+_PAST_THE_BOUND = 1.01  # a search rests there, so that the bound shows as the reason
+_ALERT_HOURS_AT_BOUND = 1.0
+_FEEDBACK_DELAYS = 5  # a period must be this many delays long for feedback to steer it
 
 
 @dataclass
@@ -33,8 +46,9 @@ class Latest(Columns):
 @dataclass
 class PidStrategy:
     model: SpendModel = stored("model", factory=SpendModel)
+    learner: Learner = stored("learner", factory=Learner)
     first: FirstBids = stored("first", factory=FirstBids, reshard=per_campaign)
-    hidden: HiddenSpend = stored("hidden", factory=HiddenSpend)
+    bounds: Bounds = stored("bounds", factory=Bounds, reshard=per_campaign)
     cost_per_click: CostPerClickGoal = stored(
         "cost_per_click", factory=CostPerClickGoal, reshard=per_campaign
     )
@@ -42,38 +56,62 @@ class PidStrategy:
 
     def decide(self, view: View) -> Proposal:
         model = self.model
-        self.first.restart(view.new_initial_bid & ~view.curves.present & ~model.settled)
+        corrected = self._restart(view)
         model.follow_bid(view)
-        learn(view, model, self.first, self.hidden, self.latest.needed_micros)
-        model.filter.look_ahead(view.traffic_left)
+        started = self.first.given
+        sources = self.learner.learn(view, model, started, self.latest.needed_micros)
+        self.bounds.learn(view, self.learner.awaited.bid_micros)
         self.cost_per_click.count(view)
+        model.filter.look_ahead(view.traffic_left)
 
-        hidden_micros = self.hidden.cautious_micros()
-        needed_micros, capped = needed_rate(
-            view, model, self.first.given, hidden_micros
-        )
+        outlook = outlook_of(view, model, self.learner, sources, started)
+        needed_micros, capped = needed_rate(view, outlook)
         self.latest.needed_micros = needed_micros
         self.first.give(view, model, needed_micros)
         wanted_micros = model.bid_for(view.curves, np.log(needed_micros))
 
+        reserve_micros, share = self._pace_at_floor(view, wanted_micros, sources)
         usual_micros = np.exp(model.point.usual_log_bid)
         limits = {Reason.DAILY_CAP_PACED: capped}
+        limits |= self._follow_evidence(
+            view, wanted_micros, usual_micros, sources, outlook
+        )
+        self._limit_catching_up(view, wanted_micros, outlook)
         limits |= self._limit(view, wanted_micros, usual_micros)
-        lowest_micros = self.first.bid_micros / bounds.LOWEST_DIVISOR
-        spike = model.evidence.spike
+        # Under late charges, a fall in steps would spend the rest before a stop could act.
+        dives = outlook.far_ahead & (view.charge_delay_hours >= _PROMPT_HOURS)
+        dives &= wanted_micros < view.bid_in_force_micros
+        advice = GuardAdvice(
+            settled=model.settled,
+            usual_bid_micros=usual_micros,
+            holds={Reason.CLICK_SPIKE: model.evidence.spike},
+            overspending=outlook.overspending,
+            reserve_micros=reserve_micros,
+            starts_afresh=corrected | dives,
+        )
         return Proposal(
-            np.maximum(wanted_micros, lowest_micros),
+            wanted_micros,
             limits,
-            GuardAdvice(model.settled, usual_micros, {Reason.CLICK_SPIKE: spike}),
-            alerts={
-                AlertKind.CLICK_SPIKE: spike,
-                AlertKind.SUSPECT_CURVE: self.latest.suspect_curve & view.serving,
-            },
+            advice,
+            alerts=self._alerts(view, sources, outlook),
+            in_flight=outlook.in_flight,
+            serving_share=share,
         )
 
     def take_curves(self, rows: Ints, curves: Curves, had_curve: Bools) -> None:
         suspect = swap_curves(self.model, self.first, rows, curves, had_curve)
         self.latest.suspect_curve[rows] = suspect
+
+    def start_bids(self, restart: Restart, curves: Curves, terms: Terms) -> Reals:
+        """Where the next tick would start from too."""
+        rows = restart.rows
+        own_terms = terms.take(rows)
+        initial_micros = own_terms.initial_bid_micros
+        first_micros = from_curves(curves, rows, restart.needed_micros, initial_micros)
+        usual_micros = np.exp(self.model.point.usual_log_bid[rows])
+        resumed_micros = np.where(restart.ran_out, usual_micros, restart.last_micros)
+        bid_micros = np.where(restart.last_micros > 0, resumed_micros, first_micros)
+        return within_terms(bid_micros, own_terms, self.model.evidence.paid_share[rows])
 
     def beliefs(self) -> Beliefs:
         return Beliefs(
@@ -83,31 +121,121 @@ class PidStrategy:
             bias=self.model.evidence.bias,
         )
 
+    def _restart(self, view: View) -> Bools:
+        """Start again where there is a better first bid. Returns whose was edited."""
+        search = self.learner.search
+        is_guess = ~view.curves.present & ~self.model.settled
+        self.first.restart(view.new_initial_bid & is_guess)
+        is_stuck = ~search.has_won | (self.bounds.hours_at_bound > 0)
+        corrected = self.first.note_initial_bids(view.terms.initial_bid_micros)
+        corrected &= ~view.curves.present & (is_guess | is_stuck)
+        rows = np.flatnonzero(corrected)
+        if rows.size:
+            self.first.restart(rows)
+            for table in (self.model.filter, search, self.learner.awaited, self.bounds):
+                table.reset(rows)
+        return corrected
+
+    def _pace_at_floor(
+        self, view: View, wanted_micros: Reals, sources: Sources
+    ) -> tuple[Reals, Reals]:
+        """Returns the market's reserve, or 0, and the share of the time to serve."""
+        search = self.learner.search
+        reserve_micros = np.maximum(
+            floors.curve_reserve_micros(view, wanted_micros),
+            search.floor_micros(view, sources.delay_hours),
+        )
+        share = floors.serving_share(
+            view,
+            self.model,
+            floor_micros=np.maximum(reserve_micros, view.terms.min_bid_micros),
+            needed_micros=self.latest.needed_micros,
+            is_prompt=view.charge_delay_hours < _PROMPT_HOURS,
+        )
+        share[search.is_on & search.has_won] = 1
+        return reserve_micros, share
+
+    def _follow_evidence(
+        self,
+        view: View,
+        wanted_micros: Reals,
+        usual_micros: Reals,
+        sources: Sources,
+        outlook: Outlook,
+    ) -> dict[Reason, Bools]:
+        """Keep bids, in place, where the evidence has been. Returns what acted."""
+        search = self.learner.search
+        needed_micros = self.latest.needed_micros
+        unproven = self.first.unproven(self.model, wanted_micros, needed_micros)
+        wanted_micros[unproven] = self.first.bid_micros[unproven]
+
+        tried_micros = self.learner.awaited.bid_micros
+        is_late = (sources.delay_hours >= _PROMPT_HOURS) & (tried_micros > 0)
+        untried = _lower(wanted_micros, _UNTRIED_RATIO * tried_micros, is_late)
+        searching = search.is_on & ~outlook.overspending
+        # Until anything is reported, the plan still leads, and the search only adds to it.
+        rows = np.flatnonzero(searching)
+        raised_micros = wanted_micros[rows] * np.exp(search.log_raise[rows])
+        is_known = sources.is_known[rows]
+        wanted_micros[rows] = np.where(is_known, search.bid_micros[rows], raised_micros)
+
+        if view.feed.stalled.any():
+            lowest_micros = (
+                _STALLED_RATIO
+                * usual_micros
+                * (view.feed.stalled & ~outlook.overspending)
+            )
+            np.maximum(wanted_micros, lowest_micros, out=wanted_micros)
+        # A spike is not learned from, but one that overspends must not go on at the same bid.
+        wanted_micros[self.model.evidence.spike & outlook.overspending] = 0
+        return {
+            Reason.FIRST_BID: unproven,
+            Reason.AWAITING_CHARGES: untried,
+            Reason.SEARCHING: searching,
+        }
+
+    def _limit_catching_up(
+        self, view: View, wanted_micros: Reals, outlook: Outlook
+    ) -> None:
+        """A budget of a few charges is often behind by chance, and must not chase them."""
+        is_thin = view.budget_micros < _FEW_CHARGES * outlook.charge_micros
+        is_thin &= ~self.learner.search.is_on
+        if not is_thin.any():
+            return
+        period_traffic = view.traffic_done + view.traffic_left
+        even_micros = np.maximum(view.budget_micros, 1) / period_traffic
+        log_even = np.log(even_micros, dtype=np.float32)
+        even_bid_micros = self.model.bid_for(view.curves, log_even)
+        _lower(wanted_micros, period_end.ENDING_RATIO * even_bid_micros, is_thin)
+
     def _limit(
         self, view: View, wanted_micros: Reals, usual_micros: Reals
     ) -> dict[Reason, Bools]:
         """Bring the budget's bids within bounds and goals, in place. Returns what acted."""
         first_micros = self.first.bid_micros
-        needed_micros = self.latest.needed_micros
-        unproven = self.first.unproven(self.model, wanted_micros, needed_micros)
-        wanted_micros[unproven] = first_micros[unproven]
         period_end.mind_last_click(view, wanted_micros, usual_micros)
 
-        past_full = bounds.is_past_full(view.curves, wanted_micros)
+        past_full = bounds.is_past_full(view, wanted_micros)
         paid_micros = self.model.evidence.paid_micros
-        ceiling = bounds.ceiling_micros(
-            view.curves, first_micros, paid_micros, past_full
-        )
+        ceiling = self.bounds.ceiling(view, first_micros, paid_micros, past_full)
         unlimited = view.terms.max_bid_micros == UNLIMITED_MICROS
         at_ceiling = _lower(wanted_micros, ceiling, unlimited)
+        most_micros = np.where(unlimited, ceiling, view.terms.max_bid_micros)
+        search = self.learner.search
+        stuck = search.bid_micros >= most_micros
+        search.stop_at(most_micros * _PAST_THE_BOUND)
+        self.bounds.note_bound((at_ceiling | stuck) & view.serving, view.hours)
 
         ending = period_end.is_ending(view) & ~past_full
         ending = _lower(wanted_micros, period_end.ENDING_RATIO * usual_micros, ending)
+        at_target = self._lower_to_target(view, wanted_micros)
+        np.maximum(
+            wanted_micros, first_micros / bounds.LOWEST_DIVISOR, out=wanted_micros
+        )
         return {
-            Reason.FIRST_BID: unproven,
             Reason.CANNOT_ABSORB: at_ceiling | past_full,
             Reason.PERIOD_ENDING: ending,
-            Reason.TARGET_CPC: self._lower_to_target(view, wanted_micros),
+            Reason.TARGET_CPC: at_target,
         }
 
     def _lower_to_target(self, view: View, wanted_micros: Reals) -> Bools:
@@ -116,11 +244,26 @@ class PidStrategy:
             return has_target
         model = self.model
         rate_micros = micros_of(model.point.log_curve_spend + model.log_gain)
-        paid_share = model.evidence.paid_share
+        paid_share = model.evidence.paid_share / self.cost_per_click.click_bias(view)
         cpc_micros = paid_share * np.exp(model.point.log_bid)
         clicks_left = rate_micros * view.traffic_left / cpc_micros
         allowed_micros = self.cost_per_click.allowed_micros(view, clicks_left)
         return _lower(wanted_micros, allowed_micros / paid_share, has_target)
+
+    def _alerts(
+        self, view: View, sources: Sources, outlook: Outlook
+    ) -> dict[AlertKind, Bools]:
+        period_hours = (view.period_end_us - view.period_start_us) / HOUR_US
+        blind_hours = self.learner.search.silent_hours * ~sources.is_known
+        delay_hours = np.maximum(sources.delay_hours, blind_hours)
+        too_late = _FEEDBACK_DELAYS * delay_hours > period_hours
+        return {
+            AlertKind.CLICK_SPIKE: self.model.evidence.spike,
+            AlertKind.SUSPECT_CURVE: self.latest.suspect_curve & view.serving,
+            AlertKind.AT_BOUND: self.bounds.hours_at_bound >= _ALERT_HOURS_AT_BOUND,
+            AlertKind.AHEAD_OF_PLAN: outlook.far_ahead & view.serving,
+            AlertKind.FEEDBACK_TOO_LATE: too_late & view.serving,
+        }
 
 
 def _lower(bid_micros: Reals, most_micros: Reals, applies: Bools) -> Bools:

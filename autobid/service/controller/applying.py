@@ -165,6 +165,7 @@ def _configure(shard: Shard, record: records.Configure) -> Effects:
     if shard.memory.lost_its_books:
         policy = replace(policy, require_opening_spend=True)
     shard.engine.policy = policy
+    shard.engine.withdraw_unready(record.since_us)
     shard.engine.set_rollout(record.to_rollout())
     return changes.urgent_and_withdrawn(shard, record.time_us, was_live)
 

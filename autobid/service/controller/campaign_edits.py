@@ -29,7 +29,7 @@ def edit_campaigns(engine: Engine, record: TableEdit) -> pl.DataFrame:
             pl.concat([patches["campaign_id"], set_aside])
         )
     usable = whole.filter(pl.col("problem").is_null())
-    engine.update(campaigns=usable)
+    engine.update(campaigns=usable, at_us=record.time_us)
     if record.first_curves is not None:
         as_forecast = patches.filter(~needs_a_campaign()).join(
             usable, _FORECAST_FROM, "semi", nulls_equal=True

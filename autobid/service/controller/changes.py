@@ -11,8 +11,8 @@ from autobid.service.controller.shard import Shard
 
 
 def urgent(shard: Shard, time_us: int) -> Effects:
-    """Make the changes that must not wait for a tick, such as budget stops."""
-    rows = shard.engine.pending(shard.stops_through_us)
+    """Make the changes that must not wait for a tick, such as stops and starts."""
+    rows = _pending(shard)
     if not rows.size:
         return Effects()
     return _announced(shard, rows, time_us, published=shard.engine.live)
@@ -21,7 +21,7 @@ def urgent(shard: Shard, time_us: int) -> Effects:
 def urgent_and_withdrawn(shard: Shard, time_us: int, was_live: Bools) -> Effects:
     """The same after a change of the rollout, with the campaigns that went back to shadow."""
     withdrawn = np.flatnonzero(was_live & ~shard.engine.live)
-    rows = np.union1d(withdrawn, shard.engine.pending(shard.stops_through_us))
+    rows = np.union1d(withdrawn, _pending(shard))
     if not rows.size:
         return Effects()
     return _announced(shard, rows, time_us, published=was_live)
@@ -33,7 +33,7 @@ def urgent_and_moved(shard: Shard, time_us: int, old_markets: pl.Series) -> Effe
     has_moved = engine.markets.head(len(old_markets)) != old_markets
     moved = np.flatnonzero(has_moved.to_numpy())
     moved = moved[engine.live[moved]]
-    rows = np.union1d(moved, engine.pending(shard.stops_through_us))
+    rows = np.union1d(moved, _pending(shard))
     if not rows.size:
         return Effects()
     return _announced(shard, rows, time_us, published=engine.live)
@@ -48,6 +48,10 @@ def as_bids(shard: Shard, described: pl.DataFrame, time_us: int) -> pl.DataFrame
     if described.is_empty():
         return None
     return stamp_bids(described, shard.version, time_us, shard.memory.switches_seen)
+
+
+def _pending(shard: Shard) -> Ints:
+    return shard.engine.pending(shard.stops_through_us, shard.memory.clock_us)
 
 
 def _announced(shard: Shard, rows: Ints, time_us: int, published: Bools) -> Effects:

@@ -90,7 +90,7 @@ def apply_table(shard: Shard, record: TableEdit) -> list[ActiveAlert]:
         elif record.table == "live_bids":
             engine.set_live_bids(record.rows)
         else:
-            refused = engine.update(**{record.table: record.rows})
+            refused = engine.update(**{record.table: record.rows}, at_us=record.time_us)
     if record.file is not None:
         warnings += missing_campaigns(engine)
     bad_rows = _bad_rows_alert(record, refused)

@@ -1,8 +1,10 @@
 """A shard's metrics and log lines."""
 
 import structlog
+from prometheus_client import Gauge
 
 from autobid.core.base.instants import SECOND_US
+from autobid.core.base.money import MICROS
 from autobid.service.formats.reports import ActiveAlert, ServiceAlert, TickStatus
 from autobid.service.runtime import metrics
 
@@ -31,6 +33,7 @@ class Gauges:
         self._shard = shard
         self._active_kinds: set[str] = set()
         self._shown_kinds: set[str] = set()
+        self._shown_labels: dict[Gauge, set[str]] = {}
 
     def show_tick(self, tick_us: int, status: TickStatus) -> None:
         _log.info(
@@ -45,6 +48,10 @@ class Gauges:
         if status.newest_event_us is not None:
             lag_us = max(tick_us - status.newest_event_us, 0)
             metrics.FEED_LAG_SECONDS.labels(self._shard).set(lag_us / SECOND_US)
+        delays = {kind: us / SECOND_US for kind, us in status.charge_delays_us.items()}
+        self._show_only(metrics.CHARGE_DELAY_SECONDS, delays)
+        in_flight = {it.currency: it.in_flight_micros / MICROS for it in status.totals}
+        self._show_only(metrics.SPEND_IN_FLIGHT, in_flight)
         self.show_alerts(status.alerts)
 
     def show_warning(self, alert: ActiveAlert) -> None:
@@ -71,3 +78,12 @@ class Gauges:
             gauge.remove(self._shard)
         for kind in self._shown_kinds:
             metrics.ALERT.remove(self._shard, kind)
+        for gauge in self._shown_labels:
+            self._show_only(gauge, {})
+
+    def _show_only(self, gauge: Gauge, by_label: dict[str, float]) -> None:
+        for label in self._shown_labels.get(gauge, set()) - by_label.keys():
+            gauge.remove(self._shard, label)
+        for label, value in by_label.items():
+            gauge.labels(self._shard, label).set(value)
+        self._shown_labels[gauge] = set(by_label)

@@ -34,11 +34,17 @@ def tick_status(
         events=shard.memory.events,
         newest_event_us=shard.memory.newest_event_us,
         read_through_us=shard.memory.read_through_us,
+        charge_delays_us=_charge_delays_us(described),
         blind=block_raises(own_alerts),
         totals=_totals_by_currency(described, decisions.running),
         reasons=_count_reasons(decisions),
         alerts=core_alerts + own_alerts,
     )
+
+
+def _charge_delays_us(described: pl.DataFrame) -> dict[str, int]:
+    longest = described.group_by("billing").agg(pl.col("charge_delay_us").max())
+    return dict(longest.drop_nulls().sort("billing").rows())
 
 
 def _totals_by_currency(
@@ -53,6 +59,7 @@ def _totals_by_currency(
             budget_micros=_sum_micros(described["budget_micros"], among),
             planned_micros=_sum_micros(described["planned_micros"], among),
             spent_micros=_sum_micros(described["spent_micros"], among),
+            in_flight_micros=_sum_micros(described["in_flight_micros"], among),
         )
         totals.append(of_currency)
     return totals

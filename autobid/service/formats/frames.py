@@ -95,6 +95,10 @@ _DESCRIBED = pl.Schema(
         "i": pl.Float32,
         "d": pl.Float64,
         "guards": pl.String,
+        "in_flight_micros": pl.Int64,
+        "charge_delay_us": pl.Int64,
+        "serving_share": pl.Float32,
+        "resting_bid_micros": pl.Int64,
     }
 )
 
@@ -116,6 +120,8 @@ REPORT_COLUMNS: Mapping[str, pl.Schema] = {
             "stated": pl.Boolean,
             "since_us": pl.Int64,
             "moved_from_us": pl.Int64,
+            "over_cap_micros": pl.Int64,
+            "terms_since_us": pl.Int64,
         }
     ),
     "curves": pl.Schema(

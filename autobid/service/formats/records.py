@@ -119,12 +119,14 @@ class Seal(_Record, frozen=True, tag="Seal"):
 class Configure(_Record, frozen=True, tag="Configure"):
     policy: StoredPolicy = field(name="policy")
     rollout: StoredRollout = field(name="rollout")
+    since_us: int = field(name="since_us")
+    """When the controller started. Edits from then on may precede this in the journal."""
 
     @classmethod
-    def of(cls, time_us: int, policy: Policy, rollout: Rollout) -> Self:
+    def of(cls, time_us: int, policy: Policy, rollout: Rollout, since_us: int) -> Self:
         stored_policy = StoredPolicy(**asdict(policy))
         stored_rollout = StoredRollout(**asdict(rollout))
-        return cls(time_us, stored_policy, stored_rollout)
+        return cls(time_us, stored_policy, stored_rollout, since_us)
 
     def to_policy(self) -> Policy:
         return Policy(**msgspec.structs.asdict(self.policy))

@@ -85,6 +85,7 @@ class CurrencyTotals(Stored, frozen=True):
     budget_micros: int = field(name="budget_micros")
     planned_micros: int = field(name="planned_micros")
     spent_micros: int = field(name="spent_micros")
+    in_flight_micros: int = field(name="in_flight_micros")
 
 
 class TickStatus(Stored, frozen=True):
@@ -100,6 +101,8 @@ class TickStatus(Stored, frozen=True):
     newest_event_us: int | None = field(name="newest_event_us")
     read_through_us: int | None = field(name="read_through_us")
     """Every source had been read to its end at this time."""
+    charge_delays_us: dict[str, int] = field(name="charge_delays_us")
+    """The median by billing, for those whose charges have come."""
     blind: bool = field(name="blind")
     totals: list[CurrencyTotals] = field(name="totals")
     reasons: dict[str, int] = field(name="reasons")

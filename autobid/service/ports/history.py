@@ -44,6 +44,10 @@ class Decision:
     i: float | None
     d: float | None
     guards: str
+    in_flight_micros: int | None  # of the period: probably spent, and not reported yet
+    charge_delay_seconds: float | None  # the median; None until charges have come
+    serving_share: float | None  # of the time
+    resting_bid_micros: int | None  # while it rests, the bid that it comes back to
 
     @property
     def off_plan(self) -> float:
@@ -168,7 +172,10 @@ class History(Protocol):
     def bids_at(
         self, time: datetime, market: str | None, campaign_id: str | None
     ) -> dict[str, int]:
-        """The bids in force at a time. In shadow that is the other system's, if it is known."""
+        """The bids in force at a time. In shadow that is the other system's, if it is known.
+
+        For a campaign that was resting, it is the bid at which it served.
+        """
         ...
 
     def has_market(self, market: str) -> bool: ...

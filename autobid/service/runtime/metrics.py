@@ -54,6 +54,12 @@ LAST_CHECKPOINT = _gauge(
 FEED_LAG_SECONDS = _gauge(
     "feed_lag_seconds", "How far the shard's events trail its clock.", "shard"
 )
+CHARGE_DELAY_SECONDS = _gauge(
+    "charge_delay_seconds", "The median delay of charges.", "shard", "billing"
+)
+SPEND_IN_FLIGHT = _gauge(
+    "spend_in_flight", "Estimated spend that is not reported yet.", "shard", "currency"
+)
 CAMPAIGNS = _gauge("campaigns", "Campaigns in the shard.", "shard")
 BIDS_PUBLISHED = _counter("bids_published_total", "Bids sent to the bid topic.")
 ALERT = _gauge("alert", "1 while the shard's condition lasts.", "shard", "kind")

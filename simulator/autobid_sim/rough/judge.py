@@ -11,7 +11,8 @@ from autobid_sim.rough.limits import Excuse, excuses_of, hides_its_delay, limits
 from autobid_sim.rough.loop import Recording
 from autobid_sim.rough.prospects import HIGHEST_BID, Prospects
 
-TOO_LATE_ALERT = "feedback_too_late"
+# A feed that has yet to say anything cannot be told from a dead one.
+TOO_LATE_ALERTS = frozenset({"feedback_too_late", "feed_silent"})
 
 _BURNED = 1.1  # of the budget
 _MATERIAL_RISE = 1.25  # one step at the default limit
@@ -67,7 +68,7 @@ def judge(recording: Recording, *, needs_alert: bool = True) -> Judgement:
         misses = list(_pacing_misses(recording, prospects, luck_over))
     else:
         misses = list(_blind_rises(recording, prospects))
-        silent = TOO_LATE_ALERT not in recording.alert_kinds
+        silent = TOO_LATE_ALERTS.isdisjoint(recording.alert_kinds)
         if needs_alert and silent and _lateness_shows(prospects):
             misses.append(Miss("alerts", 0, 0, 0, 1))
     return Judgement(

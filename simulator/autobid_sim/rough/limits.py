@@ -47,6 +47,8 @@ class Excuse(StrEnum):
     """The market, or what `max_bid` wins of it, can barely absorb the budget or not at all."""
     UNSEEN_DELAY = "unseen_delay"
     """Over 5% of the charges come after a delay that nothing in the feed shows."""
+    SILENT_FEED = "silent_feed"
+    """The first bid wins nothing, and no sign of life tells that from a dead feed."""
 
 
 def excuses_of(prospects: Prospects) -> tuple[Excuse, ...]:
@@ -59,6 +61,7 @@ def excuses_of(prospects: Prospects) -> tuple[Excuse, ...]:
     blind = prospects.blind_spend > _MOST_OF_THE_BUDGET
     if not prospects.truth.floor_binds:
         blind |= prospects.value_after_blind_start < 1 - _MARGIN
+    is_mute = not (case.heartbeats or case.complete_through) and case.curve is None
     applies = {
         Excuse.HIGH_FIRST_BID: first > HIGHEST_BID,
         Excuse.BLIND_START: blind,
@@ -66,6 +69,7 @@ def excuses_of(prospects: Prospects) -> tuple[Excuse, ...]:
         Excuse.COARSE_FLOOR: prospects.floor_tick_spend > _MARGIN,
         Excuse.SMALL_MARKET: min(prospects.top_pace, prospects.reachable) < _HEADROOM,
         Excuse.UNSEEN_DELAY: _unseen_share(prospects) > _MARGIN,
+        Excuse.SILENT_FEED: is_mute and prospects.first_bid < case.reserve,
     }
     return tuple(excuse for excuse in Excuse if applies[excuse])
 
@@ -128,6 +132,8 @@ def _what_remains(
                 value=limits.value * (reachable > 0),
                 highest_bid=math.inf,
             )
+        case Excuse.SILENT_FEED:
+            return replace(limits, least_delivered=0, lasts=0)
         case Excuse.UNSEEN_DELAY:
             # A bidder that delivers what it can see has really spent this much.
             seen = 1 - _unseen_share(prospects)

@@ -23,12 +23,13 @@ def posting(delivered=0, refunded=0, *, on=1, start=1, budget=100, tick=1, **oth
         "since_us": tick,
         "time_us": tick,
         "version": tick,
+        "terms_since_us": tick,
         **others,
     }
 
 
 def entries(*postings):
-    return pl.DataFrame(postings, billing.ENTRIES)
+    return pl.DataFrame(postings, billing.POSTINGS)
 
 
 def booked(*postings, periods=NO_PERIODS):
@@ -74,27 +75,24 @@ def test_the_ceiling_follows_the_budget_but_keeps_what_was_billable(
     assert booked(second, periods=booked(first)).equals(booked(first, second))
 
 
-def test_a_budget_that_is_raised_again_makes_the_overdelivery_billable():
-    budgets = [posting(20), posting(70, budget=10), posting(), posting(budget=10)]
+def test_an_engine_that_knows_the_earlier_cuts_sets_the_ceiling_alone():
+    lowered = posting(refunded=30, budget=60, tick=2, terms_since_us=1)
 
-    assert net_and_ceiling(booked(*budgets[:2])) == [(90, 20)]
-    assert net_and_ceiling(booked(*budgets)) == [(90, 90)]
+    assert net_and_ceiling(booked(posting(90, budget=90), lowered)) == [(60, 60)]
+    assert net_and_ceiling(booked(lowered, periods=booked(posting(90)))) == [(60, 60)]
+
+
+def test_an_inferred_budget_only_fills_a_gap():
+    inferred = posting(5, budget=200, tick=2, terms_since_us=None)
+
+    assert net_and_ceiling(booked(inferred)) == [(5, 200)]
+    assert net_and_ceiling(booked(posting(130), inferred)) == [(135, 100)]
 
 
 def test_periods_without_entries_stay_as_they_are():
     periods = booked(posting(7, start=2, budget=9), periods=booked(posting(5)))
 
     assert net_and_ceiling(periods) == [(5, 100), (7, 9)]
-
-
-def test_a_decision_sets_the_budget_before_its_ticks_postings_and_adds_to_no_day():
-    decisions = entries(posting(budget=10, tick=2)).drop("day", *billing.AMOUNTS)
-    postings = entries(posting(20), posting(30, 4, budget=None, tick=2))
-
-    both = billing.entries_of(decisions, postings)
-
-    assert net_and_ceiling(billing.periods_after(NO_PERIODS, both)) == [(46, 20)]
-    assert billing.added_to_days(both).select(billing.AMOUNTS).rows() == [(50, 4)]
 
 
 def transferred(counted, new_start, *days):

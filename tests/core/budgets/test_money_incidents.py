@@ -347,7 +347,7 @@ def test_the_pieces_of_a_flight_share_its_budget():
         pacer.tick(JUNE + timedelta(days=day))
         return only(pacer.explain())["budget_micros"] / 10**6
 
-    assert [budget_on(day) for day in (0, 4, 9)] == [200, 7, 200]
+    assert [budget_on(day) for day in (0, 4, 9)] == [496.5, 7, 1000]
 
 
 def test_a_long_flight_keeps_spend_that_is_older_than_the_memory_of_charges():

@@ -121,13 +121,15 @@ def story(seed):
                 f"c{random.integers(9)}",
             )
             charged_at = max(
-                time - timedelta(hours=int(random.integers(900))), BEGIN
+                time - timedelta(hours=int(random.integers(700))), BEGIN
             ).isoformat()
             refund = (
                 {"type": "refund", "charged_at": charged_at}
                 if random.random() < 0.2
                 else {}
             )
+            if refund:
+                batch.append(event(datetime.fromisoformat(charged_at), cost, name))
             batch.append(event(time, cost, name, **refund))
             batch.append(
                 event(

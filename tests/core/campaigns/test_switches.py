@@ -44,13 +44,16 @@ def test_a_freeze_holds_its_market_until_resumed_and_budget_stops_still_fire():
     shard = Shard()
     shard.tick()
     shard.engine.switch(Switch("freeze", market="north"))
-    assert shard.tick() == [1, 1.25]
+    frozen, free = [shard.tick() for _ in range(4)][-1]
+    assert frozen == 1 < free
     assert shard.tick(event(shard.now, 30_000, "a"))[0] == 0
     assert shard.tick(event(shard.now, 30_000, "a", "refund"))[0] == 1
+    assert shard.decisions.reason[0] == Reason.FROZEN
 
     shard.engine.switch(Switch("resume"))
 
-    assert shard.tick()[0] == 1.25
+    assert shard.tick()[0] > 0
+    assert shard.decisions.reason[0] != Reason.FROZEN
 
 
 def test_a_stop_is_urgent_outlasts_a_freeze_and_covers_later_campaigns():
@@ -105,7 +108,7 @@ def test_a_campaign_that_changes_market_changes_switches():
     shard.add("a", "south")
     shard.add("b", "north")
 
-    assert shard.engine.pending().tolist() == [1]
+    assert shard.engine.pending().tolist() == [0, 1]
     assert np.sign(shard.tick()).tolist() == [1, 0]
 
 

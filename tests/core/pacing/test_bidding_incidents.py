@@ -336,7 +336,7 @@ def test_a_week_of_pause_winds_nothing_up():
         market.now += timedelta(days=1) - TICK
         market.step([], vouch=True)
 
-    market.pacer.update(campaigns=[campaign(budget=30_000)])
+    market.pacer.update(campaigns=[campaign(budget=30_000, status="active")])
 
     assert market.run(hours=6, vouch=True) == pytest.approx((29 / 22) ** 0.5, rel=0.04)
 
@@ -358,7 +358,8 @@ def test_a_market_that_cannot_absorb_the_budget_gets_a_bounded_bid(wins):
 @pytest.mark.parametrize("curves", [curve(spend_at_one=75_000), None])
 def test_a_bid_that_wins_nothing_rises_while_the_feed_is_alive(sign_of_life, curves):
     market = Market([campaign(initial_bid=0.2)], curves)
-    for _ in range(96):
+    # Heartbeats alone could go with a nightly batch of charges, so that is waited for first.
+    for _ in range(3 * 96 if sign_of_life == "heartbeat" else 96):
         alive = {
             "heartbeat": [heartbeat(market.now)],
             "other events": [event(market.now, 1, "other")],

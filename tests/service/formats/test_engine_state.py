@@ -87,7 +87,7 @@ def test_a_python_name_can_change_while_the_stored_one_stays():
 def test_a_reshard_there_and_back_keeps_every_decision(engine):
     (again,) = reshard(reshard([engine], 3), 1)
 
-    assert again.state.strategy.hidden.blind_hours > 0
+    assert again.state.bids.in_flight_micros.all()
     assert again.describe().sort("campaign_id").equals(engine.describe())
 
 
@@ -98,3 +98,11 @@ def test_state_that_does_not_say_how_it_is_resharded_is_refused():
 
     with pytest.raises(AssertionError, match="declare how"):
         resharded([Forgetful()], Share(0, 1, [], []))
+
+
+def test_the_stored_arrays_of_delays_keep_their_lengths(engine):
+    """No pinned description holds a length, but another one needs an upgrade step too."""
+    feed = engine.state.feed
+
+    assert len(feed.hidden_delay.fit) == 841
+    assert len(feed.cpc.lateness.gained) == 24

@@ -37,6 +37,10 @@ _DESCRIBED = {
     "i": -0.5,
     "d": 0.0,
     "guards": "",
+    "in_flight_micros": 0,
+    "charge_delay_us": None,
+    "serving_share": 1.0,
+    "resting_bid_micros": None,
 }
 
 
@@ -68,11 +72,14 @@ def posting(campaign_id, on, delivered=0, refunded=0, budget=100, period=JUNE):
         "stated": False,
         "since_us": to_us(on),
         "moved_from_us": None,
+        "over_cap_micros": None,
+        "terms_since_us": to_us(on) + (budget or 0),
     }
     return pl.DataFrame(
         [row],
         schema_overrides=dict.fromkeys(
-            ("budget_micros", "spent_micros", "moved_from_us"), pl.Int64
+            ("budget_micros", "spent_micros", "moved_from_us", "over_cap_micros"),
+            pl.Int64,
         ),
     )
 
@@ -94,8 +101,9 @@ def tick(version, time, *alerts, shard=0, shards=1, spent=30, off_plan=None):
         events=5,
         newest_event_us=to_us(time) - 7_000_000,
         read_through_us=to_us(time),
+        charge_delays_us={},
         blind=False,
-        totals=[CurrencyTotals("USD", 2, 200 * DOLLAR, 50 * DOLLAR, spent * DOLLAR)],
+        totals=[CurrencyTotals("USD", 2, 200 * DOLLAR, 50 * DOLLAR, spent * DOLLAR, 0)],
         reasons={"pacing": 2},
         alerts=[ActiveAlert(kind, f"{kind} holds", 1, ("a",)) for kind in alerts],
     )

@@ -8,7 +8,7 @@ import pytest
 from autobid.errors import InputError
 from autobid.operations.generations import recover
 from tests.core.helpers import JUNE, TICK, event
-from tests.service.helpers import daemon, fleet
+from tests.service.helpers import daemon, eventually, fleet
 
 
 async def test_a_balance_from_the_future_is_refused_and_hides_no_charge(tmp_path):
@@ -49,7 +49,32 @@ async def test_a_live_campaign_can_still_be_stopped_after_a_restart_that_require
         await rig.tick()
 
         assert rig.column("live") == {"c0": True, "c1": False}
-        assert await rig.newest() == {"c0": 0}
+        assert (await rig.newest())["c0"] == 0
+        assert {bid.campaign_id for bid in await rig.published() if bid.live} == {"c0"}
+
+
+async def test_a_campaign_started_just_before_such_a_restart_can_still_be_stopped(
+    tmp_path,
+):
+    start = JUNE + timedelta(days=10)
+    async with daemon(tmp_path, start, pacing={"require_opening_spend": False}) as rig:
+        await rig.load(**fleet(1, budget=100))
+        await rig.tick()
+        await rig.load(**fleet(2, budget=100))
+
+        async def is_published():
+            return (await rig.newest()).get("c1", 0) > 0
+
+        await eventually(is_published, 10)
+
+    async with daemon(tmp_path, rig.now + TICK) as rig:
+        await rig.load(**fleet(2, budget=110))
+        await rig.tick()
+        await rig.send([event(rig.now, 500, "c1")])
+        await rig.tick()
+
+        assert rig.column("live") == {"c0": True, "c1": True}
+        assert (await rig.newest())["c1"] == 0
 
 
 async def test_a_shard_rebuilt_from_the_end_of_its_journal_does_not_go_live_from_zero_spend(

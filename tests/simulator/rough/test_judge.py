@@ -12,7 +12,7 @@ from autobid.core.base.money import MICROS
 from autobid.core.strategy import Proposal
 from autobid_sim.rough.case import START_US, Case
 from autobid_sim.rough.draw import draw_case
-from autobid_sim.rough.judge import TOO_LATE_ALERT, judge
+from autobid_sim.rough.judge import judge
 from autobid_sim.rough.limits import Excuse, excuses_of, limits_of
 from autobid_sim.rough.loop import run_case
 from autobid_sim.rough.prospects import Prospects
@@ -100,7 +100,7 @@ def test_without_feedback_bids_must_hold_and_an_alert_must_say_why():
     assert missed(judge(rising, needs_alert=False)) == {"blind_rise"}
     held.alerts = []
     assert missed(judge(held)) == {"alerts"}
-    held.alerts = [[SimpleNamespace(kind=SimpleNamespace(value=TOO_LATE_ALERT))]]
+    held.alerts = [[SimpleNamespace(kind=SimpleNamespace(value="feedback_too_late"))]]
     assert judge(held).holds
 
 

@@ -7,12 +7,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from autobid.service.formats.upgrades.budgets import LONG_AGO_US, no_estimates, zeros
+from autobid.service.formats.upgrades.budgets import (
+    LONG_AGO_US,
+    add_dated_history,
+    no_estimates,
+    zeros,
+)
 from autobid.service.formats.upgrades.events import ADDED_IN_2
+from autobid.service.formats.upgrades.feed import feed_health, unreported_of
 from autobid.service.formats.upgrades.messages import add_all
+from autobid.service.formats.upgrades.pacing import add_bid_range, strategy
+from autobid.service.formats.upgrades.policies import add_ceilings
 from autobid.service.formats.upgrades.rollouts import add_mode
-
-Tree = dict[str, Any]
+from autobid.service.formats.upgrades.trees import Tree, singles, take
 
 _TABLES_OF_1 = {
     "labels",
@@ -54,8 +61,10 @@ def to_version_2(document: Tree) -> Tree:
     bids = old["bids"]
     settled = old["controller"]["feedback"]["evidence"] >= _SETTLED_EVIDENCE
     usual = old["breaker"]["usual"]
-    usual.update(_take(bids, "disturbed_us"), settled=settled)
+    usual.update(take(bids, "disturbed_us"), settled=settled)
     state = {
+        **_pacing(old),
+        "policy": add_ceilings(old.pop("policy")),
         "budgets": _budgets(old["accounts"]),
         "roster": _roster(old["accounts"]),
         "file": {
@@ -64,21 +73,42 @@ def to_version_2(document: Tree) -> Tree:
         },
         **_orders(old["orders"], bids),
         "opening": {
-            **_take(old, "known_from_us has_events"),
-            "lost": _take(bids, "lost_through_us>through_us"),
+            **take(old, "known_from_us has_events"),
+            "lost": take(bids, "lost_through_us>through_us"),
         },
         "inbox": _inbox(old.pop("inbox")),
         "curves": _curves(old),
-        "feed": _feed(old.pop("feed")),
-        "observed": _take(bids, "evidence_from_us planned_share"),
-        "strategy": _strategy(old["controller"], bids),
-        "overruns": _take(bids, "stopped_us overrun_us"),
-        **_take(old, "policy tick_us traffic breaker bids"),
+        "overruns": take(bids, "stopped_us overrun_us"),
+        **take(old, "tick_us traffic breaker bids"),
     }
     bids["ran_out"] = bids.pop("spent_out")
+    bids["started_micros"] = np.zeros_like(bids["bid_micros"])
+    bids["started_us"] = np.zeros_like(bids["bid_micros"])
     bids["guards"] = bids["guards"].astype(np.uint64)
     _require_used_up(old)
+    add_dated_history(state)
     return document | {"state": state}
+
+
+def _pacing(old: Tree) -> Tree:
+    bids = old["bids"]
+    terms = old["accounts"]["roster"]["terms"]
+    evidence = old["controller"]["evidence"]
+    size = len(terms["key"])
+    unreported = unreported_of(old)
+    bids["in_flight_micros"] = unreported.micros.astype(np.int64)
+    bids["in_flight_today_micros"] = np.zeros(size, np.int64)
+    bids["charge_delay_us"] = np.full(size, -1)
+    # Nothing was predicted for earlier times, so their late charges would look like a surplus.
+    evidence_from_us = np.maximum(bids.pop("evidence_from_us"), unreported.start_us)
+    evidence_from_us[unreported.micros > 0] = unreported.start_us
+    return {
+        "feed": feed_health(old.pop("feed"), terms, evidence, unreported),
+        "observed": take(bids, "planned_share")
+        | {"evidence_from_us": evidence_from_us},
+        "strategy": strategy(old["controller"], bids, terms, unreported),
+        "part_time": singles(size, "share", 1.0) | singles(size, "owed_traffic"),
+    }
 
 
 def _resolved(node: Any, parts: Mapping[str, bytes], name: str = "") -> Any:
@@ -94,15 +124,6 @@ def _resolved(node: Any, parts: Mapping[str, bytes], name: str = "") -> Any:
     return pl.read_ipc(array.tobytes()).rechunk() if name in _TABLES_OF_1 else array
 
 
-def _take(source: Tree, names: str) -> Tree:
-    """Move fields out of `source`. One that is written `old>new` is renamed."""
-    taken = {}
-    for name in names.split():
-        old_name, _, new_name = name.partition(">")
-        taken[new_name or old_name] = source.pop(old_name)
-    return taken
-
-
 def _require_used_up(node: Tree) -> None:
     for name, child in node.items():
         if not isinstance(child, dict):
@@ -116,7 +137,7 @@ def _budgets(accounts: Tree) -> Tree:
     totals = ledger["totals"]
     for page in ledger["pages"]:
         page["charges"]["budget"] = page["charges"].pop("campaign")
-    own_terms = _take(terms, "budget_micros daily_cap_micros start_us end_us kind")
+    own_terms = take(terms, "budget_micros daily_cap_micros start_us end_us kind")
     timezones = accounts["roster"]["labels"].select("timezone", "zone_in_force")
     spend = "charged_micros today_micros forgotten_micros as_of_us adjustment_micros"
     return {
@@ -126,14 +147,14 @@ def _budgets(accounts: Tree) -> Tree:
         },
         "periods": accounts.pop("periods"),
         "ledger": {
-            "spend": _take(totals, spend),
+            "spend": take(totals, spend),
             "previous": _take_prefixed(totals, "previous_"),
-            **_take(ledger, "pages balances"),
+            **take(ledger, "pages balances"),
         },
         "estimates": no_estimates(len(terms["key"])),
         "posted": {
             **_take_prefixed(totals, "posted_"),
-            **_take(totals, "moved_from_us moved_to_us"),
+            **take(totals, "moved_from_us moved_to_us"),
         },
     }
 
@@ -161,16 +182,17 @@ def _orders(orders: Tree, bids: Tree) -> Tree:
     held = {
         "reason": _REASONS_OF_HOLDS[hold],
         "stops": _STOPS_OF_HOLDS[hold],
-        **_take(holds, "bid_micros"),
+        **take(holds, "bid_micros"),
     }
     standing: list[Tree] = [
         add_all(switch) | {"bids": {}} for switch in orders.pop("standing")
     ]
-    liveness = _take(bids, "live others_micros ticked_others_micros others_known")
+    liveness = take(bids, "live others_micros ticked_others_micros others_known")
+    liveness["went_live_us"] = np.zeros_like(liveness["others_micros"])
     return {
         "holds": {"held": held, "standing": standing},
         "rollout": add_mode(orders.pop("rollout")),
-        "liveness": liveness | _take(holds, "selected"),
+        "liveness": liveness | take(holds, "selected"),
     }
 
 
@@ -195,35 +217,8 @@ def _curves(old: Tree) -> Tree:
     unclaimed = old.pop("unclaimed_curves")
     if unclaimed is None:
         unclaimed = pl.DataFrame(schema=_CURVE_COLUMNS)
-    return {**old.pop("curves"), "unclaimed": unclaimed.select(*_CURVE_COLUMNS)}
-
-
-def _feed(feed: Tree) -> Tree:
-    thinning = _take(
-        feed,
-        "recent_observed recent_expected thinning>log_odds thinned_since_us>since_us",
-    )
-    renamed = _take(feed, "verdict>status history>evidence")
-    return feed | renamed | {"thinning": thinning}
-
-
-def _strategy(controller: Tree, bids: Tree) -> Tree:
-    pace = controller["pace"]
-    feedback = controller.pop("feedback")
-    feedback |= _take(feedback, "lean>error_sum lean_evidence>error_sum_variance")
-    point = "log_bid log_curve_spend stretch>elasticity_ratio usual_log_bid"
-    first = "first_bid_micros>bid_micros first_needed_micros>needed_micros"
-    return {
-        "model": {
-            "point": _take(pace, point),
-            "evidence": controller.pop("evidence") | _take(pace, "spike"),
-            "filter": feedback,
-        },
-        "first": _take(pace, f"{first} missed_charges"),
-        "hidden": {
-            "amounts": _take(pace, "awaited_micros unseen_micros>stalled_micros"),
-            **_take(controller, "blind_hours"),
-        },
-        "cost_per_click": _take(pace, "period_clicks"),
-        "latest": _take(pace, "needed_micros") | _take(bids, "suspect_curve"),
+    curves: Tree = old.pop("curves")
+    return curves | {
+        "knots": add_bid_range(curves["knots"]),
+        "unclaimed": unclaimed.select(*_CURVE_COLUMNS),
     }

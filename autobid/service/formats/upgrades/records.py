@@ -7,6 +7,7 @@ import polars as pl
 
 from autobid.service.formats.upgrades.events import name_raw_columns
 from autobid.service.formats.upgrades.messages import add_all
+from autobid.service.formats.upgrades.policies import add_ceilings
 from autobid.service.formats.upgrades.rollouts import add_mode
 from autobid.service.formats.upgrades.sources import add_source_kind
 
@@ -20,7 +21,9 @@ def _to_2(record: dict[str, Any]) -> dict[str, Any]:
     if record["type"] in ("TableEdit", "SwitchEdit") and record["origin"] is not None:
         record["origin"] = add_source_kind(record["origin"])
     if record["type"] == "Configure":
+        record["policy"] = add_ceilings(record["policy"])
         record["rollout"] = add_mode(record["rollout"])
+        record["since_us"] = record["time_us"]
     if record["type"] == "SwitchEdit":
         record["switch"] = add_all(record["switch"])
     if record["type"] == "TableEdit":

@@ -1,0 +1,45 @@
+"""Decisions and statuses show spend in flight, the delay of charges, and part-time serving.
+
+The books learn what lay over a daily cap, and whose ceiling they hold. No bill changes.
+"""
+
+import json
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+_ADDED = {
+    "in_flight_micros": sa.BigInteger,
+    "charge_delay_us": sa.BigInteger,
+    "serving_share": sa.Double,
+    "resting_bid_micros": sa.BigInteger,
+}
+_SHARDS = sa.table(
+    "autobid_shards", sa.column("shard"), sa.column("status"), sa.column("off_plan")
+)
+
+
+def upgrade() -> None:
+    op.add_column("autobid_ledger", sa.Column("over_cap_micros", sa.BigInteger))
+    op.add_column("autobid_periods", sa.Column("kept_micros", sa.BigInteger))
+    op.add_column("autobid_periods", sa.Column("terms_since_us", sa.BigInteger))
+    for table in ("autobid_campaigns", "autobid_bids"):
+        for name, kind in _ADDED.items():
+            op.add_column(table, sa.Column(name, kind))
+    connection = op.get_bind()
+    for row in connection.execute(sa.select(_SHARDS)).all():
+        status = _status(json.loads(row.status))
+        off_plan = [it | dict.fromkeys(_ADDED) for it in json.loads(row.off_plan)]
+        update = _SHARDS.update().where(_SHARDS.c.shard == row.shard)
+        connection.execute(
+            update.values(status=json.dumps(status), off_plan=json.dumps(off_plan))
+        )
+
+
+def _status(old: dict[str, Any]) -> dict[str, Any]:
+    totals = [of_currency | {"in_flight_micros": 0} for of_currency in old["totals"]]
+    return old | {"totals": totals, "charge_delays_us": {}}

@@ -1,0 +1,292 @@
+"""Working some budgets out afresh, from their dated charges and the dated history of their terms.
+
+Running totals do for most budgets. They cannot say what a refund undoes, what lies over a daily
+cap, what a cut leaves billable, or what earlier periods pass on. A review can, and its result
+does not depend on when ticks happened or in what order events came. It changes nothing.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from autobid.core.base.arrays import Bools, Ints
+from autobid.core.base.instants import DAY_US, LONG_AGO_US, NEVER_US
+from autobid.core.base.keys import KeyIndex
+from autobid.core.base.money import UNLIMITED_MICROS
+from autobid.core.budgets import limits
+from autobid.core.budgets.budgets import Budgets
+from autobid.core.budgets.calendar import day_number, local_day
+from autobid.core.budgets.charges import Charges
+from autobid.core.budgets.limits import PERIOD
+from autobid.core.budgets.past import NO_BUDGET
+from autobid.core.budgets.terms import PeriodKind
+
+_DAY = ["row", "day"]
+_AMOUNT = pl.col("amount_micros")
+_IS_STATED = pl.col("time_us") <= pl.col("as_of_us")
+LONGEST_DAY_US = 2 * DAY_US  # with room for any change of the clocks
+
+
+@dataclass(frozen=True)
+class Review:
+    refunds: pl.DataFrame
+    """The `applied_micros` of each `refund`, by its place in the ledger's."""
+    days: pl.DataFrame
+    """Each period's days, with their `over_cap_micros`."""
+    periods: pl.DataFrame
+    """With `net_micros`, `over_cap_micros`, `limit_micros` and `ceiling_micros`."""
+
+
+def review(budgets: Budgets, rows: Ints, from_us: Ints, prorate: bool) -> Review:
+    """Every period of these budgets from the one that holds `from_us`, which may be the current."""
+    chained = is_chained(budgets, rows)
+    chains = _chains(budgets, rows[chained], prorate)
+    first_us = budgets.periods_at(rows, from_us, prorate).start_us
+    wanted = pl.DataFrame({"row": rows, "start_us": first_us})
+    wanted = pl.concat([wanted, chains.select(PERIOD)])
+    wanted = wanted.group_by("row").agg(first_us=pl.min("start_us"))
+    is_wanted = pl.col("start_us") >= pl.col("first_us")
+
+    charges = _charges(budgets, wanted, prorate)
+    current = _placed(budgets, rows, budgets.periods.current.start_us[rows], prorate)
+    periods = pl.concat([current, charges.select(current.columns), chains])
+    periods = periods.unique(PERIOD, keep="first", maintain_order=True)
+    periods = periods.join(wanted, on="row").filter(is_wanted)
+    periods = _with_balances(budgets, periods)
+    balances = periods.select(*PERIOD, "as_of_us", "balance_micros", "is_whole")
+    charges = charges.join(balances, on=PERIOD, how="left")
+
+    refunds = _refunds(charges)
+    charges = charges.join(refunds, on="refund", how="left").with_columns(
+        amount_micros=pl.coalesce(-pl.col("applied_micros"), _AMOUNT)
+    )
+    days = _days(budgets, charges)
+    # Only an edit makes a ceiling depend on when the money was spent.
+    edited = budgets.listed.index.rows(budgets.past.former.key)
+    is_edited = pl.col("row").is_in(pl.Series(edited).implode())
+    spend = _spend(*(it.filter(is_edited) for it in (charges, days, periods)))
+    periods = _with_totals(budgets, periods, charges, days, prorate)
+    periods = _with_limits(budgets, periods, spend)
+    return Review(refunds, days.join(periods, on=PERIOD, how="semi"), periods)
+
+
+def is_chained(budgets: Budgets, rows: Ints) -> Bools:
+    """Whose periods depend on one another: by a carry-over, or as the pieces of a flight."""
+    explicit = budgets.periods.explicit
+    if explicit.is_empty():
+        return np.zeros(len(rows), np.bool_)
+    keys = budgets.listed.terms.key[rows]
+    carries = np.isin(keys, explicit.filter("carry_over")["key"].to_numpy())
+    is_flight = budgets.periods.current.kind[rows] == PeriodKind.FLIGHT
+    chained: Bools = carries | (is_flight & np.isin(keys, explicit["key"].to_numpy()))
+    return chained
+
+
+def chain_start_us(budgets: Budgets, rows: Ints) -> Ints:
+    """From when the periods of chained budgets bear on the current one."""
+    current = budgets.periods.current
+    flight_us = np.maximum(budgets.listed.terms.start_us[rows], current.since_us[rows])
+    is_flight = current.kind[rows] == PeriodKind.FLIGHT
+    return np.where(is_flight, flight_us, budgets.ledger.standing.chain_from_us[rows])
+
+
+def _placed(budgets: Budgets, rows: Ints, at_us: Ints, prorate: bool) -> pl.DataFrame:
+    return pl.DataFrame({"row": rows, **vars(budgets.periods_at(rows, at_us, prorate))})
+
+
+def _chains(budgets: Budgets, rows: Ints, prorate: bool) -> pl.DataFrame:
+    """Walk back from the current periods, so that those without a charge count too."""
+    start_us = budgets.periods.current.start_us[rows]
+    found = [_placed(budgets, rows, start_us, prorate)]
+    while (goes_on := start_us > chain_start_us(budgets, rows)).any():
+        rows = rows[goes_on]
+        end_us = start_us[goes_on]
+        earlier = _placed(budgets, rows, end_us - 1, prorate)
+        found.append(earlier)
+        start_us = earlier["start_us"].to_numpy()
+    return pl.concat(found)
+
+
+def _charges(budgets: Budgets, wanted: pl.DataFrame, prorate: bool) -> pl.DataFrame:
+    """The charges and refunds of the wanted periods, and of the days on which those begin."""
+    rows = wanted["row"].to_numpy()
+    index = KeyIndex(budgets.listed.terms.key[rows])
+    from_us = wanted["first_us"].to_numpy() - LONGEST_DAY_US
+    charges = budgets.ledger.remembered(index, from_us)
+    refunds = budgets.ledger.refunds
+    at = np.flatnonzero(refunds.is_among(index, from_us))
+    of_refunds = pl.DataFrame({"refund": at, **vars(refunds.take(at))})
+    both = pl.concat([pl.DataFrame(vars(charges)), of_refunds], how="diagonal")
+    owners = rows[index.rows(both["budget"].to_numpy())]
+    at_us = both["counts_at_us"].to_numpy()
+    day = day_number(at_us, budgets.listed.zones.take(owners))
+    placed = _placed(budgets, owners, at_us, prorate)
+    return both.hstack(placed).with_columns(day=pl.Series(day))
+
+
+def _with_balances(budgets: Budgets, periods: pl.DataFrame) -> pl.DataFrame:
+    """Also says whether the ledger still has all that a period was charged."""
+    rows = periods["row"].to_numpy()
+    ledger = budgets.ledger
+    keys = budgets.listed.terms.key[rows]
+    start_us = periods["start_us"].to_numpy()
+    stated = ledger.stated(rows, keys, start_us, budgets.periods.current)
+    is_whole = start_us >= ledger.standing.whole_from_us[rows]
+    return periods.hstack(stated).with_columns(
+        key=pl.Series(keys), is_whole=pl.Series(is_whole)
+    )
+
+
+def _refunds(charges: pl.DataFrame) -> pl.DataFrame:
+    """A balance vouches for one that it stands for. Among forgotten charges, one stays as it is."""
+    refunded = charges.drop_nulls("refund")["row"].implode()
+    charges = charges.filter("is_whole", pl.col("row").is_in(refunded))
+    stated = charges.filter(_IS_STATED).drop_nulls("refund")
+    matched = limits.applied_refunds(charges.remove(_IS_STATED))
+    return pl.concat([matched, stated.select("refund", applied_micros="asked_micros")])
+
+
+def _days(budgets: Budgets, charges: pl.DataFrame) -> pl.DataFrame:
+    """What lies over its cap is the last of a day's spend, if the day is in two periods."""
+    charges = charges.filter(pl.col("period_micros") != NO_BUDGET)
+    charges = charges.with_columns(unstated=_AMOUNT * ~_IS_STATED)
+    days = charges.group_by(*PERIOD, "day").agg(
+        pl.sum("unstated"), at_us=pl.min("counts_at_us"), net=_AMOUNT.sum()
+    )
+    caps = _caps(budgets, days.unique(_DAY))
+    days = days.join(limits.ceilings(caps, charges, _DAY), on=_DAY)
+    days = days.sort(*_DAY, "start_us")
+    over = (limits.running_sum(pl.col("net"), _DAY) - pl.col("ceiling_micros")).clip(0)
+    # A balance is the billing system's own figure, so no cap cuts it.
+    over_cap = pl.min_horizontal(over, "net", "unstated").clip(0)
+    return days.select(*PERIOD, "day", "at_us", over_cap_micros=over_cap)
+
+
+def _caps(budgets: Budgets, days: pl.DataFrame) -> pl.DataFrame:
+    rows = days["row"].to_numpy()
+    terms = budgets.listed.terms.take(rows)
+    span = local_day(days["at_us"].to_numpy(), budgets.listed.zones.take(rows))
+    days = days.select(_DAY).hstack(pl.DataFrame({"key": terms.key, **vars(span)}))
+    former = budgets.past.of(terms.key).select(
+        "key", "until_us", limit_micros="daily_cap_micros"
+    )
+    earlier = days.join(former, on="key", maintain_order="right")
+    earlier = earlier.filter(pl.col("until_us") >= pl.col("start_us"))
+    now = limits.present(days).with_columns(limit_micros=terms.daily_cap_micros)
+    return limits.in_force_during(pl.concat([earlier, now]), _DAY)
+
+
+def _spend(
+    charges: pl.DataFrame, days: pl.DataFrame, periods: pl.DataFrame
+) -> pl.DataFrame:
+    """What counts against each period's budget, by time."""
+    columns = [*PERIOD, "counts_at_us", "amount_micros"]
+    balances = periods.with_columns(
+        counts_at_us="as_of_us", amount_micros="balance_micros"
+    )
+    unstated = charges.filter(~_IS_STATED).join(days, on=[*PERIOD, "day"])
+    unstated = unstated.sort("counts_at_us")
+    of_day = [*PERIOD, "day"]
+    most = _AMOUNT.sum().over(of_day) - pl.col("over_cap_micros")
+    so_far = _AMOUNT.cum_sum().over(of_day)
+    unstated = unstated.with_columns(so_far=so_far, most=most)
+    is_capped = pl.col("over_cap_micros") > 0
+    within = pl.min_horizontal("so_far", "most")
+    added = within - pl.min_horizontal(pl.col("so_far") - _AMOUNT, "most")
+    counted = pl.when(is_capped).then(added).otherwise(_AMOUNT)
+    unstated = unstated.with_columns(amount_micros=counted)
+    return pl.concat([balances.select(columns), unstated.select(columns)])
+
+
+def _with_totals(
+    budgets: Budgets,
+    periods: pl.DataFrame,
+    charges: pl.DataFrame,
+    days: pl.DataFrame,
+    prorate: bool,
+) -> pl.DataFrame:
+    """`used_micros` is null for a period of which nothing was heard."""
+    estimates: Charges = budgets.estimates.charges
+    estimates = estimates.take(np.isin(estimates.budget, periods["key"].to_numpy()))
+    rows = budgets.listed.index.rows(estimates.budget)
+    estimated = _placed(budgets, rows, estimates.time_us, prorate).select(
+        *PERIOD, estimated=estimates.amount_micros
+    )
+    sums = [
+        charges.group_by(PERIOD).agg(unstated=(_AMOUNT * ~_IS_STATED).sum()),
+        days.group_by(PERIOD).agg(pl.sum("over_cap_micros")),
+        estimated.group_by(PERIOD).agg(pl.sum("estimated")),
+    ]
+    for part in sums:
+        periods = periods.join(part, on=PERIOD, how="left")
+    was_heard = pl.coalesce("unstated", "estimated").is_not_null()
+    was_heard |= pl.col("as_of_us") > LONG_AGO_US
+    net = pl.col("balance_micros") + pl.col("unstated").fill_null(0)
+    # A refund that does not say when it was charged may be for what lay over a cap.
+    over_cap = pl.min_horizontal(pl.col("over_cap_micros").fill_null(0), net).clip(0)
+    used = net - over_cap + pl.col("estimated").fill_null(0)
+    return periods.with_columns(
+        net_micros=net,
+        over_cap_micros=over_cap.clip(0, UNLIMITED_MICROS),
+        used_micros=pl.when(was_heard).then(used),
+    )
+
+
+def _with_limits(
+    budgets: Budgets, periods: pl.DataFrame, spend: pl.DataFrame
+) -> pl.DataFrame:
+    periods = _with_flights(budgets, periods)
+    former = budgets.past.of(periods["key"].to_numpy()).select(
+        "key",
+        "until_us",
+        "period_micros",
+        "carry_over",
+        start_us="period_start_us",
+        total_micros="budget_micros",
+    )
+    noted = periods.drop("period_micros", "carry_over", "total_micros").join(
+        former, on=["key", "start_us"], maintain_order="right"
+    )
+    versions = pl.concat([noted, limits.present(periods)], how="diagonal")
+    versions = limits.in_force_during(versions, PERIOD)
+    versions = pl.concat(
+        [
+            limits.with_chained_limits(versions.filter("is_chained")),
+            versions.remove("is_chained").with_columns(limit_micros="period_micros"),
+        ],
+        how="diagonal",
+    )
+    last = versions.unique(PERIOD, keep="last", maintain_order=True)
+    return last.join(limits.ceilings(versions, spend, PERIOD), on=PERIOD)
+
+
+def _with_flights(budgets: Budgets, periods: pl.DataFrame) -> pl.DataFrame:
+    """What a chain must know of each period, and of the rows that follow it in its flight."""
+    rows = periods["row"].to_numpy()
+    terms = budgets.listed.terms.take(rows)
+    standing = budgets.ledger.standing.take(rows)
+    chained = (
+        is_chained(budgets, rows) & (periods["period_micros"] != NO_BUDGET).to_numpy()
+    )
+    is_flight = budgets.periods.current.kind[rows] == PeriodKind.FLIGHT
+    in_chain = periods["start_us"].to_numpy() >= chain_start_us(budgets, rows)
+    periods = periods.with_columns(
+        is_chained=chained,
+        is_piece=is_flight & in_chain,
+        total_micros=terms.budget_micros,
+        last_us=np.minimum(terms.end_us, NEVER_US),
+        chain_from_us=standing.chain_from_us,
+        chain_carried_micros=standing.chain_carried_micros,
+    )
+    pieces = periods.filter("is_piece").select(*PERIOD, "key", "last_us")
+    start = pl.col("start_us")
+    is_later = (pl.col("from_us") > start) & (pl.col("from_us") < pl.col("last_us"))
+    length_us = pl.min_horizontal("to_us", "last_us") - pl.col("from_us")
+    explicit = pieces.join(budgets.periods.explicit, on="key").group_by(PERIOD)
+    reserved = explicit.agg(
+        has_row=start.is_between("from_us", "to_us", closed="left").any(),
+        reserved_micros=pl.col("budget_micros").filter(is_later).sum(),
+        reserved_us=length_us.filter(is_later).sum(),
+    )
+    return periods.join(reserved, on=PERIOD, how="left")

@@ -1,0 +1,178 @@
+"""What to make of silence: a campaign that should have been charged, but has won nothing.
+
+Its bid may be under the market's reserve, or under all prices, or the night may be quiet. Silence
+cannot say by how much a bid is too low, so it is not left to the spend filter. The bid goes back
+to the lowest price that was paid, or else rises slowly.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from autobid.core.base.arrays import Bools, Ints, Reals
+from autobid.core.base.columns import Columns, column, estimate
+from autobid.core.base.instants import DAY_US, HOUR_US, LONG_AGO_US
+from autobid.core.market.plan import UNIT_HOURS
+from autobid.core.pacing.floors import ABOVE_RESERVE
+from autobid.core.strategy import View
+
+# Missing so many charges refutes a bid. The more it has shown, the more it takes.
+_MISSED_IF_NEVER_WON = 4.0  # a chance of 2%
+_MISSED_UNDER_ALL_PRICES = 5.0
+_MISSED_IF_IT_WON = 10.0
+_MISSED_PER_DOUBLING = 4.0
+_LEAST_SILENT_HOURS = 0.5  # a shorter silence may be one late delivery
+_LONGEST_SUM_HOURS = 2.0  # a late row may sum this much time, and leave the rest empty
+# A day's budget doubles its bid this often at most, so a quiet night stays under 2.5 times.
+# A shorter period hurries by the square of its length.
+_DOUBLING_HOURS = 9.5
+# While nothing says how late charges come, silence says little. Until a nightly batch would have
+# come, a bid only creeps. After that it doubles at this pace.
+_FIRST_CHARGE_HOURS = 32.0
+_CREEP_PER_HOUR = math.log(1.1) / 24
+_BLIND_DOUBLING_HOURS = 16.0
+# The silence may have been a quiet night, or the reserve may fall. So lower bids are tried again:
+# soon at first, and more rarely each time that they win nothing.
+_FIRST_RETRY_HOURS = 1.0
+_RETRY_GROWTH = 4.0
+_LATEST_RETRY_HOURS = 72.0
+_LATEST_RETRY_DELAYS = 20
+_MOST_TIMES_FOUND = 6
+
+
+@dataclass(frozen=True)
+class Silence:
+    """What one tick's reading says."""
+
+    won: Bools
+    missed: Reals
+    """The charges that were due in it, if it is whole."""
+    bid_micros: Reals
+    """At which those were bought."""
+    delay_hours: Reals
+    is_blind: Bools
+    """Nothing has ever been reported for campaigns like this."""
+
+
+@dataclass
+class Search(Columns):
+    has_won: Bools = column(False, stored="has_won")
+    missed: Reals = estimate(0.0, stored="missed")
+    silent_hours: Reals = estimate(0.0, stored="silent_hours")
+    """Of traffic, since it last won."""
+    bid_micros: Reals = estimate(0.0, stored="bid_micros")
+    """The bid that is being tried, or 0."""
+    log_raise: Reals = estimate(0.0, stored="log_raise")
+    reserve_found_us: Ints = column(LONG_AGO_US, stored="reserve_found_us")
+    times_found: Reals = estimate(0.0, stored="times_found")
+
+    @property
+    def is_on(self) -> Bools:
+        return self.bid_micros > 0
+
+    @property
+    def doubts_any_spend(self) -> Bools:
+        """Silent for longer than any usual feed is late."""
+        return ~self.has_won & (self.silent_hours > _FIRST_CHARGE_HOURS)
+
+    def floor_micros(self, view: View, delay_hours: Reals) -> Reals:
+        """The reserve that was found, or 0."""
+        floor_micros = np.zeros(len(self), np.float32)
+        rows = np.flatnonzero(self.reserve_found_us > LONG_AGO_US)
+        delay_hours = delay_hours[rows]
+        growth = _RETRY_GROWTH ** (self.times_found[rows] - 1)
+        latest_hours = np.maximum(
+            _LATEST_RETRY_DELAYS * delay_hours, _LATEST_RETRY_HOURS
+        )
+        retry_hours = np.minimum(
+            (_FIRST_RETRY_HOURS + delay_hours) * growth, latest_hours
+        )
+        age_hours = (view.now_us - self.reserve_found_us[rows]) / HOUR_US
+        rows = rows[age_hours < retry_hours]
+        floor_micros[rows] = ABOVE_RESERVE * view.cheapest_micros[rows]
+        return floor_micros
+
+    def update(self, view: View, silence: Silence) -> tuple[Bools, Bools]:
+        """Returns whose readings must wait, and whose were bought under a reserve."""
+        silent = ~silence.won
+        self.has_won |= silence.won
+        self.missed = np.maximum(self.missed + silence.missed, 0) * silent
+        hours = self._silent_hours(view, silence)
+        self.silent_hours = (self.silent_hours + hours) * silent
+        self.bid_micros *= silent
+        self.log_raise *= silent
+
+        waits = np.zeros(len(self), np.bool_)
+        under_reserve = np.zeros(len(self), np.bool_)
+        doubtful = silence.is_blind | (self.missed >= _MISSED_IF_NEVER_WON)
+        known_reserve = self.reserve_found_us > LONG_AGO_US
+        rows = np.flatnonzero(silent & (doubtful | known_reserve))
+        if rows.size:
+            under_reserve[rows] = self._find_reserves(rows, view, silence)
+            waits[rows] = self._raise(rows, view, silence, hours[rows])
+        return waits, under_reserve
+
+    def _silent_hours(self, view: View, silence: Silence) -> Reals:
+        served = view.bid_in_force_micros > 0
+        of_traffic = view.traffic_past * UNIT_HOURS * ~view.feed.stalled
+        return np.where(silence.is_blind, view.feed.heard_hours, of_traffic) * served
+
+    def _find_reserves(self, rows: Ints, view: View, silence: Silence) -> Bools:
+        bid_micros = silence.bid_micros[rows]
+        cheapest_micros = view.cheapest_micros[rows]
+        under = (bid_micros > 0) & (bid_micros < cheapest_micros)
+        under &= np.isfinite(cheapest_micros)
+        refuted = self.missed[rows] >= _MISSED_UNDER_ALL_PRICES
+        known = self.reserve_found_us[rows] > LONG_AGO_US
+        found = rows[under & refuted]
+        # Late readings go on telling of the same try.
+        age_hours = (view.now_us - self.reserve_found_us[found]) / HOUR_US
+        is_new_try = age_hours > _FIRST_RETRY_HOURS + silence.delay_hours[found]
+        times = self.times_found[found] + is_new_try
+        self.times_found[found] = np.minimum(times, _MOST_TIMES_FOUND)
+        self.reserve_found_us[found] = view.now_us
+        self.missed[found] = 0
+        return np.asarray(under & (refuted | known))
+
+    def _raise(self, rows: Ints, view: View, silence: Silence, hours: Reals) -> Bools:
+        """Returns which of the rows are refuted."""
+        has_won = self.has_won[rows]
+        needed = np.where(has_won, _MISSED_IF_IT_WON, _MISSED_IF_NEVER_WON)
+        refuted = self.missed[rows] >= needed
+        is_blind = silence.is_blind[rows] & ~has_won
+        batch_hours = np.minimum(2 * silence.delay_hours[rows], _LONGEST_SUM_HOURS)
+        least_hours = _LEAST_SILENT_HOURS + batch_hours
+        lasted = (self.silent_hours[rows] >= least_hours) | ~has_won
+
+        period_us = view.period_end_us[rows] - view.period_start_us[rows]
+        hurry = np.minimum(period_us / DAY_US, 1) ** 2
+        doubling_hours = np.maximum(_DOUBLING_HOURS * hurry, silence.delay_hours[rows])
+        by_time = self.log_raise[rows] + math.log(2) * hours / doubling_hours
+        doublings = 1 + (self.missed[rows] - needed) / _MISSED_PER_DOUBLING
+        by_evidence = np.maximum(math.log(2) * doublings, self.log_raise[rows])
+        log_raise = np.where(
+            is_blind,
+            _blind_raise(self.silent_hours[rows]),
+            np.minimum(by_time, by_evidence),
+        )
+
+        tried_micros = self.bid_micros[rows]
+        from_micros = np.where(
+            tried_micros > 0, tried_micros, view.bid_in_force_micros[rows]
+        )
+        searching = np.flatnonzero(((refuted & lasted) | is_blind) & (from_micros > 0))
+        step = np.exp(log_raise - self.log_raise[rows])
+        self.bid_micros[rows[searching]] = (from_micros * step)[searching]
+        self.log_raise[rows[searching]] = log_raise[searching]
+        return np.asarray(refuted)
+
+    def stop_at(self, most_micros: Reals) -> None:
+        """A search that has reached its bound stays there."""
+        self.bid_micros = np.minimum(self.bid_micros, most_micros, dtype=np.float32)
+
+
+def _blind_raise(hours: Reals) -> Reals:
+    overdue_hours = np.maximum(hours - _FIRST_CHARGE_HOURS, 0)
+    overdue_raise = math.log(2) * overdue_hours / _BLIND_DOUBLING_HOURS
+    return np.asarray(_CREEP_PER_HOUR * hours + overdue_raise)
