@@ -19,9 +19,11 @@ async def test_the_ledger_books_local_days_refunds_and_closed_periods(tmp_path):
     }
     async with open_site(tmp_path, tables) as site:
         site.now = utc("2026-06-02 01:00")
+        await site.tick()
         click = event(site.now, 95.1, "007")
         await site.tick([click, click])
         site.now = utc("2026-06-02 12:00")
+        await site.tick()
         await site.tick([event(site.now, 0.1, "007")])
         late = [
             event(utc("2026-06-02 02:00"), 30, "007"),
