@@ -34,7 +34,7 @@ _LOW_MEMORY_TRAFFIC = 0.1  # three days
 
 
 @dataclass
-class Bounds(Columns):
+class BidBounds(Columns):
     earned_micros: Reals = estimate(0.0, stored="earned_micros")
     """The bound that evidence has lifted it to, or 0."""
     ceiling_micros: Reals = estimate(np.inf, stored="ceiling_micros")

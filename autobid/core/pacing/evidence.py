@@ -8,7 +8,7 @@ from autobid.core.base.arrays import TINY, Bools, Reals
 from autobid.core.base.columns import Columns, column, estimate
 from autobid.core.base.instants import HOUR_US
 from autobid.core.events.totals import USUAL_PAID_SHARE, EventTotals
-from autobid.core.pacing.in_flight import Report
+from autobid.core.pacing.in_flight import Reported
 from autobid.core.strategy import View
 
 _PRICE_MEMORY_EVENTS = 30.0
@@ -107,7 +107,7 @@ class Evidence(Columns):
     def read(
         self,
         view: View,
-        report: Report,
+        report: Reported,
         bid_micros: Reals,
         predicted_micros: Reals,
         settled: Bools,
@@ -205,7 +205,9 @@ class Evidence(Columns):
         paid_micros = self.paid_share * bid_micros
         self.paid_micros += (prices > 0) * (paid_micros - self.paid_micros)
 
-    def _learn_bias(self, view: View, report: Report, clicks_per_micro: Reals) -> None:
+    def _learn_bias(
+        self, view: View, report: Reported, clicks_per_micro: Reals
+    ) -> None:
         """Billed spend is Poisson around bias times expected. Thin campaigns lean on the fleet."""
         expected = report.shown_micros * clicks_per_micro
         billed = report.seen.billed_micros * clicks_per_micro

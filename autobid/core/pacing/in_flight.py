@@ -46,7 +46,7 @@ class Scales(Columns):
 
 
 @dataclass(frozen=True)
-class Report:
+class Reported:
     """What the feed has reported at this tick, and what that should have been."""
 
     seen: EventTotals
@@ -66,7 +66,9 @@ class InFlight:
     cpm: Pipeline = stored("cpm", factory=Pipeline, reshard=deal_pipelines)
     cpa: Pipeline = stored("cpa", factory=Pipeline, reshard=deal_pipelines)
 
-    def report(self, view: View, spent_micros: Reals, by_impressions: Bools) -> Report:
+    def report(
+        self, view: View, spent_micros: Reals, by_impressions: Bools
+    ) -> Reported:
         """Add what was probably spent since the last tick, and take out what is now due."""
         arrived = self._read(view)
         seen = _without_gaps(arrived, view)
@@ -97,7 +99,7 @@ class InFlight:
             due[2, rows] = charged.shown
         is_due = (due[0] > 0) & (due[1] > 0)
         bid_micros = due[0] / np.where(is_due, due[1], np.inf)
-        return Report(seen, due[0] * scale, bid_micros, due[2])
+        return Reported(seen, due[0] * scale, bid_micros, due[2])
 
     def rescale(self, log_change: Reals) -> None:
         self.scales.log_scale += log_change

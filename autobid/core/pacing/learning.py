@@ -12,7 +12,7 @@ from autobid.core.base.stored import stored
 from autobid.core.feed.delivery import Kind
 from autobid.core.feed.pipe import FeedStatus
 from autobid.core.pacing.evidence import Reading
-from autobid.core.pacing.in_flight import InFlight, Report
+from autobid.core.pacing.in_flight import InFlight, Reported
 from autobid.core.pacing.pooling import MarketPool
 from autobid.core.pacing.search import Search, Silence
 from autobid.core.pacing.spend_model import SpendModel
@@ -135,7 +135,7 @@ class Learner:
         awaited_micros = self.awaited.predicted_micros
         awaited_micros[rows] = np.minimum(awaited_micros[rows], most_micros)
 
-    def _answered_bids(self, view: View, report: Report) -> Reals:
+    def _answered_bids(self, view: View, report: Reported) -> Reals:
         known = np.where(
             report.bid_micros > 0, report.bid_micros, self.awaited.bid_micros
         )
@@ -146,7 +146,7 @@ class Learner:
         self,
         view: View,
         model: SpendModel,
-        report: Report,
+        report: Reported,
         reading: Reading,
         predicted_micros: Reals,
         valid: Bools,
@@ -185,7 +185,7 @@ def _is_surely_more(reading: Reading, predicted_micros: Reals) -> Bools:
 
 
 def _learn_prices(
-    view: View, model: SpendModel, report: Report, bid_micros: Reals, valid: Bools
+    view: View, model: SpendModel, report: Reported, bid_micros: Reals, valid: Bools
 ) -> None:
     """Compare what clicks cost with what the curve says. Impressions need no such help."""
     seen = report.seen

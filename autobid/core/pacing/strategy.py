@@ -16,7 +16,7 @@ from autobid.core.campaigns.roster import Terms
 from autobid.core.goals.cost_per_click import CostPerClickGoal
 from autobid.core.market.curves import Curves, micros_of
 from autobid.core.pacing import bounds, floors, period_end
-from autobid.core.pacing.bounds import Bounds
+from autobid.core.pacing.bounds import BidBounds
 from autobid.core.pacing.curve_swaps import swap_curves
 from autobid.core.pacing.first_bid import FirstBids, from_curves, within_terms
 from autobid.core.pacing.learning import Learner, Sources
@@ -48,7 +48,7 @@ class PidStrategy:
     model: SpendModel = stored("model", factory=SpendModel)
     learner: Learner = stored("learner", factory=Learner)
     first: FirstBids = stored("first", factory=FirstBids, reshard=per_campaign)
-    bounds: Bounds = stored("bounds", factory=Bounds, reshard=per_campaign)
+    bounds: BidBounds = stored("bounds", factory=BidBounds, reshard=per_campaign)
     cost_per_click: CostPerClickGoal = stored(
         "cost_per_click", factory=CostPerClickGoal, reshard=per_campaign
     )
