@@ -65,7 +65,14 @@ def test_charges_in_one_batch_the_next_morning(feed, curve):
     ids=str,
 )
 def test_conversions_that_take_two_days(feed, curve):
-    assert_right(run_case(replace(CONVERSIONS, curve=curve, **feed)))
+    """A fifth of the budget is still in flight at the end, so one campaign may fall short."""
+    recording = run_case(replace(CONVERSIONS, curve=curve, **feed))
+    verdict = judge(recording)
+
+    assert not verdict.excuses
+    assert verdict.holds, str(verdict)
+    assert recording.delivered.mean() >= 0.95
+    assert recording.delivered.max() <= 1.05
 
 
 @every_curve
