@@ -94,7 +94,7 @@ class Site:
         return [
             campaign(
                 name,
-                20 if name == "c0" else 10**6,
+                20 if name == "c0" else 10**9,
                 self.started,
                 period="rolling_30d",
                 min_bid=at,

@@ -28,7 +28,7 @@ _TELLING_BINS = 8  # the oldest ages seen say the most about those still older
 _FIRST_BIN_WEIGHT = 0.05
 _SEEN_AT_ALL_WEIGHT = 1.5
 # Unseen ages may well grow this many times as fast as the last few bins that were seen.
-_TAIL_DOUBT = 3.0
+_TAIL_DOUBT = 4.0
 _RECENT_BINS = 4
 _RUSH_EDGE = 5  # an hour. Only delays that begin with a rush are expected to pause
 _GUESS_VARIANCE = 1.0  # a level as vague as this is no reason to expect more
@@ -129,7 +129,7 @@ class Lateness:
             growth[unseen:] *= max(1 + cut / tail, 0)
         elif level.may_pause and level.variance < _GUESS_VARIANCE:
             rush = arrived[min(_RUSH_EDGE, unseen)] / arrived[unseen]
-            added = shortfall * level.share_for((doubt * rush**2) ** 2)
+            added = shortfall * level.share_for((doubt * rush) ** 2)
             growth[unseen:] += added / (BINS - unseen)
 
     def _growth_of_shapes(self, level: Level | None) -> Floats:

@@ -13,7 +13,7 @@ from autobid.core.strategy import SpendInFlight, View
 # The longer events are overdue, the less the estimate is worth, and too low a one costs money.
 # So for the bid, though not for a stop, it grows to this multiple over this time.
 _MOST_CAUTION = 2.0
-_CAUTION_HOURS = 24
+_CAUTION_HOURS = 16
 _MEDIAN_CHARGES = 0.7  # with fewer in flight on average, there is more likely none
 # Ahead of the plan by this share of the budget, and by more than chance explains.
 _OVERSPENDING_SHARE = 0.03
