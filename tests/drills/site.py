@@ -234,8 +234,9 @@ class Site:
             return {ad.campaign_id: ad.bid_micros for ad in ads} == bids and bids
 
         bids = await eventually(indexed, PATIENCE_SECONDS)
-        assert [name for name in CAMPAIGNS if not bids[name]] == ["c0"] * (
-            spent["c0"] >= 20_000_000
-        )
+        stopped = [name for name in CAMPAIGNS if not bids[name]]
+        # Until its budget is spent, c0 may rest: its bid is fixed, and would spend too fast.
+        allowed = [["c0"]] if spent["c0"] >= 20_000_000 else [["c0"], []]
+        assert stopped in allowed, (bids, spent)
         assert self.versions
         assert not self.lowered
