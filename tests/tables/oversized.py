@@ -67,7 +67,7 @@ def streamed(name, data):
 def posted(name, data):
     app = FastAPI()
     context = Context(Settings(), None, None, None, None, precedence=Precedence())
-    app.include_router(upload_router(context))
+    app.include_router(upload_router(context, history=None))
     path, kind = name.split()
     TestClient(app).post(path, content=data, headers={"content-type": kind})
 
